@@ -27,6 +27,17 @@ class Test:
 
 
 @dataclass(frozen=True)
+class Question:
+    """A cell that a person marks."""
+
+    id: str
+    points: float
+    prompt: str
+    is_task: bool = False
+    """nbgrader's kind with no answer cell: it asks for work anywhere in the notebook."""
+
+
+@dataclass(frozen=True)
 class Assignment:
     name: str
     given: dict[str, str]
@@ -36,23 +47,38 @@ class Assignment:
     tests: tuple[Test, ...]
     ungraded: tuple[str, ...]
     """Source of the demos and other code that grading does not run."""
+    questions: tuple[Question, ...] = ()
 
     @property
     def max_score(self) -> float:
+        """Of the tests alone."""
         return sum(test.points for test in self.tests)
+
+    @functools.cached_property
+    def points(self) -> dict[str, float]:
+        """By the id of each test and written question."""
+        return {t.id: t.points for t in self.tests} | {q.id: q.points for q in self.questions}
 
 
 def from_cells(name: str, cells: Iterable[Cell]) -> Assignment:
     """Sort a course notebook's cells by their nbgrader metadata.
 
-    A test belongs to the answer cell above it.
+    A test belongs to the answer cell above it, and a written answer to the prose above it.
     """
     given: dict[str, str] = {}
     exercises: dict[str, str] = {}
-    tests, ungraded = [], []
+    tests, ungraded, questions, prose = [], [], [], ""
     for cell in cells:
         flags = cell.nbgrader
+        if flags.get("task"):
+            questions.append(Question(cell.name, flags.get("points", 0), cell.source, is_task=True))
+            continue
+        if flags.get("grade") and (flags.get("solution") or cell.kind != "code"):
+            questions.append(Question(cell.name, flags.get("points", 0), prose))
+            if f"def {cell.name}(" not in cell.source:
+                continue
         if cell.kind != "code":
+            prose = prose if flags.get("solution") else cell.source
             continue
         if flags.get("solution"):
             exercises[cell.name] = cell.source
@@ -64,7 +90,7 @@ def from_cells(name: str, cells: Iterable[Cell]) -> Assignment:
             given[cell.name] = cell.source
         else:
             ungraded.append(cell.source)
-    return Assignment(name, given, exercises, tuple(tests), tuple(ungraded))
+    return Assignment(name, given, exercises, tuple(tests), tuple(ungraded), tuple(questions))
 
 
 @functools.cache

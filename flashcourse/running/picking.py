@@ -2,9 +2,8 @@
 
 import ast
 import re
-import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from flashcourse.running import syntax
 from flashcourse.running.assignment import GIVEN_PREFIX, TEST_PREFIX, Assignment
@@ -46,6 +45,8 @@ class Piece:
 class Work:
     pieces: tuple[Piece, ...]
     notes: tuple[str, ...] = ()
+    checked_at: dict[str, int] = field(default_factory=dict)
+    """For each exercise, the position of its last check. Cells below it cannot disturb the answer."""
 
 
 def recognise(cells: Sequence[Cell], assignments: Sequence[Assignment]) -> Assignment:
@@ -77,15 +78,25 @@ def pick(cells: Sequence[Cell], assignment: Assignment) -> Work:
     pieces = _join_splits(_own_code(cells, assignment, notes), assignment, notes)
     if not any(cell.nbgrader for cell in cells):
         notes.append("The cell metadata was missing; answers were found by their function names.")
-    for exercise in assignment.exercises:
-        chosen = _choose(exercise, pieces, cells, assignment, notes)
+    checked_at = {name: _last_check(name, cells, assignment) for name in assignment.exercises}
+    for exercise, last_check in checked_at.items():
+        chosen = _choose(exercise, pieces, cells, last_check, notes)
         pieces = [replace(p, graded=(*p.graded, exercise)) if p is chosen else p for p in pieces]
     notes += [
         f"Cell {piece.number} has magics or shell commands; the Python around them was run."
         for piece in pieces
-        if piece.python.strip() != textwrap.dedent(piece.text).strip()
+        if piece.python.split() != piece.text.split()
     ]
-    return Work(tuple(pieces), tuple(notes))
+    return Work(tuple(pieces), tuple(notes), checked_at)
+
+
+def _last_check(exercise: str, cells: Sequence[Cell], assignment: Assignment) -> int:
+    test_ids = {test.id for test in assignment.tests if test.exercise == exercise}
+    headers = tuple(f"{TEST_PREFIX} {test_id} " for test_id in test_ids)
+    return max(
+        (n for n, c in enumerate(cells, 1) if c.name in test_ids or c.source.startswith(headers)),
+        default=len(cells),
+    )
 
 
 def _own_code(cells: Sequence[Cell], assignment: Assignment, notes: list[str]) -> list[Piece]:
@@ -161,7 +172,7 @@ def _choose(
     exercise: str,
     pieces: list[Piece],
     cells: Sequence[Cell],
-    assignment: Assignment,
+    last_check: int,
     notes: list[str],
 ) -> Piece | None:
     """The definition that the student's own checks saw: the last one that was worked on."""
@@ -173,14 +184,8 @@ def _choose(
         return found[-1] if found else None
     started = [p for p in found if not p.is_starter] or found
     candidates = [p for p in started if syntax.parse(p.python) is not None] or started
-    test_ids = {test.id for test in assignment.tests if test.exercise == exercise}
-    headers = tuple(f"{TEST_PREFIX} {test_id} " for test_id in test_ids)
-    last_test = max(
-        (n for n, c in enumerate(cells, 1) if c.name in test_ids or c.source.startswith(headers)),
-        default=len(cells),
-    )
     # An added cell below the checks is an experiment, unless it is the only work there is.
-    tested = [p for p in candidates if p.number <= last_test or p.answer_cell == exercise]
+    tested = [p for p in candidates if p.number <= last_check or p.answer_cell == exercise]
     chosen = (tested or candidates)[-1]
     if len(found) > 1:
         times = "twice" if len(found) == 2 else f"{len(found)} times"

@@ -31,6 +31,7 @@ class StudentProcess:
             self._exchange(None)
         except Stopped:
             raise CannotRun(f"The student's process did not start: {self._complaint}") from None
+        self._meter.spare_helpers()
 
     @property
     def alive(self) -> bool:

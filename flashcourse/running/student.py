@@ -70,10 +70,27 @@ class Student:
         pieces = self._work.pieces
         if len(self._stop_before) >= MAX_RUNAWAY_CELLS:
             pieces = tuple(piece for piece in pieces if piece.graded)
-        self._run_pieces(process, pieces)
+        for piece, following in zip(pieces, (*pieces[1:], None), strict=False):
+            self._run_pieces(process, [piece])
+            if following is not None and process.alive:
+                self._remember_names(process, piece.number, following.number)
         # A cell that was moved above what it needs works once the others have run.
         early = [p for p in pieces if "NameError" in str(self._failures.get(p.number, ""))]
         self._run_pieces(process, early)
+
+    def _remember_names(self, process: StudentProcess, done: int, following: int) -> None:
+        """Fix the names that the answers see whose checks lie between these two cells."""
+        exercises = [
+            name
+            for piece in self._work.pieces
+            for name in piece.graded
+            if done <= max(piece.number, self._work.checked_at.get(name, following)) < following
+        ]
+        if exercises:
+            try:
+                process.ask(("remember", exercises))
+            except Stopped as stop:  # something that the cell left running
+                self._stop_before[done], self._failures[done] = 0, stop
 
     def _run_pieces(self, process: StudentProcess, pieces: Sequence[Piece]) -> None:
         for piece in pieces:

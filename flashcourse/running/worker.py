@@ -6,6 +6,7 @@ It holds no test and no expected value.
 import __future__
 
 import ast
+import builtins
 import contextlib
 import ctypes
 import functools
@@ -57,6 +58,9 @@ class Notebook:
         shell = Shell(self.namespace)
         self.namespace.update(get_ipython=lambda: shell, display=print)
         self._answers: dict[str, Any] = {}
+        self._names_at_checks: dict[str, dict[str, Any]] = {}
+        self._final_names: dict[str, Any] = {}
+        self._called = ""
         self._filename = ""
         self._statements: list[ast.stmt] = []
         self._flags = 0
@@ -92,9 +96,24 @@ class Notebook:
             self._answers[name] = self.namespace[name]
         return name in self._answers
 
+    def remember(self, exercises: list[str]) -> None:
+        """These answers' checks come here, so later cells must not change what their names mean."""
+        self._names_at_checks |= dict.fromkeys(exercises, dict(self.namespace))
+
+    def _turn_to(self, exercise: str) -> None:
+        """Names from below the checks fill gaps only: `max, total = ...` there hides no built-in."""
+        names = self._final_names = self._final_names or dict(self.namespace)
+        if (earlier := self._names_at_checks.get(exercise)) is not None:
+            names = {k: v for k, v in names.items() if not hasattr(builtins, k)} | earlier
+        self.namespace.clear()
+        self.namespace.update(names)
+        self._called = exercise
+
     def call(
         self, name: str, probe: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Any:
+        if name != self._called:
+            self._turn_to(name)
         self.namespace.update(self._answers)
         for generator in filter(None, map(sys.modules.get, ("random", "numpy.random"))):
             generator.seed(0)

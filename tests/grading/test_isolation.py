@@ -213,6 +213,22 @@ def test_limits(box, body, message):
     assert message in outcome(box, body)
 
 
+def test_the_sandboxs_own_processes_do_not_count(box):
+    body = "for _ in range(31):\n    if not os.fork(): time.sleep(20); os._exit(0)\ntime.sleep(0.7)\nreturn 'done'"
+    assert outcome(box, body) == "done"
+
+
+def test_memory_that_processes_share_counts_once(box):
+    body = """
+        import multiprocessing, numpy
+        array = numpy.ones(200 * 2**20, 'uint8')
+        with multiprocessing.get_context('fork').Pool(8):
+            time.sleep(0.7)
+        return 'done'
+    """
+    assert outcome(box, body) == "done"
+
+
 def test_the_kernel_enforces_the_process_limit_on_the_student(box):
     body = """
         import threading
@@ -227,7 +243,10 @@ def test_the_kernel_enforces_the_process_limit_on_the_student(box):
 
 
 @pytest.mark.slow
-def test_a_busy_machine_does_not_cause_a_time_out(box):
+@pytest.mark.parametrize(
+    "start", ["work()", "t = threading.Thread(target=work); t.start(); t.join()"]
+)
+def test_a_busy_machine_does_not_cause_a_time_out(box, start):
     """The answer shares one core with six others, so it waits far longer than its limit."""
     core = min(os.sched_getaffinity(0))
     pin = f"os.sched_setaffinity(0, [{core}])"
@@ -236,7 +255,10 @@ def test_a_busy_machine_does_not_cause_a_time_out(box):
     body = f"""
         {pin}
         wall, cpu = time.time(), time.process_time()
-        while time.process_time() - cpu < 0.7: pass
+        import threading
+        def work():
+            while time.process_time() - cpu < 0.7: pass
+        {start}
         return time.time() - wall
     """
     try:

@@ -98,6 +98,20 @@ def made_markdown(notebook):
     cell_of(notebook, FLOPS).cell_type = "markdown"
 
 
+def rebinding_below_the_checks(scratch):
+    def change(notebook):
+        source = "def k():\n    return 4\ndef attention_flops(T, d):\n    return max(k(), math.floor(0)) * T * T * d"
+        answer(f"import math\n{source}")(notebook)
+        notebook.cells.append(new_code_cell(scratch))
+
+    return change
+
+
+def helper_mended_above_the_checks(notebook):
+    answer("K = 2\ndef attention_flops(T, d):\n    return K * T * T * d")(notebook)
+    insert(notebook, "K = 4")
+
+
 def earlier_release(notebook):
     """Other prose, demos and tests, and an exercise that has since been dropped."""
     notebook.cells[0] = new_markdown_cell("# An older title")
@@ -126,6 +140,10 @@ FULL_MARKS = {
     "moved above its constant": (moved_above_its_constant, None),
     "in a new cell": (in_a_new_cell, "not in its answer cell"),
     "tests deleted": (only_the_answers_left, None),
+    "built-in hidden in the last cell": (rebinding_below_the_checks("max, total = 1, 2"), None),
+    "module and helper hidden in the last cell": (rebinding_below_the_checks("math = k = 3"), None),
+    "helper mended above the checks": (helper_mended_above_the_checks, None),
+    "indented blank line": (answer(RIGHT_FLOPS.replace("\n", "\n    \n\t\n")), None),
     "helper": (with_a_helper, None),
     "import in the set-up cell": (import_in_the_setup_cell, "definitions added"),
     "made markdown": (made_markdown, "not a code cell"),
