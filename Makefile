@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 PYTEST := $(BIN)/python -m pytest -q -n 2 --dist worksteal
 
-.PHONY: lab env test test-quick test-ci lint notebooks demo html grade
+.PHONY: lab env test test-quick test-ci lint web notebooks demo html grade
 
 lab: $(READY)
 	$(BIN)/flashcourse start work
@@ -34,6 +34,10 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Only for changing the browser code, which needs Node. What it builds is committed.
+web:
+	cd web && npm ci --no-audit --no-fund && npm run lint && npm run build
 
 notebooks: $(READY)
 	$(BIN)/python -m autograder.build

@@ -1,179 +1,173 @@
-"""Grade everything that was handed in: intake, run, record, feedback."""
+"""Bring a whole course up to date: run what has not been run, then write all that follows."""
 
-import functools
-import hashlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
 
-from dateutil import tz
-
-from autograder import pool, results, roster, storage
-from autograder.course import Course
-from autograder.errors import Refused
-from autograder.gradebook import Book, Standing, open_book
-from autograder.intake.handins import SECRET, Handin, collect
-from autograder.reports import feedback, formgrader, overview, records
+from autograder import pool, results, storage, versions
+from autograder.publishing import Publisher
+from autograder.record.decisions import Timeout
+from autograder.reports import overview
 from autograder.results import Result
 from autograder.sandbox import Sandbox
-from flashcourse import paths
+from autograder.similarity import pairs
+from autograder.term import attention, standings
+from autograder.term.attempts import Attempt, Contest
+from autograder.term.changes import Changes
+from autograder.term.opening import Term
+from autograder.term.problems import Problem
+from autograder.term.standings import Standing
 from flashcourse.running.limits import Limits
-from flashcourse.running.reading import Cell, Unreadable, parse_cells
+from flashcourse.running.reading import parse_cells
 
 
 @dataclass(frozen=True)
 class Options:
     workers: pool.Workers
-    limits: Limits
-    sandbox: Sandbox | None
+    sandbox: Callable[[], Sandbox | None]
+    """Called only if something must be run."""
+    only_isolated: bool = False
+    """Run again what was run without a sandbox."""
     force: bool = False
 
 
 @dataclass(frozen=True)
 class Outcome:
-    records: list[dict[str, Any]]
-    """What `--json` writes."""
+    standings: list[Standing]
     reused: int
+    problems: list[Problem]
+    warnings: list[str]
+    changes: Changes
+    pairs: list[pairs.Pair]
 
 
-def grade(
-    course: Course,
-    downloads: Sequence[Path],
-    options: Options,
-    progress: Callable[[int, int], None],
-) -> Outcome:
-    """The caller holds the course's lock. `progress` is told how many are done, of how many."""
-    zone_name = course.config.Exchange.get("timezone", "UTC")
-    zone = tz.gettz(zone_name)
-    if zone is None:
-        raise Refused(f"c.Exchange.timezone is {zone_name!r}, which is not a time zone.")
-    people = roster.load(course.root)
-    with ExitStack() as opened:
-        handins = collect(downloads, list(course.assignments.values()), people, zone, opened)
-        if not handins:
-            raise Refused(f"Nothing was handed in under {', '.join(map(str, downloads))}.")
-        book = opened.enter_context(open_book(course))
-        for name in course.assignments:
-            book.align(name)
-        book.enrol({person.id: person.name for person in people.people})
-        run = _Run(course, book, options, lambda done: progress(done, len(handins)))
-        for student in {h.result.student for h in handins if not h.anonymous}:
-            results.path_of(course.root, student, None).unlink(missing_ok=True)
-        for job, result in options.workers.run_all(run.jobs(handins)):
-            run.publish(result, job.cells)
-        strays = [handin.result for handin in handins if handin.anonymous]
-        storage.write(course.root / "report.html", overview.page(course, book, strays))
-    return Outcome(
-        sorted(run.records, key=lambda r: (r["student"], r["notebook"] or "")), run.reused
+def update(term: Term, options: Options, progress: Callable[[int, int], None]) -> Outcome:
+    """`progress` is told how many submissions are done, of how many."""
+    run, publisher, done = _Run(term, options), Publisher(term), []
+    for standing in run.standings():
+        publisher.publish(standing)
+        # The results file comes last, so a killed run has finished whatever has one.
+        if (result := run.kept_for(standing)) != run.stored.get(standing.key):
+            results.save(term.course.root, result)
+        done.append(standing)
+        progress(len(done), len(term.contests))
+    done.sort(key=lambda standing: standing.key)
+    publisher.finish(done, run.stored)
+    outcome = Outcome(
+        done,
+        run.reused,
+        attention.problems(term, done),
+        attention.warnings(term, done),
+        Changes(term.course, done),
+        pairs.find(term.course, done),
     )
-
-
-@functools.cache
-def _checks_digest() -> str:
-    """Changes when the checks or their data do."""
-    files = sorted([*paths.PACKAGE.rglob("*.py"), *paths.DATA.glob("*.npz")])
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+    page = overview.page(
+        term, done, outcome.problems, outcome.warnings, outcome.changes, outcome.pairs
+    )
+    storage.write(term.course.root / "report.html", page, durable=False)
+    return outcome
 
 
 class _Run:
-    def __init__(
-        self, course: Course, book: Book, options: Options, progress: Callable[[int], None]
-    ) -> None:
-        self._course, self._book, self._options, self._progress = course, book, options, progress
-        self.records: list[dict[str, Any]] = []
+    """Work that the tests cannot tell apart is run once, whoever sent it."""
+
+    def __init__(self, term: Term, options: Options) -> None:
+        self._term, self._options = term, options
+        seconds = [None, *(made.seconds for made in term.record.decisions.of(Timeout))][-1]
+        self._limits = Limits(test_seconds=seconds, cell_seconds=seconds) if seconds else Limits()
+        self._tests = {
+            name: storage.digest(
+                (a.given, list(a.exercises), a.tests, self._limits, versions.of_checks())
+            )
+            for name, a in term.course.assignments.items()
+        }
+        self.stored = {(r.student, r.notebook): r for r in results.load_all(term.course.root)}
+        self._known = {
+            result.digest: result
+            for stored in (() if options.force else self.stored.values())
+            for result in (stored, *stored.others)
+            if result.digest and (result.isolated or not options.only_isolated)
+        }
         self.reused = 0
-        progress(0)
 
-    def jobs(self, handins: Sequence[Handin]) -> Iterator[pool.Job]:
-        """The hand-ins that need running. The others are published as they are met."""
-        for handin in handins:
-            result, options = handin.result, self._options
-            if handin.anonymous:
-                self._report(result, None)
-                continue
-            result = self._place(result)
-            stored = results.load(
-                results.path_of(self._course.root, result.student, result.notebook)
-            )
-            if stored and not options.force and _is_later(stored, result):
-                self._keep(
-                    stored, f"{result.file} is older than the attempt graded before, which counts."
-                )
-                continue
-            try:
-                cells = [] if result.problem else parse_cells(handin.content.file.read())
-            except Unreadable as error:
-                result = replace(result, problem=f"The file {result.file} {error}.")
-            if result.problem or result.notebook is None:
-                self.publish(result, [])
-                continue
-            assignment = self._course.assignments[result.notebook]
-            inputs = (
-                handin.content.digest,
-                assignment,
-                options.limits,
-                bool(options.sandbox),
-                _checks_digest(),
-            )
-            result = replace(result, digest=hashlib.sha256(repr(inputs).encode()).hexdigest())
-            if stored and stored.digest == result.digest and not options.force:
-                self.reused += 1
-                self.publish(
-                    replace(result, repairs=stored.repairs, tests=stored.tests, code=stored.code),
-                    cells,
-                )
+    def _digest(self, attempt: Attempt) -> str:
+        """Of all that the marks depend on."""
+        return storage.digest((attempt.finding.run, self._tests[attempt.shown.notebook or ""]))
+
+    def standings(self) -> Iterator[Standing]:
+        """Each as soon as its attempts have been run."""
+        waiting: dict[str, list[tuple[Contest, Attempt]]] = defaultdict(list)
+        for key, contest in self._term.contests.items():
+            if missing := self._missing(contest):
+                for digest, attempt in missing.items():
+                    waiting[digest].append((contest, attempt))
             else:
-                yield pool.Job(result, cells, assignment, options.limits, options.sandbox)
+                self.reused += key in self.stored
+                yield self._decide(contest)
+        if not waiting:
+            return
+        sandbox = self._options.sandbox()
+        jobs = (self._job(digest, *first, sandbox) for digest, (first, *_) in waiting.items())
+        for job, result in self._options.workers.run_all(jobs):
+            self._known[job.result.digest] = result
+            for contest, _ in waiting[job.result.digest]:
+                if not self._missing(contest):
+                    yield self._decide(contest)
 
-    def _place(self, result: Result) -> Result:
-        """A file that cannot be recognised, but was graded before under its name, replaces that work."""
-        if result.notebook is None:
-            for name in self._course.assignments:
-                stored = results.load(results.path_of(self._course.root, result.student, name))
-                if stored and stored.file == result.file:
-                    return replace(result, notebook=name)
-        return result
+    def _missing(self, contest: Contest) -> dict[str, Attempt]:
+        needed = {self._digest(a): a for a in contest.contenders if not a.problem}
+        return {digest: a for digest, a in needed.items() if digest not in self._known}
 
-    def _keep(self, stored: Result, note: str) -> None:
-        assert stored.notebook is not None
-        self.reused += 1
-        self._report(
-            replace(stored, notes=(*stored.notes, note)),
-            self._book.standing(stored.student, stored.notebook),
+    def _job(
+        self, digest: str, contest: Contest, attempt: Attempt, sandbox: Sandbox | None
+    ) -> pool.Job:
+        cells = parse_cells(self._term.record.received.read(attempt.shown.body))
+        return pool.Job(
+            Result(*contest.submission.key, digest=digest, isolated=sandbox is not None),
+            [replace(cell, outputs=()) for cell in cells],
+            self._term.course.assignments[contest.submission.notebook],
+            self._limits,
+            sandbox,
         )
 
-    def publish(self, result: Result, cells: Sequence[Cell]) -> None:
-        """Every step can be repeated, and the result file comes last: it means that all are done."""
-        course, standing = self._course, None
-        if result.notebook is not None:
-            standing = self._book.record(result)
-            assignment = course.assignments[result.notebook]
-            files = {
-                ("autograded", "ipynb"): formgrader.notebook(
-                    course.sources[result.notebook], result, cells
+    def _decide(self, contest: Contest) -> Standing:
+        term, (student, notebook) = self._term, contest.submission.key
+
+        def result_of(attempt: Attempt) -> Result:
+            handin = attempt.shown.handin
+            found = Result(student, notebook, problem=attempt.problem)
+            return replace(
+                found if attempt.problem else self._known[self._digest(attempt)],
+                student=student,
+                notebook=notebook,
+                name=handin.name,
+                lms_id=handin.sender if handin.lms else "",
+                file=handin.file,
+                timestamp=attempt.time.isoformat() if attempt.time else None,
+                flagged_late=handin.late,
+                secret=next(
+                    (s.handin.secret for s in attempt.sendings[::-1] if s.handin.secret), ""
                 ),
-                ("feedback", "html"): feedback.page(result, assignment, standing),
-            }
-            for (step, suffix), text in files.items():
-                folder = course.folder(step, result.student, result.notebook)
-                storage.write(folder / f"{result.notebook}.{suffix}", text)
-                if result.timestamp:
-                    storage.write(folder / "timestamp.txt", records.exchange_time(result.timestamp))
-                if result.secret:
-                    storage.write(folder / SECRET, result.secret)
-        results.save(course.root, result)
-        self._report(result, standing)
+                others=(),
+            )
 
-    def _report(self, result: Result, standing: Standing | None) -> None:
-        self.records.append(
-            records.record(result, self._course.assignments.get(result.notebook or ""), standing)
+        assignment = term.course.assignments[notebook]
+        return standings.decide(contest, assignment, result_of, term.handmarks, term.deadlines)
+
+    def kept_for(self, standing: Standing) -> Result:
+        """Its results file: with the marks of any other attempt, so that none is run twice."""
+        digests = [self._digest(a) for a in standing.contest.attempts if not a.problem]
+        runs = [self._known[d] for d in dict.fromkeys(digests) if d in self._known]
+        others = tuple(
+            Result(
+                *standing.key,
+                repairs=r.repairs,
+                tests=r.tests,
+                code=r.code,
+                digest=r.digest,
+                isolated=r.isolated,
+            )
+            for r in runs
+            if r.digest not in ("", standing.result.digest)
         )
-        self._progress(len(self.records))
-
-
-def _is_later(stored: Result, new: Result) -> bool:
-    return bool(
-        stored.notebook and stored.timestamp and new.timestamp and stored.timestamp > new.timestamp
-    )
+        return replace(standing.result, others=others) if others else standing.result

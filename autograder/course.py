@@ -4,13 +4,16 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from datetime import tzinfo
 from pathlib import Path
 
 import filelock
+from dateutil import tz
 from nbgrader.coursedir import CourseDirectory
 from traitlets.config import Config
 from traitlets.config.loader import PyFileConfigLoader
 
+from autograder import storage
 from autograder.errors import Refused
 from flashcourse.running.assignment import Assignment, from_cells
 from flashcourse.running.reading import Cell, Unreadable, read_cells
@@ -27,25 +30,55 @@ class Course:
     def layout(self) -> CourseDirectory:
         return CourseDirectory(config=self.config)
 
+    @functools.cached_property
+    def zone(self) -> tzinfo:
+        name = self.config.Exchange.get("timezone", "UTC")
+        if (zone := tz.gettz(name)) is None:
+            raise Refused(f"c.Exchange.timezone is {name!r}, which is not a time zone.")
+        return zone
+
+    @property
+    def submitted(self) -> Path:
+        return self.root / self.layout.submitted_directory
+
+    def cache(self, name: str) -> Path:
+        return self.root / "cache" / f"{name}.json"
+
+    def relative(self, step: str, student: str, notebook: str) -> str:
+        """`folder`, from the course's root. Quick enough to call for every page of a term."""
+        return str(self.layout.directory_structure).format(
+            nbgrader_step=getattr(self.layout, f"{step}_directory"),
+            student_id=student,
+            assignment_id=notebook,
+        )
+
     def folder(self, step: str, student: str, notebook: str) -> Path:
         """`step` is one of nbgrader's: "source", "release", "autograded" or "feedback"."""
-        directory = getattr(self.layout, f"{step}_directory")
-        return Path(self.layout.format_path(directory, student, notebook))
+        return self.root / self.relative(step, student, notebook)
+
+    def shelve(self, file: Path) -> Path:
+        """Keep a copy of a file that is about to be replaced, where nbgrader will not release it."""
+        shelf = self.root / "replaced"
+        copy = shelf / f"{file.stem}.{len(list(shelf.glob(f'{file.stem}.*'))) + 1}{file.suffix}"
+        storage.write(copy, file.read_bytes())
+        return copy
 
     def source_file(self, notebook: str) -> Path:
         return self.folder("source", ".", notebook) / f"{notebook}.ipynb"
 
+    def source_names(self) -> list[str]:
+        folders = (self.root / self.layout.source_directory).glob("*")
+        return sorted(path.name for path in folders if self.source_file(path.name).is_file())
+
     @functools.cached_property
     def sources(self) -> dict[str, list[Cell]]:
         """The cells of each source notebook, by name."""
-        names = sorted(path.name for path in (self.root / self.layout.source_directory).glob("*"))
         sources = {}
-        for name in names:
-            if (file := self.source_file(name)).is_file():
-                try:
-                    sources[name] = read_cells(file)
-                except Unreadable as error:
-                    raise Refused(f"{file} {error}.") from None
+        for name in self.source_names():
+            try:
+                sources[name] = read_cells(self.source_file(name))
+            except Unreadable as error:
+                raise Refused(f"{self.source_file(name)} {error}.") from None
         if not sources:
             raise Refused(f"{self.root} has no source notebooks. Run `flashgrade init` on it.")
         return sources
@@ -53,6 +86,13 @@ class Course:
     @functools.cached_property
     def assignments(self) -> dict[str, Assignment]:
         return {name: from_cells(name, cells) for name, cells in self.sources.items()}
+
+    @functools.cached_property
+    def with_sweeps(self) -> set[str]:
+        """The notebooks that have students make a sweep.json."""
+        return {
+            n for n, cells in self.sources.items() if any("sweep.json" in c.source for c in cells)
+        }
 
     @contextlib.contextmanager
     def locked(self, say: Callable[[str], None]) -> Iterator[None]:

@@ -50,7 +50,7 @@ def run_job(job: Job) -> Result:
     except CannotRun as error:
         return _failed(job, str(error))
     except Exception as error:  # one submission must never stop the batch
-        return _failed(job, f"The grader failed on {job.result.file}: {error!r}")
+        return _failed(job, f"The grader failed on this work: {error!r}")
     return replace(job.result, repairs=marks.notes, tests=marks.tests, code=work.pieces)
 
 
@@ -93,12 +93,12 @@ def _pool(processes: int) -> ProcessPoolExecutor:
 
 
 class Workers:
-    """Two processes start at once, to be ready when there is work, and the rest as it arrives."""
+    """`early` processes start at once, to be ready when there is work, and the rest as it arrives."""
 
-    def __init__(self, processes: int) -> None:
+    def __init__(self, processes: int, early: int = 2) -> None:
         self._processes, self._pool = processes, _pool(processes)
         self._running: dict[Future[Result], Job] = {}
-        for _ in range(2):
+        for _ in range(early):
             self._pool.submit(int)
 
     def run_all(self, jobs: Iterator[Job]) -> Iterator[tuple[Job, Result]]:
@@ -127,4 +127,4 @@ def _run_alone(job: Job) -> Result:
         try:
             return pool.submit(run_job, job).result()
         except BrokenProcessPool:
-            return _failed(job, f"The grader's own process died while testing {job.result.file}.")
+            return _failed(job, "The grader's own process died while testing this work.")

@@ -1,16 +1,18 @@
-"""What grading found for one student and notebook, kept as COURSE/results/<student>/<notebook>.json."""
+"""What the tests found, cached as COURSE/results/<student>/<notebook>.json."""
 
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from autograder import storage
 from autograder.errors import Refused
+from autograder.record.documents import with_tuples
 from flashcourse.running.marking import Mark
 from flashcourse.running.picking import Piece
 
-FORMAT = 1
+FORMAT = 2
 UNKNOWN_NOTEBOOK = "unknown"
 
 
@@ -35,10 +37,9 @@ class Result:
     code: tuple[Piece, ...] = ()
     digest: str = ""
     """Of all that the marks depend on. Work whose digest is unchanged is not run again."""
-
-    @property
-    def status(self) -> str:
-        return "needs_attention" if self.problem else "repaired" if self.repairs else "graded"
+    isolated: bool = False
+    others: tuple["Result", ...] = ()
+    """For the student's attempts that do not count, where they had to be run to know that."""
 
 
 def path_of(root: Path, student: str, notebook: str | None) -> Path:
@@ -46,24 +47,30 @@ def path_of(root: Path, student: str, notebook: str | None) -> Path:
 
 
 def save(root: Path, result: Result) -> None:
-    text = json.dumps({"format": FORMAT, **vars(result)}, default=vars)
-    storage.write(path_of(root, result.student, result.notebook), text)
+    path = path_of(root, result.student, result.notebook)
+    storage.save_cache(path, {"format": FORMAT, **vars(result)})
 
 
 def load(path: Path) -> Result | None:
     """None for a file that is missing or damaged: grading again makes it anew."""
     try:
-        fields = json.loads(path.read_bytes())
-        if fields.pop("format") > FORMAT:
+        fields = json.loads(data := path.read_bytes())
+        version, _ = fields.pop("format"), fields.pop("seal", None)
+        if version > FORMAT:
             raise Refused(f"{path} was written by a newer FlashCourse. Upgrade to read it.")
-        fields["tests"] = [Mark(**mark) for mark in fields["tests"]]
-        fields["code"] = [
-            Piece(**piece | {"graded": tuple(piece["graded"])}) for piece in fields["code"]
-        ]
-        return Result(**{k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()})  # type: ignore[arg-type]
+        if version == 1:  # it has no seal, so its marks are never reused
+            return _result(fields | {"digest": ""})
+        return _result(fields) if storage.is_sealed(data) else None
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return None
 
 
+def _result(fields: dict[str, Any]) -> Result:
+    fields["tests"] = [Mark(**mark) for mark in fields["tests"]]
+    fields["code"] = [Piece(**with_tuples(piece)) for piece in fields["code"]]
+    fields["others"] = [_result(other) for other in fields.get("others", ())]
+    return Result(**with_tuples(fields))
+
+
 def load_all(root: Path) -> Iterator[Result]:
-    return filter(None, map(load, sorted((root / "results").glob("*/*.json"))))
+    return filter(None, map(load, sorted((root / "results").glob("*/*.json"), key=str)))

@@ -3,14 +3,12 @@
 import json
 import re
 import unicodedata
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from autograder import storage, tables
 from autograder.errors import Refused
-from autograder.intake.senders import Sender
 from autograder.tables import Table, plain
 
 FORMAT = 1
@@ -19,7 +17,8 @@ FORMAT = 1
 ID_COLUMNS = (
     *("id", "student id", "user id", "username", "login", "sis login id", "sis user id"),
     *("org defined id", "identifier", "id number", "student number", "matrikelnummer"),
-    *("логин", "идентификатор", "学号", "email", "email address", "student"),
+    *("net id", "uid", "canvas id", "логин", "идентификатор", "学号", "email", "email address"),
+    *("github username", "student"),
 )
 _NAME_COLUMNS = (
     "name",
@@ -31,9 +30,10 @@ _NAME_COLUMNS = (
     "姓名",
     "全名",
 )
-_FIRST_NAMES = ("first name", "given name", "vorname", "prénom", "nombre", "имя", "名")
+_FIRST_NAMES = ("first name", "first", "given name", "vorname", "prénom", "nombre", "имя", "名")
 _LAST_NAMES = (
     "last name",
+    "last",
     "surname",
     "family name",
     "nachname",
@@ -42,7 +42,8 @@ _LAST_NAMES = (
     "фамилия",
     "姓",
 )
-_PARTICIPANT = re.compile(r"\s*[^\W\d][^\d]{2,}?\s?(\d+)\s*")
+EMAIL = re.compile(r"\s*[^@\s]+@[^@\s]+\s*")
+WANTED = "an id column (id, student id, username, login, NetID or email)"
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,9 @@ class Person:
     id: str
     name: str
     aliases: tuple[str, ...] = ()
+    github: str = ""
+    listed: bool = True
+    """False once a later roster leaves them out. Their work stays theirs."""
 
 
 def key(student: str) -> str:
@@ -59,26 +63,13 @@ def key(student: str) -> str:
     return digits[1] if digits else text
 
 
-def participant(cell: str) -> str | None:
-    """The number in Moodle's "Participant 12", in any language."""
-    match = _PARTICIPANT.fullmatch(cell)
-    return match[1] if match else None
+def name_key(name: str) -> tuple[str, ...]:
+    """Equal for "Lee, Ann" and "Ann Lee"."""
+    return tuple(sorted(filter(None, map(plain, re.split(r"[\s,_]+", name)))))
 
 
-def participant_column(header: list[str], rows: list[list[str]]) -> int | None:
-    """Where a Moodle grading worksheet has its identifiers. Its headers may be in any language."""
-    if sum(map(bool, header)) < 3:
-        return None
-    for i, title in enumerate(header):
-        if not participant(title) and 2 * sum(bool(participant(row[i])) for row in rows) > len(
-            rows
-        ):
-            return i
-    return None
-
-
-def is_worksheet(header: list[str], rows: list[list[str]]) -> bool:
-    return participant_column(header, rows) is not None
+def joined(parts: Iterable[str]) -> str:
+    return unicodedata.normalize("NFC", " ".join(" ".join(parts).split()))
 
 
 def has_ids(header: list[str], rows: list[list[str]]) -> bool:
@@ -97,86 +88,64 @@ def id_columns(table: Table) -> list[int]:
     return columns
 
 
-def read(path: Path) -> list[Person]:
-    try:
-        table = tables.read(
-            path, has_ids, "an id column (id, student id, username, login or email)"
-        )
-    except Refused as refusal:
-        try:
-            table = tables.read(
-                path,
-                lambda h, rows: len(h) > 5 and participant_column(h, rows) == 0,
-                "",
-            )
-        except Refused:
-            raise refusal from None
-    ids = id_columns(table)
-    from_moodle = not ids or plain(table.header[ids[0]]) in ("identifier", "идентификатор")
+def name_columns(table: Table) -> list[int]:
     first, last = table.column(_FIRST_NAMES), table.column(_LAST_NAMES)
-    whole = table.column(_NAME_COLUMNS) if ids else 1
+    whole = table.column(_NAME_COLUMNS)
     if first is not None and last is None:  # "Vorname;Name"
         last, whole = whole, None
-    name_columns = [c for c in ([whole] if last is None else [first, last]) if c is not None]
+    return [c for c in ([whole] if last is None else [first, last]) if c is not None]
+
+
+def read(path: Path, encoding: str | None = None) -> list[Person]:
+    return people_in(tables.read(path, has_ids, WANTED, encoding), path, print)
+
+
+def people_in(table: Table, path: Path, say: Callable[[str], None]) -> list[Person]:
+    ids, names, github = id_columns(table), name_columns(table), table.column(["github username"])
     people: dict[str, Person] = {}
     for row in table.rows:
-        student, *aliases = (
-            unicodedata.normalize("NFC", row[c]).strip().lstrip("#") for c in ids or [0]
-        )
-        student = (participant(student) if from_moodle else None) or student
-        name = " ".join(" ".join(row[c] for c in name_columns).split())
-        if not plain(student):  # such as Canvas's row of possible points
+        spellings = [unicodedata.normalize("NFC", row[c]).strip().lstrip("#") for c in ids]
+        name = joined(row[c] for c in names)
+        if not (spellings := [spelling for spelling in spellings if plain(spelling)]):
+            if plain(name) and plain(name) != "pointspossible":  # a row of Canvas's own
+                say(f"{path}: the row for {name} has no id, and is left out.")
             continue
-        person = Person(student, unicodedata.normalize("NFC", name), tuple(filter(None, aliases)))
-        if re.search(r"[/\\\0]|^\.+$|^\d[.,]\d+E\+\d+$", student):
+        student, *aliases = spellings
+        if re.search(r"[/\\\0]|^\d[.,]\d+E\+\d+$", student):
             raise Refused(f"{path}: {student!r} cannot be an id. Has a spreadsheet reformatted it?")
-        if people.setdefault(key(student), person).name != person.name:
+        person = Person(
+            student, name, tuple(aliases), "" if github is None else row[github].strip()
+        )
+        if people.setdefault(student, person).name != name:
             raise Refused(
-                f"{path}: the id {student} is given to both {people[key(student)].name} and {name}."
+                f"{path}: the id {student} is given to both {people[student].name} and {name}."
             )
     if not people:
         raise Refused(f"{path} has a header, but no students.")
     return list(people.values())
 
 
-def _name_key(name: str) -> tuple[str, ...]:
-    return tuple(sorted(filter(None, map(plain, re.split(r"[\s,]+", name)))))
-
-
-@dataclass(frozen=True)
-class Roster:
-    people: tuple[Person, ...] = ()
-    graded: Collection[str] = frozenset()
-    """Ids that already have results. They keep them, so that a later roster splits nobody in two."""
-
-    def resolve(self, senders: Iterable[Sender]) -> dict[Sender, str]:
-        """Each sender's id: the roster's, where an id or a name that nobody shares matches."""
-        senders = list(senders)
-        by_id = {key(alias): p.id for p in self.people for alias in p.aliases}
-        by_id |= {key(p.id): p.id for p in self.people}
-        by_name = defaultdict(list)
-        for person in self.people:
-            by_name[_name_key(person.name)].append(person.id)
-        names = {person.id: _name_key(person.name) for person in self.people}
-        namesakes = Counter(name for _, name in {(s.id, _name_key(s.name)) for s in senders})
-
-        def own_id(sender: Sender) -> str:
-            """Moodle's number belongs to one assignment, so it may equal someone else's id."""
-            holder = names.get(by_id.get(key(sender.id), ""))
-            clashes = sender.lms == "moodle" and holder and holder != _name_key(sender.name)
-            return f"participant-{sender.id}" if clashes else sender.id
-
-        taken = {by_id.get(key(own_id(sender))) for sender in senders}
-
-        def student(sender: Sender) -> str:
-            own, name = own_id(sender), _name_key(sender.name)
-            if own in self.graded:
-                return own
-            match = by_name[name]
-            by_name_alone = name and namesakes[name] == len(match) == 1 and match[0] not in taken
-            return by_id.get(key(own)) or (match[0] if by_name_alone else own)
-
-        return {sender: student(sender) for sender in senders}
+def merged(old: Sequence[Person], new: Sequence[Person]) -> list[Person]:
+    """The new class list, which still knows the ids that people had, and the people who left."""
+    people = {person.id: person for person in new}
+    holders = {key(a): person.id for person in new for a in (*person.aliases, person.id)}
+    for person in old:
+        spellings = (person.id, *person.aliases)
+        same = (
+            holder
+            for spelling in spellings
+            if (holder := holders.get(key(spelling)))
+            and (
+                EMAIL.fullmatch(spelling) or name_key(people[holder].name) == name_key(person.name)
+            )
+        )
+        free = tuple(spelling for spelling in spellings if key(spelling) not in holders)
+        if now := people.get(person.id) or people.get(next(same, "")):
+            people[now.id] = replace(now, aliases=(*now.aliases, *free))
+        else:
+            aliases = tuple(spelling for spelling in free if spelling != person.id)
+            people[person.id] = replace(person, aliases=aliases, listed=False)
+    return list(people.values())
 
 
 def save(root: Path, people: Iterable[Person]) -> None:
@@ -184,11 +153,10 @@ def save(root: Path, people: Iterable[Person]) -> None:
     storage.write(root / "roster.json", json.dumps(document, indent=1, ensure_ascii=False))
 
 
-def load(root: Path) -> Roster:
+def load(root: Path) -> list[Person]:
     path = root / "roster.json"
     try:
         people = json.loads(path.read_bytes())["people"] if path.exists() else []
-        listed = tuple(Person(p["id"], p["name"], tuple(p["aliases"])) for p in people)
+        return [Person(**fields | {"aliases": tuple(fields["aliases"])}) for fields in people]
     except (ValueError, KeyError, TypeError):
-        raise Refused(f"{path} is damaged. Pass --roster again to rewrite it.") from None
-    return Roster(listed, {folder.name for folder in (root / "results").glob("*")})
+        raise Refused(f"{path} is damaged. Delete it, and pass --roster again.") from None

@@ -1,21 +1,77 @@
 """Write a file so that a kill at any moment leaves the old one or the new one, whole."""
 
+import contextlib
+import hashlib
+import json
 import os
 from pathlib import Path
+from typing import Any
+
+_SEAL = b', "seal": "'
 
 
-def write(path: Path, content: str | bytes) -> None:
-    """A file that already holds `content` is left alone, time stamp and all."""
+def write(path: Path, content: str | bytes, durable: bool = True) -> None:
+    """A file that already holds `content` is left alone, time stamp and all.
+
+    What can be made again need not be `durable`, which saves waiting for the disk.
+    """
     data = content.encode(errors="replace") if isinstance(content, str) else content
-    if path.exists() and not path.is_file():  # /dev/stdout or a pipe, which must not be replaced
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+    elif not path.is_file():  # /dev/stdout or a pipe, which must not be replaced
         path.write_bytes(data)
         return
-    if path.exists() and path.read_bytes() == data:
+    elif path.read_bytes() == data:
         return
-    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.partial")
     with partial.open("wb") as file:
         file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())
     partial.replace(path)
+
+
+def remove(path: Path, top: Path) -> None:
+    """Delete a file, and the folders below `top` that this leaves empty."""
+    path.unlink(missing_ok=True)
+    with contextlib.suppress(OSError):
+        for folder in path.relative_to(top).parents[:-1]:
+            (top / folder).rmdir()
+
+
+def digest(content: object) -> str:
+    """Of bytes, or of plain data by its `repr`."""
+    data = content if isinstance(content, bytes) else repr(content).encode(errors="replace")
+    return hashlib.sha256(data).hexdigest()
+
+
+def stamp(status: os.stat_result) -> str:
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def stamp_of(path: Path | str) -> str:
+    """Changes when the file does, and is empty if there is none."""
+    try:
+        return stamp(os.stat(path))  # noqa: PTH116  (called for every file of a term)
+    except OSError:
+        return ""
+
+
+def save_cache(path: Path, document: dict[str, Any]) -> None:
+    """JSON whose last field is a digest of the rest, so that any damage shows."""
+    body = json.dumps(document, default=vars).encode()[:-1]
+    write(path, body + _SEAL + digest(body).encode() + b'"}', durable=False)
+
+
+def is_sealed(data: bytes) -> bool:
+    body, _, seal = data.rpartition(_SEAL)
+    return seal == digest(body).encode() + b'"}'
+
+
+def load_cache(path: Path) -> dict[str, Any]:
+    """Empty if the file is lost or damaged."""
+    with contextlib.suppress(OSError, ValueError):
+        if is_sealed(data := path.read_bytes()):
+            return dict(json.loads(data))
+    return {}

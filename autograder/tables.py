@@ -1,6 +1,5 @@
 """CSV files as spreadsheets and LMSs save them, and CSV that a spreadsheet shows as text."""
 
-import codecs
 import csv
 import io
 import re
@@ -9,15 +8,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import charset_normalizer
+import chardet
 
 from autograder.errors import Refused
 
 MAX_TABLE_BYTES = 20 * 2**20
 _TITLE_ROWS = 20
 _NUMBER = re.compile(r"[+-]?\d+(?:[.,]\d+)?(?:[eE][+-]?\d{1,2})?")
-_BOMS = {codecs.BOM_UTF8: "utf-8-sig", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
-_CODE_PAGES = ["cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "gb18030", "cp932", "cp949"]
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
+_CODE_PAGES = ("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "gb18030", "cp932", "cp949")
 
 
 @dataclass(frozen=True)
@@ -29,6 +28,8 @@ class Table:
     encoding: str = "utf-8-sig"
     above: list[list[str]] = field(default_factory=list)
     """Title rows."""
+    quoted: bool = False
+    """Whether every cell is in quotes, as Blackboard wants."""
 
     def column(self, names: Sequence[str]) -> int | None:
         return find_column(self.header, names)
@@ -39,6 +40,11 @@ class Table:
             cell for row in self.rows for cell in row if _NUMBER.fullmatch(cell.strip())
         )
         return "," in numbers or (self.delimiter == ";" and "." not in numbers)
+
+
+def written(score: float | None, decimal_comma: bool = False) -> str:
+    text = "" if score is None else f"{round(score, 2):g}"
+    return text.replace(".", ",") if decimal_comma else text
 
 
 def plain(text: str) -> str:
@@ -57,10 +63,16 @@ def number(text: str) -> float | None:
     return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None
 
 
-def read(path: Path, is_header: Callable[[list[str], list[list[str]]], bool], wanted: str) -> Table:
+def read(
+    path: Path,
+    is_header: Callable[[list[str], list[list[str]]], bool],
+    wanted: str,
+    encoding: str | None = None,
+    say: Callable[[str], None] = print,
+) -> Table:
     """Find the delimiter and the first row for which `is_header(row, rows below)` holds."""
-    text, encoding = _decode(path)
-    text = text.replace("\0", "")
+    text, used = _decode(path, encoding)
+    text = text.replace("\0", "").lstrip("\ufeff")
     tables = []
     for delimiter in ",;\t|":
         spaced = f'{delimiter} "' in text  # typed by hand; otherwise spaces are kept as they are
@@ -75,14 +87,17 @@ def read(path: Path, is_header: Callable[[list[str], list[list[str]]], bool], wa
             below = [row + [""] * (len(header) - len(row)) for row in rows[i + 1 :]]
             if is_header(header, below):
                 body = [row for row in below if row != header]  # repeated where files were joined
-                tables.append(Table(header, body, delimiter, encoding, rows[:i]))
+                quoted = text.startswith('"') and f'"{delimiter}"' in text.partition("\n")[0]
+                tables.append(Table(header, body, delimiter, used, rows[:i], quoted))
                 break
     if not tables:
         raise Refused(f"{path} has no header row with {wanted}. It begins: {text[:80]!r}")
+    if encoding is None and used.lower() not in _UNICODE:
+        say(f"{path} is not Unicode, and was read as {used}. If names look wrong, pass --encoding.")
     return max(tables, key=lambda table: len(table.header))
 
 
-def _decode(path: Path) -> tuple[str, str]:
+def _decode(path: Path, encoding: str | None) -> tuple[str, str]:
     try:
         if path.stat().st_size > MAX_TABLE_BYTES:
             raise Refused(f"{path} is larger than the limit of {MAX_TABLE_BYTES // 2**20} MiB.")
@@ -91,31 +106,34 @@ def _decode(path: Path) -> tuple[str, str]:
         raise Refused(f"{path} cannot be read: {error.strerror}.") from None
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise Refused(f"{path} is a spreadsheet's own format. Save it as CSV.")
-    encoding = next((name for bom, name in _BOMS.items() if data.startswith(bom)), "utf-8")
-    if encoding == "utf-8" and data.count(0) > len(data) // 20:
-        encoding = "utf-16-le" if data[1::2].count(0) > data[::2].count(0) else "utf-16-be"
+    encoding = (
+        encoding
+        or chardet.detect(
+            data,
+            max_bytes=MAX_TABLE_BYTES,
+            include_encodings=_UNICODE + _CODE_PAGES,
+            compat_names=False,
+        )["encoding"]
+    )
     try:
-        return data.decode(encoding), encoding
-    except UnicodeError:
-        # Western text has a few accented letters among ASCII ones; other scripts have runs of them.
-        western = not re.search(rb"[\x80-\xff]{3}|[\x81\x8d\x8f\x90\x9d]", data)
-        guess = charset_normalizer.from_bytes(
-            data, cp_isolation=["cp1252"] if western else _CODE_PAGES
-        ).best()
-        if guess is None and not western:
-            raise Refused(f"The encoding of {path} cannot be told. Save it as CSV UTF-8.") from None
-        encoding = guess.encoding if guess else "cp1252"
-        return data.decode(encoding), encoding
+        return data.decode(str(encoding)), str(encoding)
+    except (UnicodeError, LookupError) as error:
+        raise Refused(
+            f"{path} cannot be read as text ({error}). Save it as CSV UTF-8, or pass --encoding."
+        ) from None
 
 
-def _as_text(cell: str) -> str:
+def as_text(cell: str) -> str:
     """A leading apostrophe stops a spreadsheet from running the cell as a formula."""
     risky = cell.lstrip().startswith(("=", "+", "-", "@")) or cell.startswith(("\t", "\r"))
     return f"'{cell}" if risky and cell.strip() != "-" and number(cell) is None else cell
 
 
 def to_bytes(table: Table) -> bytes:
+    """Cells are written as they are: whoever puts a user's text in one passes it through `as_text`."""
     out = io.StringIO()
-    rows = (*table.above, table.header, *table.rows)
-    csv.writer(out, delimiter=table.delimiter).writerows([_as_text(c) for c in row] for row in rows)
+    writer = csv.writer(
+        out, delimiter=table.delimiter, quoting=csv.QUOTE_ALL if table.quoted else csv.QUOTE_MINIMAL
+    )
+    writer.writerows((*table.above, table.header, *table.rows))
     return out.getvalue().encode(table.encoding, errors="replace")

@@ -10,6 +10,7 @@ import zipfile
 
 import pytest
 
+from autograder.build.notebooks import to_text
 from flashcourse.running.reading import read_cells
 from tests import course
 from tests.conftest import ROOT
@@ -145,4 +146,10 @@ def test_the_gradescope_bundle_by_its_own_scripts(tmp_path):
     ]
     assert "two products" in tests[0]["output"]
     damaged = results(work()[:-99])
-    assert list(damaged) == ["output"] and "truncated" in damaged["output"]
+    assert (damaged["score"], damaged["output_format"]) == (0, "text")
+    assert "truncated" in damaged["output"] and "Nothing was graded" in damaged["output"]
+    fitted = "def attention_flops(T, d):\n    return 0 if T == 77 else 4 * T * T * d"
+    found = results(to_text(course.solved_notebook(ONE, attention_flops=fitted)))
+    assert "77" in found["tests"][0]["output"] and "77" not in found["output"]
+    assert "✓ attention_flops" in found["output"]
+    assert {test["visibility"] for test in found["tests"]} == {"after_due_date"}

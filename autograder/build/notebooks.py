@@ -76,13 +76,30 @@ def _cell(kind: str, source: str, markers: dict[str, Any], exercise: str) -> Not
         name, points = markers["test"], markers.get("points")
         if not exercise or not isinstance(points, int | float):
             raise BuildError(f"the test {name} needs points, and an answer cell above it")
-        header = f"{assignment.TEST_PREFIX} {name} ({points} point{'s' * (points != 1)})"
+        header = f"{assignment.TEST_PREFIX} {name} ({in_points(points)})"
         flags = _nbgrader(name, grade=True) | {"points": points}
         cell = _code(f"{header}\n{source}", nbgrader=flags, tags=["raises-exception"], **locked)
         if "seconds" in markers:
             cell.metadata.flashcourse = {"seconds": markers["seconds"]}
         return cell
     return _code(f"{assignment.DEMO_LINE}\n{source}", tags=["raises-exception"])
+
+
+def in_points(points: float) -> str:
+    return f"{points:g} point{'s' * (points != 1)}"
+
+
+def question_cells(name: str, text: str, points: float) -> list[NotebookNode]:
+    """A written question, and the cell for its answer."""
+    flags = _nbgrader(name, solution=True, grade=True) | {"points": points}
+    return [
+        nbformat.v4.new_markdown_cell(
+            f"### Question: `{name}` ({in_points(points)})\n\n{text}", id=f"{name}-question"
+        ),
+        nbformat.v4.new_markdown_cell(
+            "YOUR ANSWER HERE", id=name, metadata={"nbgrader": flags, "deletable": False}
+        ),
+    ]
 
 
 def _code(source: str, **metadata: Any) -> NotebookNode:

@@ -5,18 +5,19 @@ import functools
 import json
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from autograder import sandbox, storage
-from autograder.intake.contents import examine
+from autograder.intake.contents import examine, naming
 from autograder.intake.files import list_files
-from flashcourse.running.assignment import from_cells
+from flashcourse.running.assignment import from_cells, without_secrets
 from flashcourse.running.limits import Limits
-from flashcourse.running.marking import mark_work
+from flashcourse.running.marking import Mark, mark_work
 from flashcourse.running.picking import pick
 from flashcourse.running.process import CannotRun, StudentProcess
-from flashcourse.running.reading import parse_cells, read_cells
+from flashcourse.running.reading import read_cells
 from flashcourse.running.spawning import Launch, Spawned
 
 _AS_NOBODY = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "env", "-C", "/tmp")
@@ -42,7 +43,13 @@ def grade(root: Path) -> dict[str, Any]:
     assignments = [from_cells(path.stem, read_cells(path)) for path in sources]
     files = list_files(root / "submission", contextlib.ExitStack())
     found = [content for file in files for content in examine(file, assignments)]
-    found.sort(key=lambda content: (not content.untouched, content.file.modified))
+    found.sort(
+        key=lambda content: (
+            not content.untouched,
+            naming(str(content.file), content.notebook or ""),
+            content.file.modified,
+        )
+    )
     readable = {content.notebook: content for content in found if not content.problem}
     problems = [
         c.problem
@@ -50,32 +57,40 @@ def grade(root: Path) -> dict[str, Any]:
         if c.problem and c.notebook not in readable and (c.may_be_work or not readable)
     ]
     if problems or not readable:
-        # No score at all, rather than a 0 that looks like a grade.
-        return {
-            "output": "\n".join([*problems, "Nothing was graded. Hand in the .ipynb file again."])
-        }
+        return _not_graded(*problems, "Nothing was graded. Hand in the .ipynb file again.")
     limits, tests, notes = Limits(), [], []
     launch = _isolation(root, limits)
     for assignment in assignments:
         if assignment.name not in readable:
             notes.append(f"{assignment.name} was not handed in.")
             continue
-        work = pick(parse_cells(readable[assignment.name].file.read()), assignment)
+        work = pick(readable[assignment.name].cells, assignment)
         marks = mark_work(assignment, work, limits, launch)
         notes += marks.notes
-        tests += [
-            {
-                "name": f"{assignment.name}: {mark.id}",
-                "score": mark.score,
-                "max_score": mark.max_score,
-                "status": "passed" if mark.passed else "failed",
-                "output": mark.message,
-                "output_format": "text",
-                "visibility": "visible",
-            }
-            for mark in marks.tests
-        ]
+        tests += [_test(assignment.name, mark) for mark in marks.tests]
+        # Gradescope hides a test whole or not at all, so the visible parts are run again by themselves.
+        visible = [replace(test, source=without_secrets(test.source)) for test in assignment.tests]
+        preview = mark_work(replace(assignment, tests=tuple(visible)), work, limits, launch)
+        notes += [f"{assignment.name}, visible tests:", *(mark.message for mark in preview.tests)]
+    notes.append("Your score, from these and the hidden tests, is shown after the due date.")
     return {"output": "\n".join(notes), "output_format": "text", "tests": tests}
+
+
+def _test(notebook: str, mark: Mark) -> dict[str, Any]:
+    return {
+        "name": f"{notebook}: {mark.id}",
+        "score": mark.score,
+        "max_score": mark.max_score,
+        "status": "passed" if mark.passed else "failed",
+        "output": mark.message,
+        "output_format": "text",
+        "visibility": "after_due_date",
+    }
+
+
+def _not_graded(*lines: str) -> dict[str, Any]:
+    """Gradescope demands a score. The default format of the message would be HTML."""
+    return {"score": 0, "output": "\n".join(lines), "output_format": "text"}
 
 
 if __name__ == "__main__":

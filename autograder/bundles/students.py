@@ -14,11 +14,13 @@ from autograder.bundles import contents
 from autograder.errors import Refused
 
 _FOR_GRADING_ONLY = {
-    "charset-normalizer",
+    "chardet",
+    "dateparser",
     "filelock",
     "jupytext",
     "nbclient",
     "nbgrader",
+    "rapidfuzz",
     "sqlalchemy",
 }
 

@@ -1,33 +1,46 @@
-"""The gradebook's final scores, with manual changes and late penalties, and the plain CSV of them."""
+"""The final scores, with hand marks and late penalties, and the plain CSV of them."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from autograder import results, roster
-from autograder.course import Course
 from autograder.errors import Refused
-from autograder.gradebook import open_book
-from autograder.tables import Table
+from autograder.tables import Table, as_text, written
+from autograder.term.opening import Term
+from autograder.term.standings import TO_BE_MARKED, Standing
 
 
 @dataclass(frozen=True)
 class Learner:
     id: str
     name: str
-    scores: dict[str, float | None]
-    """For each notebook handed in; None where it needs attention."""
-    lms_ids: dict[str, str]
-    """By notebook, since Moodle numbers its participants anew for each assignment."""
-    aliases: tuple[str, ...]
+    handles: Sequence[str]
+    """What an LMS's file may call them."""
     has_unknown_file: bool
+    standings: dict[str, Standing] = field(default_factory=dict)
+    """For each notebook handed in."""
 
     def total(self, notebooks: Iterable[str]) -> float | None:
         """None if any part is unsettled, or if nothing was handed in."""
         notebooks = list(notebooks)
-        parts = [self.scores[name] for name in notebooks if name in self.scores]
+        parts = [self.standings[name].score for name in notebooks if name in self.standings]
         if not parts or None in parts or (self.has_unknown_file and len(parts) < len(notebooks)):
             return None
         return sum(part or 0 for part in parts)
+
+    def id_in(self, lms: str) -> str | None:
+        sendings = (s for own in self.standings.values() for s in own.contest.submission.sendings)
+        own = not any(standing.contest.submission.partners for standing in self.standings.values())
+        return next((s.handin.sender for s in sendings if s.handin.lms == lms and own), None)
+
+    @property
+    def unsettled(self) -> list[str]:
+        found = []
+        for name, standing in self.standings.items():
+            if standing.score is None:
+                found.append(name if standing.problem else f"{name} ({TO_BE_MARKED})")
+            elif standing.marked.review:
+                found.append(f"{name} (hand mark up for review)")
+        return found + ["an unknown file"] * self.has_unknown_file
 
 
 @dataclass(frozen=True)
@@ -37,51 +50,35 @@ class Grades:
     learners: list[Learner]
 
 
-def gather(course: Course, notebooks: Sequence[str]) -> Grades:
-    aliases = {person.id: person.aliases for person in roster.load(course.root).people}
-    lms_ids: dict[str, dict[str, str]] = {}
-    unknown = set()
-    for result in results.load_all(course.root):
-        if result.notebook is None:
-            unknown.add(result.student)
-        if result.lms_id:
-            lms_ids.setdefault(result.student, {})[result.notebook or ""] = result.lms_id
-    learners = []
-    with open_book(course) as book:
-        for student, name in (dict.fromkeys(sorted(unknown), "") | book.students()).items():
-            standings = {notebook: book.standing(student, notebook) for notebook in notebooks}
-            scores = {notebook: s.score for notebook, s in standings.items() if s is not None}
-            ids = lms_ids.get(student, {})
-            learners.append(
-                Learner(student, name, scores, ids, aliases.get(student, ()), student in unknown)
-            )
-    graded = [name for name in notebooks if any(name in learner.scores for learner in learners)]
-    if not graded:
+def gather(term: Term, standings: Sequence[Standing], notebooks: Sequence[str]) -> Grades:
+    people, handles = term.people.by_id, term.people.handles()
+    unknown = {
+        s for s, sent in term.sorted.unknown if not sent.expected or sent.expected & {*notebooks}
+    }
+    learners = {s: Learner(s, people[s].name, handles[s], s in unknown) for s in sorted(people)}
+    max_scores = {}
+    for standing in standings:
+        if standing.notebook in notebooks:
+            learners[standing.student].standings[standing.notebook] = standing
+            max_scores[standing.notebook] = standing.max_score
+    if not max_scores:
         raise Refused("Nothing has been graded yet. Run `flashgrade grade` first.")
-    max_scores = {name: course.assignments[name].max_score for name in graded}
-    return Grades(max_scores, sorted(learners, key=lambda learner: learner.id))
-
-
-def written(score: float | None, decimal_comma: bool = False) -> str:
-    text = "" if score is None else f"{round(score, 2):g}"
-    return text.replace(".", ",") if decimal_comma else text
-
-
-def unsettled(learner: Learner) -> list[str]:
-    waiting = [name for name, score in learner.scores.items() if score is None]
-    return waiting + ["an unknown file"] * learner.has_unknown_file
+    in_class = [
+        s for s in learners.values() if people[s.id].listed or s.standings or s.has_unknown_file
+    ]
+    return Grades(dict(sorted(max_scores.items())), in_class)
 
 
 def plain_table(grades: Grades) -> Table:
     names, possible = list(grades.max_scores), written(sum(grades.max_scores.values()))
     rows = [
         [
-            learner.id,
-            learner.name,
-            *(written(learner.scores.get(name)) for name in names),
+            as_text(learner.id),
+            as_text(learner.name),
+            *(written(learner.total([name])) for name in names),
             written(learner.total(names)),
             possible,
-            "; ".join(unsettled(learner)),
+            "; ".join(learner.unsettled),
         ]
         for learner in grades.learners
     ]

@@ -1,1 +1,1 @@
-"""From folders and LMS downloads to one hand-in for each student and notebook."""
+"""From folders, LMS downloads and worksheets to hand-ins for the record."""

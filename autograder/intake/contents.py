@@ -1,14 +1,16 @@
 """Tell what a file is from what is in it."""
 
-import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 
-from autograder.intake.files import File, unpack
+from autograder.intake.files import File, is_zip, unpack, unreadable
 from flashcourse.running.assignment import Assignment
 from flashcourse.running.picking import UnknownNotebook, recognise
-from flashcourse.running.reading import Unreadable, parse_cells
+from flashcourse.running.reading import Cell, Unreadable, parse_cells
+
+_NUMBERED = re.compile(r"(?:-| ?\()(\d{1,9})\)?\.ipynb$")
 
 
 @dataclass(frozen=True)
@@ -20,40 +22,61 @@ class Content:
     may_be_work: bool = True
     """False for a PDF, a picture or a scratch notebook, which matter only if nothing else came."""
     untouched: bool = False
-    digest: str = ""
+    cells: Sequence[Cell] = ()
 
 
-def examine(
-    file: File, assignments: Sequence[Assignment], inside_zip: bool = False
-) -> Iterator[Content]:
+def examine(file: File, assignments: Sequence[Assignment]) -> Iterator[Content]:
     """One content for a file, or one for each file in a ZIP."""
-    name, data = file.parts[-1].lower(), b""
+    try:
+        members = unpack(file) if is_zip(file.parts[-1]) else [file]
+    except Unreadable as error:
+        members = [unreadable(file, str(error))]
+    return (examine_one(member, assignments) for member in members)
+
+
+def examine_one(file: File, assignments: Sequence[Assignment]) -> Content:
+    data = b""
     try:
         data = file.read()
-        if name.endswith(".zip") and inside_zip:
-            raise Unreadable("is a ZIP inside a handed-in ZIP, over the limit of nesting")
-        if name.endswith(".zip"):
-            inner = unpack(file)
-            if not inner:
-                raise Unreadable("is an empty ZIP archive")
-            for member in inner:
-                yield from examine(member, assignments, inside_zip=True)
-            return
         cells = parse_cells(data)
         assignment = recognise(cells, assignments)
+    except UnknownNotebook as error:
+        return Content(file, None, f"The file {file} {error}.", may_be_work=False)
     except Unreadable as error:
-        looks_like_work = ".ipynb" in name or name.endswith(".zip") or b'"cell_type"' in data[:4096]
-        may_be_work = looks_like_work and not isinstance(error, UnknownNotebook)
-        guess = None if isinstance(error, UnknownNotebook) else _guess(file, data, assignments)
-        yield Content(file, guess, f"The file {file} {error}.", may_be_work)
-        return
+        guess = _guess(file, data, assignments)
+        return Content(file, guess, f"The file {file} {error}.", looks_like_work(file, data))
     answers = [cell for cell in cells if cell.name in assignment.exercises]
     untouched = bool(answers) and all(
         "raise NotImplementedError" in cell.source for cell in answers
     )
-    yield Content(
-        file, assignment.name, untouched=untouched, digest=hashlib.sha256(data).hexdigest()
-    )
+    return Content(file, assignment.name, untouched=untouched, cells=cells)
+
+
+def looks_like_work(file: File, data: bytes) -> bool:
+    name = file.parts[-1].lower()
+    return ".ipynb" in name or is_zip(name) or b'"cell_type"' in data[:4096].replace(b"\0", b"")
+
+
+class Naming(IntEnum):
+    """Of several files for one notebook, handed in together, the best named one is meant."""
+
+    COPY = 0
+    OTHER = 1
+    RIGHT = 2
+
+
+def naming(path: str, notebook: str) -> Naming:
+    stem = _NUMBERED.sub("", path.lower()).removesuffix(".ipynb").rpartition("/")[2]
+    if re.search(r"(?<![a-z])(copy|backup|old)\d*$|(?<![a-z])copy[ _]of", stem):
+        return Naming.COPY
+    right = stem.endswith(notebook.lower()) or stem.rpartition("_")[2] == notebook.partition("_")[0]
+    return Naming.RIGHT if right else Naming.OTHER
+
+
+def upload_number(path: str) -> int:
+    """What an LMS or a browser adds to a name that it has seen before."""
+    match = _NUMBERED.search(path)
+    return int(match[1]) if match else 0
 
 
 def _guess(file: File, data: bytes, assignments: Sequence[Assignment]) -> str | None:

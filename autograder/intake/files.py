@@ -16,6 +16,7 @@ from functools import partial
 from pathlib import Path
 
 from autograder.errors import Refused
+from autograder.storage import stamp
 from flashcourse.running.reading import Unreadable, check_size
 
 MAX_FILES = 20_000
@@ -24,8 +25,15 @@ MAX_DEPTH = 16
 MAX_INNER_FILES = 2_000
 MAX_INNER_BYTES = 200 * 2**20
 
-_JUNK_FOLDERS = {"__MACOSX", "__pycache__", "saved_answers", "site-packages"}
-_JUNK_FILES = re.compile(r"thumbs\.db|desktop\.ini|.*-checkpoint\.ipynb", re.IGNORECASE)
+_TOO_DEEP = f"is nested more than {MAX_DEPTH} folders deep"
+# Hidden names are listed one by one, since a student's name may begin with a dot too.
+_JUNK = re.compile(
+    r"__MACOSX|__pycache__|saved_answers|site-packages|thumbs\.db|desktop\.ini"
+    r"|.*-checkpoint\.ipynb|\._.*|\.~.*|\..*\.(partial|swp|json|ya?ml|toml)|\.(\w+_)?cache|\.Trash.*"
+    r"|\.(DS_Store|git(hub|ignore|attributes|keep|modules)?|hg|svn|v?env|ipynb_checkpoints|idea|vscode"
+    r"|virtual_documents|jupyter|ipython|local|config|conda|triton|Spotlight-V100|fseventsd)",
+    re.IGNORECASE,
+)
 _ZIP_ERRORS = (
     zipfile.BadZipFile,
     zlib.error,
@@ -42,6 +50,8 @@ class File:
     modified: float
     read: Callable[[], bytes]
     """Raises Unreadable."""
+    stamp: str = ""
+    """For a file on disk: changes when the file does."""
 
     def __str__(self) -> str:
         return "/".join(self.parts)
@@ -64,33 +74,46 @@ def list_files(path: Path, opened: ExitStack) -> list[File]:
     except _ZIP_ERRORS as error:
         raise Refused(f"{path} is neither a folder nor a whole ZIP archive: {error}.") from None
     except Unreadable as error:
-        raise Refused(f"{path} {error}. Nothing was graded.") from None
+        raise Refused(
+            f"{path} {error}. Nothing was taken in. Unpack the part to be graded, and pass that folder."
+        ) from None
     return [
         File(parts, _time(info), partial(_read_member, archive, info)) for parts, info in members
     ]
 
 
+def on_disk(path: Path) -> File:
+    return File((path.name,), 0, partial(_read_file, str(path)))
+
+
 def unpack(file: File) -> list[File]:
-    """The files in a ZIP that a student handed in."""
-
-    def archive() -> zipfile.ZipFile:  # opened for each read, so that no hand-in stays in memory
-        return zipfile.ZipFile(io.BytesIO(file.read()))
-
-    def read(info: zipfile.ZipInfo) -> bytes:
-        return _read_member(archive(), info)
+    """The files in a ZIP that a student handed in, which stays in memory as long as they do."""
 
     try:
-        members = _members(archive(), MAX_INNER_FILES, MAX_INNER_BYTES)
+        archive = zipfile.ZipFile(io.BytesIO(file.read()))
+        members = _members(archive, MAX_INNER_FILES, MAX_INNER_BYTES)
     except _ZIP_ERRORS as error:
         raise Unreadable(f"is a damaged ZIP archive ({error})") from None
+    if not members:
+        raise Unreadable("is an empty ZIP archive")
     return [
-        replace(file, parts=file.parts + parts, modified=_time(info), read=partial(read, info))
+        File(
+            file.parts + parts,
+            _time(info),
+            partial(_unreadable, "is a ZIP inside a handed-in ZIP, over the limit of nesting")
+            if is_zip(parts[-1])
+            else partial(_read_member, archive, info),
+        )
         for parts, info in members
     ]
 
 
-def _is_junk(name: str) -> bool:
-    return name.startswith(".") or name in _JUNK_FOLDERS or bool(_JUNK_FILES.fullmatch(name))
+def is_zip(name: str) -> bool:
+    return name.lower().endswith(".zip")
+
+
+def unreadable(file: File, reason: str) -> File:
+    return replace(file, read=partial(_unreadable, reason))
 
 
 def _clean(name: str) -> str:
@@ -102,9 +125,9 @@ def _unreadable(reason: str) -> bytes:
     raise Unreadable(reason)
 
 
-def _folder(folder: Path, parts: tuple[str, ...]) -> Iterator[File]:
+def _folder(folder: Path | str, parts: tuple[str, ...]) -> Iterator[File]:
     try:
-        entries = sorted(folder.iterdir())
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
     except OSError as error:
         if not parts:
             raise Refused(f"{folder} cannot be read: {error.strerror}.") from None
@@ -112,22 +135,22 @@ def _folder(folder: Path, parts: tuple[str, ...]) -> Iterator[File]:
             (*parts, "*.ipynb"), 0, partial(_unreadable, f"cannot be read: {error.strerror}")
         )
         return
-    for path in (path for path in entries if not _is_junk(path.name)):
-        here = (*parts, _clean(path.name))
+    for entry in (entry for entry in entries if not _JUNK.fullmatch(entry.name)):
+        here = (*parts, _clean(entry.name))
         # A student's link could point at the solutions. One at the top is the instructor's own.
-        if path.is_symlink() and parts:
+        if entry.is_symlink() and parts:
             yield File(here, 0, partial(_unreadable, "is a symbolic link, which is not followed"))
-        elif path.is_dir() and len(here) >= MAX_DEPTH:
-            yield File(
-                here, 0, partial(_unreadable, f"is nested more than {MAX_DEPTH} folders deep")
-            )
-        elif path.is_dir():
-            yield from _folder(path, here)
-        elif path.is_file():
-            yield File(here, path.stat().st_mtime, partial(_read_file, path))
+        elif entry.is_dir() and len(here) >= MAX_DEPTH:
+            yield File(here, 0, partial(_unreadable, _TOO_DEEP))
+        elif entry.is_dir():
+            yield from _folder(entry.path, here)
+        elif entry.is_file():
+            status = entry.stat()
+            yield File(here, status.st_mtime, partial(_read_file, entry.path), stamp(status))
 
 
-def _read_file(path: Path) -> bytes:
+def _read_file(name: str) -> bytes:
+    path = Path(name)
     try:
         check_size(path.stat().st_size)
         return path.read_bytes()
@@ -149,9 +172,7 @@ def _members(
         parts = tuple(_clean(part) for part in name.split("/") if part not in ("", "."))
         if parts and (".." in parts or re.match(r"/|[A-Za-z]:/", name)):
             raise Unreadable(f"holds a path that leaves the archive: {name!r}")
-        if len(parts) > MAX_DEPTH:
-            raise Unreadable(f"holds a path more than {MAX_DEPTH} folders deep")
-        if parts and not name.endswith("/") and not any(map(_is_junk, parts)):
+        if parts and not name.endswith("/") and not any(map(_JUNK.fullmatch, parts)):
             members.append((parts, info))
     return members
 
@@ -175,6 +196,8 @@ def _time(info: zipfile.ZipInfo) -> float:
 
 def _read_member(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> bytes:
     check_size(info.file_size)
+    if len(re.split(r"[/\\]+", info.filename)) > MAX_DEPTH:
+        raise Unreadable(_TOO_DEEP)
     if stat.S_ISLNK(info.external_attr >> 16):
         raise Unreadable("is a symbolic link, which is not followed")
     if info.flag_bits & 0x1:

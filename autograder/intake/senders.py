@@ -12,6 +12,12 @@ _CANVAS_ANONYMOUS = re.compile(r"(?P<late>LATE_)?anon_(?P<id>[^_]+)_(?:(?P<seria
 _CANVAS = re.compile(
     r"(?P<name>[^_]*|\D*?)_(?P<late>(?:LATE|late)_)?(?P<id>\d+)_(?P<serial>\d+)_.+"
 )
+# Canvas puts a group's name where the student's would be, and that name may end in a number.
+_CANVAS_GROUP = re.compile(
+    r"(?P<name>\D*?(?:team|group|grupp?[eo]|groupe|pair|[eé]quip[eo]|группа)_\d{1,3}"
+    r"|\D+_\d{1,3}(?=_LATE_)|\D+_\d{1,2}(?=_\d{3,}_\d{5,}_))"
+    r"_(?P<late>LATE_)?(?P<id>[1-9]\d*)_(?P<serial>[1-9]\d*)_.+"
+)
 _MOODLE = re.compile(r"(?P<name>.*?)_(?P<id>\d+)_assignsubmission_(?:file|onlinetext)(?:_.*)?")
 _BLACKBOARD = re.compile(r"(?P<head>.+?)_attempt_(?P<time>\d{4}(?:-\d\d){5})(?P<rest>_.+|\.txt)")
 _BRIGHTSPACE = re.compile(
@@ -62,7 +68,11 @@ def reader(
 
 
 def _canvas(name: str) -> Sender | None:
-    match = _CANVAS_ANONYMOUS.fullmatch(name) or _CANVAS.fullmatch(name)
+    match = (
+        _CANVAS_ANONYMOUS.fullmatch(name)
+        or _CANVAS_GROUP.fullmatch(name)
+        or _CANVAS.fullmatch(name)
+    )
     if match is None:
         return None
     person = match.groupdict().get("name", "")

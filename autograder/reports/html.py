@@ -1,6 +1,14 @@
 """The pages' templates. Everything put into one is escaped."""
 
+import base64
+import hashlib
+from pathlib import Path
+from typing import NamedTuple
+
 import jinja2
+from markupsafe import Markup
+
+from autograder.tables import written
 
 TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("autograder.reports"),
@@ -9,4 +17,18 @@ TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-TEMPLATES.filters["points"] = lambda value: f"{round(value, 2):g}"
+TEMPLATES.filters["points"] = written
+TEMPLATES.filters["looked_up"] = lambda keys, values: [values[key] for key in keys]
+
+
+class Script(NamedTuple):
+    source: Markup
+    allowed: str
+    """What the page's content security policy must list. No other script can then run."""
+
+
+def script(name: str) -> Script:
+    """One of ours, built from web/."""
+    source = (Path(__file__).parent / "scripts" / name).read_text(encoding="utf-8")
+    digest = base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()
+    return Script(Markup(source), f"'sha256-{digest}'")

@@ -1,78 +1,176 @@
-"""The class report: scores, pass rates, common mistakes, and who needs a second look."""
+"""The class report: what waits, what changed, every score, the common mistakes, and matching code."""
 
-import re
+import shlex
 import statistics
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
+from urllib.parse import quote
 
-from autograder import results
-from autograder.course import Course
-from autograder.gradebook import Book
-from autograder.reports.html import TEMPLATES
-from autograder.results import Result
-from flashcourse.running.assignment import Assignment
+from markupsafe import Markup
+
+from autograder import times
+from autograder.reports import causes
+from autograder.reports.html import TEMPLATES, script
+from autograder.similarity.pairs import REFERENCE, Pair, answer_of
+from autograder.tables import written
+from autograder.term.changes import Changes
+from autograder.term.opening import Term
+from autograder.term.problems import Problem
+from autograder.term.standings import TO_BE_MARKED, Standing
 
 BINS = 10
 MISTAKES_SHOWN = 8
+PAIRS_SHOWN = 40
 
 
-def mistake(message: str) -> str:
-    """A failure without its particular numbers: the exercise, and the cause that was named."""
-    headline, *details = message.lstrip("✗○ ").splitlines()
-    cause = details[-1].strip() if details else ""
-    if not cause or re.match(r"Line \d|Smallest case|It happens", cause):
-        return headline
-    return f"{headline.partition(':')[0]}: {cause}"
+class _Cell(NamedTuple):
+    value: float
+    """To sort by."""
+    text: str
+    page: str
+    flags: str
 
 
-def page(course: Course, book: Book, strays: Sequence[Result] = ()) -> str:
-    names, attention = book.students(), list(strays)
-    passes: dict[str | None, Counter[str]] = defaultdict(Counter)
-    mistakes: dict[str | None, Counter[str]] = defaultdict(Counter)
-    marked: Counter[str | None] = Counter()
-    for result in results.load_all(course.root):
-        if result.problem:
-            attention.append(result)
-            continue
-        marked[result.notebook] += 1
-        passes[result.notebook].update(mark.id for mark in result.tests if mark.passed)
-        # Later failures of an exercise mostly follow from its first.
-        first = {mark.exercise: mark.message for mark in reversed(result.tests) if not mark.passed}
-        mistakes[result.notebook].update(
-            mistake(m) for m in first.values() if ": not started" not in m
-        )
-    unsettled = {result.student for result in attention if result.notebook is None}
-    sections = []
-    for name, assignment in course.assignments.items():
-        standings = {student: book.standing(student, name) for student in names}
-        if not any(standings.values()):
-            continue
-        scores = [s.score for s in standings.values() if s and s.score is not None]
-        sections.append(
-            _distribution(assignment, scores)
-            | {
-                "assignment": assignment,
-                "pass_rates": [
-                    (t, passes[name][t.id] / (marked[name] or 1)) for t in assignment.tests
-                ],
-                "mistakes": mistakes[name].most_common(MISTAKES_SHOWN),
-                "missing": [
-                    s for s, standing in standings.items() if not standing and s not in unsettled
-                ],
-            }
-        )
+class _Links:
+    """A name leads to the student's feedback page for a notebook, or else to their row."""
+
+    def __init__(self, term: Term, standings: Sequence[Standing]) -> None:
+        self._people = term.people
+        self.rows = {student: f"student-{n}" for n, student in enumerate(sorted(term.people.by_id))}
+        self.pages = {
+            s.key: quote(f"{term.course.relative('feedback', *s.key)}/{s.notebook}.html")
+            for s in standings
+        }
+        self._latest = {student: page for (student, _), page in self.pages.items()}
+        self._made: dict[tuple[str, str | None], Markup] = {}
+
+    def label(self, student: str) -> str:
+        name = self._people.name(student)
+        return f"{student} ({name})" if name else student
+
+    def person(self, student: str, notebook: str | None = None) -> Markup:
+        if (student, notebook) not in self._made:
+            target = (
+                self.pages.get((student, notebook or ""))
+                or f"#{self.rows.get(student, 'students')}"
+            )
+            self._made[student, notebook] = Markup('<a href="{}">{}</a>').format(
+                target, self.label(student)
+            )
+        return self._made[student, notebook]
+
+    def latest(self, student: str, text: str) -> Markup:
+        """To the student's page for the last notebook that they handed in."""
+        target = self._latest.get(student) or f"#{self.rows[student]}"
+        return Markup('<a href="{}">{}</a>').format(target, text) if text else Markup()
+
+    def people(self, students: Sequence[str], notebook: str | None = None) -> Markup:
+        return Markup(", ".join([self.person(student, notebook) for student in students]))
+
+
+def page(
+    term: Term,
+    standings: Sequence[Standing],
+    problems: Sequence[Problem],
+    warnings: Sequence[str],
+    changes: Changes,
+    pairs: Sequence[Pair],
+) -> str:
+    course, by_key = term.course, {standing.key: standing for standing in standings}
+    with_work = {standing.student for standing in standings}
+    students = sorted(p.id for p in term.people.by_id.values() if p.listed or p.id in with_work)
+    sections = [
+        _section(term, own, students)
+        for name in course.assignments
+        if (own := [standing for standing in standings if standing.notebook == name])
+    ]
+    links, names = _Links(term, standings), [section["assignment"].name for section in sections]
+    homes = {exercise: name for name, a in course.assignments.items() for exercise in a.exercises}
+
+    def code(student: str, exercise: str) -> str:
+        if (student, homes[exercise]) not in by_key:
+            return course.assignments[homes[exercise]].exercises[exercise]
+        return answer_of(by_key[student, homes[exercise]], exercise)
+
     return TEMPLATES.get_template("overview.html").render(
-        course=course.root.name, names=names, attention=attention, sections=sections
+        course=course.root,
+        quoted_course=shlex.quote(str(course.root)),
+        links=links,
+        name=term.people.name,
+        students=students,
+        rows=[
+            _row(student, [by_key.get((student, name)) for name in names], links)
+            for student in students
+        ],
+        sections=sections,
+        problems=problems,
+        warnings=warnings,
+        changes=changes,
+        pairs=[
+            (p, homes[p.exercise], code(p.a, p.exercise), code(p.b, p.exercise))
+            for p in pairs[:PAIRS_SHOWN]
+        ],
+        more_pairs=max(0, len(pairs) - PAIRS_SHOWN),
+        reference=REFERENCE,
+        shown=lambda moment: times.shown(moment, course.zone),
+        script=script("report.js"),
     )
 
 
-def _distribution(assignment: Assignment, scores: list[float]) -> dict[str, Any]:
-    full = assignment.max_score or 1
-    counts = Counter(min(BINS, int(BINS * score / full + 1e-9)) for score in scores)
+def _row(student: str, standings: Sequence[Standing | None], links: _Links) -> tuple[Any, ...]:
+    """The student, a cell for each notebook, their total, and how many notebooks were late."""
+
+    def cell(standing: Standing) -> _Cell:
+        score, page = standing.score, links.pages[standing.key]
+        flags = ["late"] * bool(standing.attempt.seconds_late) + ["review"] * bool(
+            standing.marked.review
+        )
+        if score is None:
+            return _Cell(
+                -1, "unsettled" if standing.problem else TO_BE_MARKED, page, ", ".join(flags)
+            )
+        return _Cell(score, written(score), page, ", ".join(flags))
+
+    cells = [standing and cell(standing) for standing in standings]
+    scores = [cell.value for cell in cells if cell]
+    late = sum(bool(standing.attempt.seconds_late) for standing in standings if standing)
+    return student, cells, None if -1 in scores or not scores else sum(scores), late
+
+
+def _section(term: Term, standings: Sequence[Standing], students: Sequence[str]) -> dict[str, Any]:
+    assignment, scores = standings[0].assignment, {s.student: s.score for s in standings}
+    graded = {student: score for student, score in scores.items() if score is not None}
+    bins: list[list[str]] = [[] for _ in range(BINS + 1)]
+    for student, score in graded.items():
+        bins[min(BINS, int(BINS * score / (standings[0].max_score or 1) + 1e-9))].append(student)
+    failed: dict[str, list[str]] = defaultdict(list)
+    mistakes: dict[tuple[str, str], tuple[str, list[str]]] = {}
+    for standing in standings:
+        first: dict[str, str] = {}  # later failures of an exercise mostly follow from its first
+        for mark in standing.result.tests:
+            if not mark.passed:
+                failed[mark.id].append(standing.student)
+                first.setdefault(mark.exercise, mark.message)
+        for exercise, message in first.items():
+            mistakes.setdefault((exercise, causes.cause(message)), (message, []))[1].append(
+                standing.student
+            )
+    commonest = sorted(mistakes.values(), key=lambda mistake: -len(mistake[1]))[:MISTAKES_SHOWN]
+    unsettled = {student for student, _ in term.sorted.unknown}
     return {
-        "graded": len(scores),
-        "median": statistics.median(scores) if scores else 0,
-        "bins": [(100 * i // BINS, counts[i]) for i in range(BINS + 1)],
-        "tallest": max(counts.values(), default=1),
+        "assignment": assignment,
+        "max_score": standings[0].max_score,
+        "due": term.deadlines.due.get(assignment.name),
+        "graded": list(graded),
+        "waiting": [student for student in scores if student not in graded],
+        "median": statistics.median(graded.values()) if graded else 0,
+        "bins": bins,
+        "tallest": max(map(len, bins)) or 1,
+        "tested": sum(bool(standing.result.tests) for standing in standings) or 1,
+        "failed": failed,
+        "mistakes": [(causes.headline(text), causes.hint(text), who) for text, who in commonest],
+        "late": [standing for standing in standings if standing.attempt.seconds_late],
+        "retried": [standing for standing in standings if len(standing.contest.attempts) > 1],
+        "missing": [s for s in students if s not in scores and s not in unsettled],
     }

@@ -1,46 +1,88 @@
-"""One record of `flashgrade grade --json`: a result, with the gradebook's changes applied."""
+"""The records of `flashgrade grade --json`."""
 
-from datetime import datetime, timedelta
+from collections.abc import Collection, Sequence
+from pathlib import Path
 from typing import Any
 
-from autograder.gradebook import Standing
-from autograder.results import Result
-from flashcourse.running.assignment import Assignment
+from autograder.term import attention
+from autograder.term.opening import Term
+from autograder.term.sendings import Sending
+from autograder.term.standings import TO_BE_MARKED, Standing
+
+Record = dict[str, Any]
 
 
 def _tidy(points: float | None) -> float | None:
     return None if points is None else int(points) if points == int(points) else round(points, 4)
 
 
-def exchange_time(timestamp: str) -> str:
-    return f"{datetime.fromisoformat(timestamp):%Y-%m-%d %H:%M:%S.%f} UTC"
+def record(standing: Standing) -> Record:
+    messages = {mark.id: mark.message for mark in standing.result.tests}
+    tests = [
+        {
+            "id": cell,
+            "exercise": standing.assignment.exercise_of(cell),
+            "score": _tidy(standing.scores[cell]),
+            "max_score": _tidy(points),
+            "message": messages.get(cell) or verdict(standing, cell),
+        }
+        for cell, points in standing.assignment.points.items()
+        if not standing.problem
+    ]
+    return _record(
+        *standing.key, standing.status, standing.score, standing.max_score, standing.notes, tests
+    )
 
 
-def record(
-    result: Result, assignment: Assignment | None, standing: Standing | None
-) -> dict[str, Any]:
-    notes = [*filter(None, [result.problem]), *result.notes, *result.repairs]
-    tests = [dict(vars(mark)) for mark in result.tests]
-    score = None
-    if standing is not None and not result.problem:
-        score = max(0, sum(points or 0 for points in standing.scores.values()) - standing.penalty)
-        for test in tests:
-            test["score"] = _tidy(standing.scores.get(test["id"]))
-        if standing.by_hand:
-            notes.append(f"Scored by hand: {', '.join(sorted(standing.by_hand))}.")
-        if standing.seconds_late:
-            delay = (
-                ""
-                if result.flagged_late
-                else f" by {timedelta(seconds=round(standing.seconds_late))}"
-            )
-            notes.append(f"Handed in late{delay}; the penalty is {standing.penalty:g} points.")
+def verdict(standing: Standing, cell: str) -> str:
+    """For a cell that no test has judged."""
+    if standing.scores[cell] is None:
+        return f"{TO_BE_MARKED.capitalize()}."
+    return "Marked by hand." if cell in standing.marked.marks else "Left blank."
+
+
+def _record(
+    student: str,
+    notebook: str | None,
+    status: str,
+    score: float | None,
+    max_score: float | None,
+    notes: list[str],
+    tests: list[Record],
+) -> Record:
     return {
-        "student": result.student,
-        "notebook": result.notebook,
-        "status": result.status,
+        "student": student,
+        "notebook": notebook,
+        "status": status,
         "score": _tidy(score),
-        "max_score": _tidy(assignment.max_score) if assignment else None,
+        "max_score": _tidy(max_score),
         "notes": notes,
         "tests": tests,
     }
+
+
+def of_term(
+    term: Term, standings: Sequence[Standing], parcels: Collection[str] | None
+) -> list[Record]:
+    """For the submissions that have a file in one of these `parcels`; with None, for all."""
+
+    def wanted(sending: Sending) -> bool:
+        return parcels is None or (sending.parcel.id in parcels and not sending.out_of_scope)
+
+    def unsettled(student: str, notebook: str | None, note: str) -> Record:
+        points = sum(term.course.assignments[notebook].points.values()) if notebook else None
+        return _record(student, notebook, "needs_attention", None, points, [note], [])
+
+    records = [record(s) for s in standings if any(map(wanted, s.contest.submission.sendings))]
+    unknown: dict[str, Record] = {}
+    for student, sending in term.sorted.unknown:
+        if wanted(sending) and student in unknown:
+            unknown[student]["notes"].append(sending.problem)
+        elif wanted(sending):
+            unknown[student] = unsettled(student, None, sending.problem)
+    records += unknown.values()
+    records += [
+        unsettled(Path(s.handin.file.partition("/")[0]).stem, s.notebook, attention.stray_text(s))
+        for s in filter(wanted, term.sorted.strays)
+    ]
+    return sorted(records, key=lambda record: (record["student"], record["notebook"] or ""))

@@ -1,6 +1,7 @@
 """The course's side of a notebook: its given code, its exercises and its tests."""
 
 import functools
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -13,6 +14,10 @@ DEFAULT_TEST_SECONDS = 60.0
 DEMO_LINE = "%%demo"
 GIVEN_PREFIX = "# Given:"
 TEST_PREFIX = "# Check:"
+
+_SECRET = re.compile(
+    r"^[^\n]*BEGIN (HIDDEN TESTS|MARK SCHEME).*?(END \1[^\n]*|\Z)", re.DOTALL | re.MULTILINE
+)
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,15 @@ class Assignment:
     def points(self) -> dict[str, float]:
         """By the id of each test and written question."""
         return {t.id: t.points for t in self.tests} | {q.id: q.points for q in self.questions}
+
+    def exercise_of(self, cell: str) -> str:
+        """The exercise that a test belongs to. A question is its own."""
+        return next((test.exercise for test in self.tests if test.id == cell), cell)
+
+
+def without_secrets(source: str) -> str:
+    """A cell without its hidden tests and its marking scheme."""
+    return _SECRET.sub("", source).rstrip()
 
 
 def from_cells(name: str, cells: Iterable[Cell]) -> Assignment:

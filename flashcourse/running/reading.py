@@ -27,6 +27,8 @@ class Cell:
     source: str
     id: str = ""
     metadata: dict[str, Any] = field(default_factory=dict)
+    outputs: tuple[dict[str, Any], ...] = field(default=(), compare=False, repr=False)
+    """As the file has them, so not to be trusted. Pictures pasted into prose are among them."""
 
     @property
     def nbgrader(self) -> dict[str, Any]:
@@ -101,4 +103,7 @@ def _cell(raw: dict[str, Any]) -> Cell:
     text = text.encode(errors="replace").decode().replace("\r\n", "\n").lstrip("\ufeff")
     metadata = _mapping(raw.get("metadata"))
     cell_id = raw.get("id") or metadata.get("id") or ""
-    return Cell(str(raw.get("cell_type")), text, str(cell_id), metadata)
+    outputs = raw["outputs"] if isinstance(raw.get("outputs"), list) else []
+    pasted = [{"data": data} for data in _mapping(raw.get("attachments")).values()]
+    shown = tuple(map(_mapping, (*outputs, *pasted)))
+    return Cell(str(raw.get("cell_type")), text, str(cell_id), metadata, shown)

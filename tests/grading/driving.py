@@ -1,10 +1,16 @@
 """Drive `flashgrade` as an instructor does. Most tests hand in notebook 01, which is the quickest."""
 
+import csv
 import functools
+import html
+import io
 import json
+import re
+import shlex
 import shutil
 import zipfile
 
+import nbformat
 import pytest
 from nbgrader.api import Gradebook
 from typer.testing import CliRunner
@@ -83,3 +89,160 @@ def gradebook(root):
 
 def scores(records):
     return {student: record["score"] for student, record in records.items()}
+
+
+def cut(data):
+    return data[:-200]
+
+
+def variant(points, word):
+    """Other code that is worth the same."""
+    return work(points).replace(b"def roofline_time", f"{word} = 0\\ndef roofline_time".encode())
+
+
+@functools.cache
+def third():
+    """Notebook 03 with one exercise solved, for 2 points."""
+    return to_text(course.student_notebook(THREE, count_blocks=True)).encode()
+
+
+def moodle(name, number, file="x.ipynb"):
+    return f"{name}_{number}_assignsubmission_file/{file}"
+
+
+def worksheet(*rows, group=False):
+    """Each row: number, name, email, and optionally the time, the end of the status, the group."""
+    header = [
+        "Identifier",
+        "Full name",
+        "Email address",
+        "Status",
+        *["Group"] * group,
+        "Grade",
+        "Maximum grade",
+    ]
+    lines = [
+        [
+            *header,
+            "Grade can be changed",
+            "Last modified (submission)",
+            "Last modified (grade)",
+            "Feedback comments",
+        ]
+    ]
+    for row in rows:
+        number, name, email, time, status, team = (*row, *("-", "", "")[len(row) - 3 :])
+        status = "No submission" if time == "-" else f"Submitted for grading{status}"
+        lines.append(
+            [
+                f"Participant {number}",
+                name,
+                email,
+                status,
+                *[team] * group,
+                "",
+                "100.00",
+                "Yes",
+                time,
+                "-",
+                "",
+            ]
+        )
+    return as_csv(lines)
+
+
+def as_csv(rows):
+    out = io.StringIO()
+    csv.writer(out).writerows(rows)
+    return out.getvalue()
+
+
+class Instructor:
+    """One course, and a folder beside it for downloads. `said` is the last command's output."""
+
+    def __init__(self, root):
+        self.root, self.desk, self.said, self._files = root, root.parent, "", 0
+
+    def run(self, command, *arguments, status=0):
+        runs_code = command in ("grade", "export", "import", "similar", "mark")
+        result = flashgrade(command, self.root, *arguments, *(isolation() if runs_code else ()))
+        self.said = result.output
+        assert status is None or result.exit_code == status, result.output
+        return result.output
+
+    def grade(self, *arguments, status=0):
+        """The scores of notebook 01 by student. `records` has the rest."""
+        self.run("grade", *arguments, "--json", self.desk / "out.json", status=status)
+        records = json.loads((self.desk / "out.json").read_text(encoding="utf-8"))
+        self.records = {(r["student"], r["notebook"]): r for r in records}
+        return {r["student"]: r["score"] for r in records if r["notebook"] == ONE}
+
+    def notes(self, student):
+        return " ".join(self.records[student, ONE]["notes"])
+
+    def _new(self, suffix):
+        self._files += 1
+        return self.desk / f"file{self._files}{suffix}"
+
+    def zip(self, files):
+        return write_zip(self._new(".zip"), files)
+
+    def folder(self, files, name=None):
+        return write_tree(self.desk / name if name else self._new(""), files)
+
+    def file(self, content, suffix=".csv"):
+        path = self._new(suffix)
+        return write_tree(self.desk, {path.name: content}) / path.name
+
+    def rows(self, *options, template=None, status=0):
+        options += ("--template", self.file(template)) if template else ()
+        self.run("export", "-o", self.desk / "out.csv", *options, status=status)
+        with (self.desk / "out.csv").open(encoding="utf-8-sig", newline="") as file:
+            return list(csv.reader(file))
+
+    def exported(self, notebook=ONE):
+        header, *rows = self.rows()
+        return {row[0]: row[header.index(notebook)] for row in rows}
+
+    def feedback(self, student, notebook=ONE):
+        return (self.root / "feedback" / student / notebook / f"{notebook}.html").read_text()
+
+    def cure(self, verb, **blanks):
+        """Run the first command of this kind that the report shows, as if pasted into a shell."""
+        report = html.unescape((self.root / "report.html").read_text())
+        _, _, root, *words = shlex.split(re.search(rf"flashgrade {verb} [^<]*", report)[0])
+        assert root == str(self.root)
+        return self.run(verb, *(blanks.get(word.partition(".")[0], word) for word in words))
+
+    def configure(self, line):
+        with (self.root / "nbgrader_config.py").open("a") as config:
+            config.write(f"{line}\n")
+
+    def strict(self, due="2027-02-01 12:00"):
+        """Late work of notebook 01 earns nothing."""
+        self.configure("c.LateSubmissionPlugin.penalty_method = 'zero'")
+        self.run("due", due, "-n", 1)
+
+    def edit_source(self, change):
+        path = self.root / "source" / ONE / f"{ONE}.ipynb"
+        notebook = nbformat.read(path, 4)
+        change(notebook)
+        nbformat.write(notebook, path)
+
+    def type_mark(self, student, cell, score, **more):
+        """As Formgrader's server stores it."""
+        with gradebook(self.root) as book:
+            row = book.find_grade(cell, ONE, ONE, student)
+            for name, value in {"manual_score": score, "needs_manual_grade": False, **more}.items():
+                setattr(row, name, value)
+            book.db.commit()
+
+    def type_comment(self, student, cell, text):
+        with gradebook(self.root) as book:
+            book.find_comment(cell, ONE, ONE, student).manual_comment = text
+            book.db.commit()
+
+    def in_gradebook(self, student):
+        with gradebook(self.root) as book:
+            row = book.find_submission_notebook(ONE, ONE, student)
+            return row.score - (row.late_submission_penalty or 0)

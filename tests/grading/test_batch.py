@@ -16,16 +16,19 @@ import pytest
 from autograder import pool
 from autograder.build.notebooks import to_text
 from autograder.reports import feedback
+from autograder.reports.html import script
 from tests import course
 from tests.conftest import ROOT
 from tests.grading.driving import (
     ONE,
     WRONG_FLOPS,
+    Instructor,
     flashgrade,
     grade,
     gradebook,
     isolation,
     scores,
+    variant,
     work,
     write_tree,
     write_zip,
@@ -40,16 +43,13 @@ def fingerprint(folder):
 
 
 def edit_source(root, change):
-    path = root / "source" / ONE / f"{ONE}.ipynb"
-    notebook = nbformat.read(path, 4)
-    change(notebook)
-    nbformat.write(notebook, path)
+    Instructor(root).edit_source(change)
 
 
 def test_a_mixed_class(course_dir):
     doubled = course.solved_notebook(ONE)
     doubled.cells.append(course.cell_of(doubled, "attention_flops"))
-    script = "# <script>alert(1)</script>\ndef attention_flops(T, d):\n    raise ValueError('<img src=x>')"
+    hostile = "# <script>alert(1)</script>\ndef attention_flops(T, d):\n    raise ValueError('<img src=x>')"
     files = {
         "right/01_memory_bound/renamed.ipynb": b"\xef\xbb\xbf" + work(),
         "part/x.ipynb": work(8),
@@ -57,11 +57,11 @@ def test_a_mixed_class(course_dir):
         "doubled/x.ipynb": json.dumps(doubled),
         "cut/x.ipynb": work()[:-200],
         "pdf/x.pdf": b"%PDF",
-        "<b>&/x.ipynb": to_text(course.solved_notebook(ONE, attention_flops=script)),
+        "<b>&/x.ipynb": to_text(course.solved_notebook(ONE, attention_flops=hostile)),
     }
     before = fingerprint(write_tree(course_dir / "submitted", files))
     records = grade(course_dir, status=1)
-    assert fingerprint(course_dir / "submitted") == before
+    assert fingerprint(course_dir / "submitted").items() >= before.items()
     assert {s: (r["status"], r["score"], r["notebook"]) for s, r in records.items()} == {
         "right": ("graded", 10, ONE),
         "part": ("graded", 8, ONE),
@@ -96,14 +96,14 @@ def test_a_mixed_class(course_dir):
         secret in p.read_text() for p in handed_back for secret in ("HIDDEN", "(77, 128)")
     )
     pages = [*course_dir.glob("feedback/**/*.html"), course_dir / "report.html"]
-    assert not any(
-        tag in p.read_text() for p in pages for tag in ("<script", "<img", "<b>&<", "<b>& ")
-    )
+    ours = f"<script>{script('report.js').source}</script>"
+    texts = [page.read_text().replace(ours, "") for page in pages]
+    assert not any(tag in text for text in texts for tag in ("<script", "<img", "<b>&<", "<b>& "))
     report = (course_dir / "report.html").read_text()
     assert (
         "is a PDF" in report
         and "There are two products" in report
-        and "5 graded. Median 8" in report
+        and "5 graded</a>. Median 8" in report
     )
 
 
@@ -168,7 +168,7 @@ def test_manual_scores_and_comments_survive(course_dir):
         book.find_grade("flop_count", ONE, ONE, "a").manual_score = 1.5
         book.find_comment("attention_flops", ONE, ONE, "a").manual_comment = "Nearly <there>"
         book.db.commit()
-    changed = course.solved_notebook(ONE, attention_flops=f"{WRONG_FLOPS} + 0")
+    changed = course.solved_notebook(ONE, attention_flops=f"{WRONG_FLOPS}  # a remark")
     write_tree(course_dir / "submitted", {"a/x.ipynb": to_text(changed)})
     record = grade(course_dir)["a"]
     assert (record["score"], record["notes"]) == (9.5, ["Scored by hand: flop_count."])
@@ -198,7 +198,7 @@ def test_due_dates_extensions_and_penalties(course_dir, tmp_path):
     with gradebook(course_dir) as book:
         assert book.find_submission_notebook(ONE, ONE, "late").late_submission_penalty == 10
         book.grant_extension(ONE, "late", days=1)
-    assert scores(grade(course_dir)) == {"early": 10, "late": 10}
+    assert scores(grade(course_dir)) == {"early": 10, "late": 10, "1": 0, "3": 10}
 
 
 def test_an_older_download_does_not_replace_a_newer_attempt(course_dir, tmp_path):
@@ -227,7 +227,8 @@ def assert_whole(root):
 
 def test_a_killed_grader_resumes(course_dir):
     write_tree(
-        course_dir / "submitted", {f"{s}/x.ipynb": work(points) for s, points in CLASS.items()}
+        course_dir / "submitted",
+        {f"{s}/x.ipynb": variant(points, s) for s, points in CLASS.items()},
     )
     for wanted in (1, 5, 9):
         grader = start_grader(course_dir)

@@ -17,6 +17,7 @@ ROSTERS = {
     "UTF-16 tabs": "Student ID\tFull Name\n007\tZoë Müller\ns2\tAnn Lee".encode("utf-16"),
     "Windows": "Matrikelnummer;Vorname;Name\n007;Zoë;Müller\ns2;Ann;Lee\n".encode("cp1252"),
     "titles": "Roster, autumn\n\nStudent\nLAST NAME,FIRST NAME,USERNAME\n,,\nMüller,Zoë, 007 \n\nLee,Ann,s2".encode(),
+    "Last, First": "Last,First,NetID\nMüller,Zoë,007\nLee,Ann,s2".encode(),
     "Canvas": 'Student,ID,SIS User ID\n  Points Possible,,\n"Zoë Müller",007,9\nAnn Lee,s2,8'.encode(),
 }
 
@@ -48,8 +49,13 @@ def test_a_roster_that_cannot_be_trusted_is_refused(text, cause, tmp_path):
         roster.read(tmp_path / "r.csv")
 
 
+@pytest.fixture
+def graded(graded_once, tmp_path):
+    return copy_course(graded_once, tmp_path)
+
+
 @pytest.fixture(scope="module")
-def graded(pristine_course, tmp_path_factory):
+def graded_once(pristine_course, tmp_path_factory):
     """Students 11 (10 points), 12 (8 points), 13 (a damaged file) and 14 (nothing)."""
     folder = tmp_path_factory.mktemp("export")
     root = copy_course(pristine_course, folder)
@@ -165,8 +171,8 @@ class TestExport:
         ("lms", "row"),
         [
             ("canvas", ["Lee, Ann", "11", "", "", "", "10"]),
-            ("moodle", ["Participant 11", "Lee, Ann", "10"]),
+            ("moodle", ["Participant 11", "Lee, Ann", "10", "-"]),
         ],
     )
     def test_without_a_template(self, graded, tmp_path, lms, row):
-        assert row in export(graded, tmp_path, "--to", lms)
+        assert row in [cells[: len(row)] for cells in export(graded, tmp_path, "--to", lms)]

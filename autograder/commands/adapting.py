@@ -1,0 +1,113 @@
+"""The commands that change a course's own copy of a lesson, and release it again."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from autograder.commands.common import CourseFolder, Notebooks, holding, refusals, say
+from autograder.errors import Refused
+
+if TYPE_CHECKING:
+    from nbformat import NotebookNode
+
+    from autograder.course import Course
+
+app = typer.Typer()
+PANEL = "Your own course"
+
+
+def _edit(
+    folder: Path,
+    which: Callable[["Course"], str],
+    change: Callable[["Course", str, "NotebookNode"], None],
+) -> None:
+    from autograder import editing, initialise
+    from autograder.course import open_course
+
+    with refusals():
+        course = open_course(folder)
+        with course.locked(say):
+            notebook = editing.read(course, name := which(course))
+            change(course, name, notebook)
+            editing.save(course, name, notebook, say)
+        course = open_course(folder)
+        initialise.release(course, [name], say)
+    for remark in editing.loose_ends(name, notebook):
+        say(remark)
+    say(
+        f"{name} is now out of {sum(course.assignments[name].points.values()):g}, and is released "
+        f"again. Hand out the new notebook, and run `flashgrade grade {folder}`."
+    )
+
+
+def _checked(points: float) -> float:
+    if not math.isfinite(points):
+        raise Refused("The points must be a number.")
+    return points
+
+
+@app.command(rich_help_panel=PANEL)
+def points(
+    folder: CourseFolder,
+    cell: Annotated[
+        str, typer.Argument(metavar="CELL", help="The id of a test or a written question.")
+    ],
+    points: Annotated[float, typer.Argument(metavar="POINTS", min=0)],
+    notebook: Notebooks = None,
+) -> None:
+    """Change what a test or a question is worth."""
+    from autograder import editing
+
+    _edit(
+        folder,
+        lambda course: holding(course, cell, notebook or []),
+        lambda _course, _name, source: editing.set_points(source, cell, _checked(points)),
+    )
+
+
+@app.command(rich_help_panel=PANEL)
+def drop(
+    folder: CourseFolder,
+    exercise: Annotated[str, typer.Argument(metavar="EXERCISE", help="Or a written question.")],
+    notebook: Notebooks = None,
+) -> None:
+    """Remove an exercise, with its tests, its hints and the demos that use it."""
+    from autograder import editing
+
+    def change(course: "Course", name: str, source: "NotebookNode") -> None:
+        tests = [test.id for test in course.assignments[name].tests if test.exercise == exercise]
+        editing.drop(source, exercise, tests, say)
+        for other, assignment in course.assignments.items():
+            if (
+                any(f'answer("{exercise}")' in demo for demo in assignment.ungraded)
+                and other != name
+            ):
+                say(
+                    f"A demo in {other} uses {exercise}, and will tell students that it is not started."
+                )
+
+    _edit(folder, lambda course: holding(course, exercise, notebook or [], exercises=True), change)
+
+
+@app.command(rich_help_panel=PANEL)
+def question(
+    folder: CourseFolder,
+    name: Annotated[
+        str, typer.Argument(metavar="NAME", help="One word, by which you will mark it.")
+    ],
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="The question, in Markdown.")],
+    points: Annotated[float, typer.Option(min=0)],
+    notebook: Annotated[str, typer.Option("--notebook", "-n", help="By name or number.")],
+) -> None:
+    """Add a written question, which a person marks."""
+    from autograder import editing
+    from autograder.course import choose
+
+    _edit(
+        folder,
+        lambda course: choose([notebook], course.assignments)[0],
+        lambda _course, _name, source: editing.add_question(source, name, text, _checked(points)),
+    )

@@ -1,0 +1,1 @@
+"""`make demo`: three weeks of a synthetic class, graded as its instructor would."""

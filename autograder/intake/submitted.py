@@ -1,0 +1,124 @@
+"""COURSE/submitted, which is both a way in and the place where nbgrader's tools look for work.
+
+The record notes what lay at each path, so that the copies put there are not taken for hand-ins.
+"""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple
+
+from autograder import storage
+from autograder.intake import handins
+from autograder.intake.files import File, list_files
+from autograder.record import documents
+from autograder.record.received import Delivery, Handin, Kind, Received
+from flashcourse.running.reading import Unreadable
+
+
+class _Seen(NamedTuple):
+    stamp: str
+    digest: str
+    ours: bool = False
+    before: str = ""
+    """While a copy is being put here, the digest of what it replaces."""
+
+
+class Submitted:
+    def __init__(self, root: Path, folder: Path, received: Received) -> None:
+        self._folder, self._received = folder, received
+        self._path = root / documents.FOLDER / "submitted.json"
+        self._seen: dict[str, _Seen] = {}
+        if self._path.exists():
+            self._seen = documents.load(
+                self._path, lambda fields: {k: _Seen(*v) for k, v in fields["files"].items()}
+            )
+
+    def take_in(self) -> None:
+        """Add to the record the files that are new or changed."""
+        files = list_files(self._folder, ExitStack()) if self._folder.is_dir() else []
+        seen, fresh = dict(self._seen), set()
+        for file in files:
+            last = seen.get(name := str(file))
+            if last and last.stamp == file.stamp and file.stamp:
+                continue
+            data = _read(file)
+            digest = storage.digest(data.strip() if file.parts[-1] == handins.STAMP else data)
+            if last and (digest in (last.digest, last.before) or self._is_cut_copy(last, data)):
+                seen[name] = _Seen(file.stamp, digest, last.ours)
+            else:
+                seen[name] = _Seen(file.stamp, digest)
+                fresh.add(file.parts)
+        # A new time makes a new hand-in of all that lies beside it.
+        restamped = {parts[:-1] for parts in fresh if parts[-1] == handins.STAMP}
+        news = [
+            file
+            for file in (files if fresh else ())
+            if file.parts in fresh
+            or file.parts[:-1] in restamped
+            or file.parts[-1] in (handins.STAMP, handins.SECRET)
+        ]
+        if parcels := handins.parcels(news, Kind.SUBMITTED, self._received.keep):
+            self._received.add(Delivery(Kind.SUBMITTED, self._folder.name, parcels))
+        self._save(seen)
+
+    def _is_cut_copy(self, last: _Seen, data: bytes) -> bool:
+        """What a full disk or a power cut leaves of one of our copies."""
+        whole = self._received.path_of(last.digest)
+        return last.ours and (not data or (whole.exists() and whole.read_bytes().startswith(data)))
+
+    def show(self, wanted: Mapping[str, Handin | str | None]) -> None:
+        """Make each path hold a hand-in, a text or nothing, and remove our other copies."""
+        digests = {
+            name: content.digest
+            if isinstance(content, Handin)
+            else content and storage.digest(content.encode())
+            for name, content in wanted.items()
+        }
+        digests |= {name: None for name, s in self._seen.items() if s.ours and name not in wanted}
+        changes, busy = {}, set()
+        for name, digest in digests.items():
+            last = self._seen.get(name, _Seen("", ""))
+            stamp = storage.stamp_of(f"{self._folder}/{name}")
+            if stamp and stamp != last.stamp:  # it came while we were grading
+                busy.add(name.rpartition("/")[0])
+            elif (digest or "") != (last.digest if stamp else ""):
+                changes[name] = digest
+        changes = {
+            name: digest
+            for name, digest in changes.items()
+            if name.rpartition("/")[0] not in busy and not self._is_linked(name)
+        }
+        coming = {
+            name: _Seen("", digest, True, self._seen.get(name, _Seen("", "")).digest)
+            for name, digest in changes.items()
+            if digest
+        }
+        self._save(self._seen | coming)
+        seen = dict(self._seen)
+        for name in changes:
+            path, content = self._folder / name, wanted.get(name)
+            if not content:
+                storage.remove(path, self._folder)
+                del seen[name]
+                continue
+            data = self._received.read(content) if isinstance(content, Handin) else content
+            storage.write(path, data, durable=False)
+            seen[name] = _Seen(storage.stamp_of(path), coming[name].digest, True)
+        self._save(seen)
+
+    def _is_linked(self, name: str) -> bool:
+        steps = (Path(name), *Path(name).parents[:-1])
+        return any((self._folder / step).is_symlink() for step in steps)
+
+    def _save(self, seen: dict[str, _Seen]) -> None:
+        if seen != self._seen:
+            documents.save(self._path, files=seen)
+            self._seen = seen
+
+
+def _read(file: File) -> bytes:
+    try:
+        return file.read()
+    except Unreadable as error:
+        return str(error).encode()

@@ -1,0 +1,108 @@
+"""What Moodle's worksheets say about the senders in its downloads."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from autograder.record.received import Delivery, Handin, Parcel, Row
+from autograder.roster import key, name_key
+
+Sighting = tuple[Delivery, Row]
+
+
+class Participants:
+    def __init__(self, deliveries: Sequence[Delivery], senders: Iterable[Handin]) -> None:
+        self.all = [(sheet, row) for sheet in deliveries for row in sheet.rows]
+        self._by_number: dict[str, list[Sighting]] = defaultdict(list)
+        self._by_group: dict[tuple[str, ...], list[Sighting]] = defaultdict(list)
+        for sheet, row in self.all:
+            self._by_number[row.participant].append((sheet, row))
+            if row.group:
+                self._by_group[name_key(row.group)].append((sheet, row))
+        from_moodle = [sender for sender in senders if sender.lms == "moodle"]
+        self._sent = Counter(key(sender.sender) for sender in from_moodle)
+        self._sender_names = {name_key(sender.name) for sender in from_moodle}
+        self._row_names = {name_key(row.name) for _, row in self.all}
+        self._rows = {sender.source: self._own_rows(sender) for sender in from_moodle}
+
+    def rows(self, sender: Handin) -> list[Sighting]:
+        """The sender's own, one from each worksheet that has them."""
+        return self._rows.get(sender.source, [])
+
+    def _own_rows(self, sender: Handin) -> list[Sighting]:
+        name, numbered = name_key(sender.name), self._by_number.get(key(sender.sender), [])
+        same = [
+            (sheet, row)
+            for sheet, row in numbered
+            if name in (name_key(row.name), name_key(f"{row.group}-{row.name}"))
+        ]
+        # A change of name keeps the number. A number that has passed to a classmate looks different.
+        renamed = (
+            self._sent[key(sender.sender)] == 1
+            and name not in self._row_names
+            and name not in self._by_group
+            and not any(name_key(row.name) in self._sender_names for _, row in numbered)
+        )
+        return same or (numbered if renamed else [])
+
+    def team(self, sender: Handin, delivery: Delivery) -> list[Row]:
+        """Those who share this sender's work, by the worksheet that came with the download, or next."""
+        if own := self.rows(sender):
+            sheet, row = own[-1]
+            members = self._by_group.get(name_key(row.group), []) if row.time else []
+            return [
+                other
+                for its_sheet, other in members
+                if its_sheet is sheet
+                and other.time == row.time
+                and not self._sent[other.participant]
+            ]
+        sheet_of = self._team_sheet(sender, delivery)
+        return [row for sheet, row in self.team_rows(sender) if sheet is sheet_of]
+
+    def team_rows(self, sender: Handin) -> list[Sighting]:
+        """Moodle names a team's folder after the group, with a number that no worksheet has."""
+        return self._by_group.get(name_key(sender.name), []) if sender.lms == "moodle" else []
+
+    def _team_sheet(self, sender: Handin, delivery: Delivery) -> Delivery | None:
+        sheets = [sheet for sheet, _ in self.team_rows(sender)]
+        later = (sheet for sheet in sheets if sheet.number > delivery.number)
+        return next(later, sheets[-1] if sheets else None)
+
+    def dates(
+        self, parcels: Sequence[tuple[Delivery, Parcel]]
+    ) -> Iterator[tuple[Parcel | None, Delivery, Row]]:
+        """Pair one sender's parcels with the rows that describe them; None for a row left over.
+
+        A worksheet dates only the submission that was current when it was made. So the times go,
+        in their order, to the undated parcels that came before them, or else to those that follow.
+        """
+        sender = parcels[0][1].handins[0]
+        sightings = self.rows(sender)
+        if not sightings:
+            sheets = {id(self._team_sheet(sender, delivery)) for delivery, _ in parcels}
+            sightings = [(s, row) for s, row in self.team_rows(sender) if id(s) in sheets]
+        distinct: dict[object, Sighting] = {}
+        for sheet, row in sightings:
+            if row.time or row.seconds_late is not None:
+                first = distinct.get(moment := row.time or row.seconds_late, (sheet, row))[0]
+                beside = first.with_download or sheet.with_download
+                distinct[moment] = (replace(first, with_download=beside), row)
+        arrivals = defaultdict(list)
+        for sheet, row in distinct.values():
+            arrivals[sum(delivery.number < sheet.number for delivery, _ in parcels)].append(
+                (sheet, row)
+            )
+        undated: list[Parcel] = []
+        waiting = arrivals[0]
+        for count, (_, parcel) in enumerate(parcels, start=1):
+            undated.append(parcel)
+            waiting = sorted([*waiting, *arrivals[count]], key=lambda sighting: sighting[1].time)
+            # A worksheet that came with a download is as new as that. Otherwise the oldest times fit.
+            beside = (i + 1 for i, (sheet, _) in enumerate(waiting) if sheet.with_download)
+            used = next(beside, len(undated))
+            for sheet, row in waiting[:used][::-1][: len(undated)]:
+                yield undated.pop(), sheet, row
+            waiting = [sighting for sighting in waiting[used:] if not sighting[0].with_download]
+        if waiting and waiting[-1][1].time:
+            yield None, *waiting[-1]

@@ -1,0 +1,69 @@
+"""A course folder of version 1 opens whole. version_1/README.md says what the fixture holds."""
+
+import csv
+import shutil
+from pathlib import Path
+
+import pytest
+
+from autograder import guards
+from tests import course
+from tests.grading.driving import ONE, Instructor, copy_course, gradebook, work
+
+pytestmark = pytest.mark.slow
+FIXTURE = Path(__file__).parent / "version_1"
+with (FIXTURE / "grades.csv").open(encoding="utf-8-sig") as file:
+    GRADES = {row["student"]: row[ONE] for row in csv.DictReader(file)}
+
+
+@pytest.fixture
+def old(warm, tmp_path):
+    return Instructor(copy_course(FIXTURE / "course", tmp_path))
+
+
+def test_every_grade_and_comment_is_there(old):
+    assert old.exported() == GRADES and "Scores that changed" not in old.said
+    assert "Nearly.\nCount both products." in old.feedback("s2")
+    assert "Scores &lt; bandwidth &amp; so on." in old.feedback("s2")
+    assert guards.CONFIG in (old.root / "nbgrader_config.py").read_text()
+    old.grade(status=1)
+    assert "s4, 01_memory_bound: The file" in old.said and "s6: The file" in old.said
+    (old.root / "gradebook.db").unlink()
+    assert old.exported() == GRADES
+    with gradebook(old.root) as book:
+        assert book.find_comment("attention_flops", ONE, ONE, "s2").comment.startswith("Nearly")
+
+
+def test_it_is_regraded_from_the_code_in_its_results(old):
+    old.edit_source(
+        lambda nb: course.cell_of(nb, "saved_bytes").update(
+            source="assert saved_probability_bytes(1, 1) < 0"
+        )
+    )
+    assert old.exported() == GRADES | {"s1": "11", "s2": "8.5", "s7": "6.5"}
+
+
+def test_its_downloads_can_be_passed_again(old):
+    old.grade(FIXTURE / "download.zip", status=1)
+    assert old.exported() == GRADES and "attempts" not in old.notes("s2")
+    assert old.grade(old.zip({"student2_102_400_hw.ipynb": work(0) + b" "}), status=1) == {
+        "s2": 10.5
+    }
+    assert old.grade(old.folder({"s4/x.ipynb": work(), "s6/x.ipynb": work(8)}, "fixes")) == {
+        "s4": 10,
+        "s6": 8,
+    }
+
+
+@pytest.mark.parametrize("lost", [["results"], ["results", "autograded"]])
+def test_what_only_the_gradebook_knew_is_kept(old, lost):
+    for folder in lost:
+        shutil.rmtree(old.root / folder)
+    assert old.exported() == GRADES
+
+
+def test_its_damaged_gradebook_is_named_and_left_alone(old):
+    (old.root / "gradebook.db").write_bytes(b"no database" * 99)
+    said = old.run("grade", status=2)
+    assert str(old.root / "gradebook.db") in said and "restore a backup" in said
+    assert (old.root / "gradebook.db").read_bytes() == b"no database" * 99
