@@ -87,7 +87,7 @@ def _notebooks(owners: Sequence[Learner | None], senders: set[str]) -> list[str]
     for owner in students.values():
         for name, standing in owner.standings.items():
             sent = [s.handin for s in standing.contest.submission.sendings if not s.out_of_scope]
-            first = next((handin.source for handin in sent if handin.lms == "moodle"), None)
+            first = next((handin.source for handin in sent if handin.lms), None)
             anywhere[name] += first is not None or not senders
             here[name] += first in senders or (first is None and not senders)
     notebooks = sorted(name for name in here if 2 * here[name] > anywhere[name])

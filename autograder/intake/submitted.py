@@ -22,6 +22,8 @@ class _Seen(NamedTuple):
     ours: bool = False
     before: str = ""
     """While a copy is being put here, the digest of what it replaces."""
+    text: str = ""
+    """Of a time or a secret that we put here."""
 
 
 class Submitted:
@@ -64,8 +66,10 @@ class Submitted:
 
     def _is_cut_copy(self, last: _Seen, data: bytes) -> bool:
         """What a full disk or a power cut leaves of one of our copies."""
-        whole = self._received.path_of(last.digest)
-        return last.ours and (not data or (whole.exists() and whole.read_bytes().startswith(data)))
+        if not last.ours:
+            return False
+        kept = self._received.path_of(last.digest)
+        return (kept.read_bytes() if kept.exists() else last.text.encode()).startswith(data)
 
     def show(self, wanted: Mapping[str, Handin | str | None]) -> None:
         """Make each path hold a hand-in, a text or nothing, and remove our other copies."""
@@ -104,7 +108,12 @@ class Submitted:
                 continue
             data = self._received.read(content) if isinstance(content, Handin) else content
             storage.write(path, data, durable=False)
-            seen[name] = _Seen(storage.stamp_of(path), coming[name].digest, True)
+            seen[name] = _Seen(
+                storage.stamp_of(path),
+                coming[name].digest,
+                True,
+                text=data if isinstance(data, str) else "",
+            )
         self._save(seen)
 
     def _is_linked(self, name: str) -> bool:

@@ -169,9 +169,12 @@ class Sorted:
                 by_student[student].append(replace(sending) if n else sending)
         # The same bytes under a student's name settle a file that had none.
         since = {
-            s.handin.digest: s.arrival for own in by_student.values() for s in own if _is_moved(s)
+            s.handin.digest: s.delivery.number
+            for own in by_student.values()
+            for s in own
+            if _is_moved(s)
         }
-        self.strays = [s for s in strays if since.get(s.handin.digest, 0) < s.arrival]
+        self.strays = [s for s in strays if since.get(s.handin.digest, 0) <= s.delivery.number]
         return by_student
 
     def _gather(self, student: str, sendings: list[Sending]) -> None:

@@ -1,0 +1,78 @@
+"""What a whole term costs once it is on record: a `grade` with nothing new, and the exports.
+
+    python -m benchmarks.term
+
+Each synthetic student hands in all eleven notebooks through Canvas, every file different. So that
+the first grading ends in minutes, the files hold only two versions of each notebook's code.
+"""
+
+import resource
+import subprocess
+import sys
+import tempfile
+import zipfile
+from pathlib import Path
+
+from autograder.build.notebooks import to_text
+from tests import course
+from tests.answers import collection
+
+SIZES = (150, 600)
+TARGET_SECONDS = 10
+RUNS = 3
+
+
+def cpu_seconds(*arguments: object) -> float:
+    """Of the command and all its processes."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    command = [sys.executable, "-m", "autograder", *map(str, arguments)]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def make_term(folder: Path, size: int) -> Path:
+    root, downloads = folder / "course", []
+    cpu_seconds("init", root)
+    for week, name in enumerate(course.LESSONS, start=1):
+        last = list(course.assignment(name).exercises)[-1]
+        wrong = next(a.source for a in collection() if a.exercise == last and a.cause)
+        versions = [to_text(course.solved_notebook(name, **more)) for more in ({}, {last: wrong})]
+        downloads.append(folder / f"week{week}.zip")
+        with zipfile.ZipFile(downloads[-1], "w") as archive:
+            for n in range(size):
+                text = versions[n % 3 == 0].replace("**Time:**", f"Student {n}. **Time:**")
+                archive.writestr(f"student_{1000 + n}_{10_000 * week + n}_{name}.ipynb", text)
+    rows = "".join(f"Student {n},{1000 + n},\n" for n in range(size))
+    (folder / "canvas.csv").write_text(f"Student,ID,Term (1)\nPoints Possible,,100\n{rows}")
+    cpu_seconds("grade", root, *downloads, "--roster", folder / "canvas.csv")
+    return root
+
+
+def measure(root: Path) -> dict[str, float]:
+    out, template = root.parent / "out", root.parent / "canvas.csv"
+    commands: dict[str, list[object]] = {
+        "grade, nothing new": ["grade", root],
+        "export, csv": ["export", root, "-o", out],
+        "export, canvas": ["export", root, "-o", out, "--to=canvas", "--template", template, "--column=Term"],
+        "export, all feedback": ["export", root, "-o", out, "--to=feedback"],
+    }  # fmt: skip
+    return {
+        label: sorted(cpu_seconds(*words) for _ in range(RUNS))[RUNS // 2]
+        for label, words in commands.items()
+    }
+
+
+if __name__ == "__main__":
+    found = []
+    for size in SIZES:
+        with tempfile.TemporaryDirectory() as scratch:
+            found.append(measure(make_term(Path(scratch), size)))
+    print(f"CPU seconds, the median of {RUNS}, at {' and '.join(map(str, SIZES))} students:")
+    for label, small in found[0].items():
+        large = found[1][label]
+        verdict = "met" if large < TARGET_SECONDS else "MISSED"
+        print(
+            f"{label:22} {small:5.1f} {large:5.1f}   {large / small:.1f} times for "
+            f"{SIZES[1] / SIZES[0]:g} times the class; the target of {TARGET_SECONDS} is {verdict}"
+        )
