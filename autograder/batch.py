@@ -38,7 +38,6 @@ class Outcome:
     problems: list[Problem]
     warnings: list[str]
     changes: Changes
-    pairs: list[pairs.Pair]
 
 
 def update(term: Term, options: Options, progress: Callable[[int, int], None]) -> Outcome:
@@ -53,19 +52,18 @@ def update(term: Term, options: Options, progress: Callable[[int, int], None]) -
         progress(len(done), len(term.contests))
     done.sort(key=lambda standing: standing.key)
     publisher.finish(done, run.stored)
-    outcome = Outcome(
-        done,
-        run.reused,
-        attention.problems(term, done),
-        attention.warnings(term, done),
-        Changes(term.course, done),
-        pairs.find(term.course, done),
-    )
+    problems, warnings = attention.problems(term, done), attention.warnings(term, done)
+    return Outcome(done, run.reused, problems, warnings, Changes(term.course, done))
+
+
+def write_report(term: Term, outcome: Outcome) -> list[pairs.Pair]:
+    """Returns all the similar pairs, of which the report shows the closest."""
+    similar = pairs.find(term.course, outcome.standings)
     page = overview.page(
-        term, done, outcome.problems, outcome.warnings, outcome.changes, outcome.pairs
+        term, outcome.standings, outcome.problems, outcome.warnings, outcome.changes, similar
     )
     storage.write(term.course.root / "report.html", page, durable=False)
-    return outcome
+    return similar
 
 
 class _Run:

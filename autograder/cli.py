@@ -1,5 +1,6 @@
 """The `flashgrade` command."""
 
+import gc
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -22,6 +23,15 @@ app = typer.Typer(
 )
 for commands in (grading, deciding, adapting):
     app.add_typer(commands.app)
+
+
+@app.callback()
+def _spare_the_collector(context: typer.Context) -> None:
+    # nbgrader and a term's record are millions of objects that last as long as the command, and
+    # searching them for garbage would take a fifth of its time.
+    thresholds = gc.get_threshold()
+    gc.set_threshold(2_000_000, 100, 100)
+    context.call_on_close(lambda: (gc.freeze(), gc.set_threshold(*thresholds)))
 
 
 class Audience(StrEnum):

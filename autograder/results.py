@@ -1,5 +1,6 @@
 """What the tests found, cached as COURSE/results/<student>/<notebook>.json."""
 
+import functools
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -65,12 +66,16 @@ def load(path: Path) -> Result | None:
         return None
 
 
+# Most marks are passes, and read the same for the whole class.
+_mark = functools.lru_cache(maxsize=4096)(Mark)
+
+
 def _result(fields: dict[str, Any]) -> Result:
-    fields["tests"] = [Mark(**mark) for mark in fields["tests"]]
+    fields["tests"] = [_mark(**mark) for mark in fields["tests"]]
     fields["code"] = [Piece(**with_tuples(piece)) for piece in fields["code"]]
     fields["others"] = [_result(other) for other in fields.get("others", ())]
     return Result(**with_tuples(fields))
 
 
 def load_all(root: Path) -> Iterator[Result]:
-    return filter(None, map(load, sorted((root / "results").glob("*/*.json"), key=str)))
+    return filter(None, map(load, (root / "results").glob("*/*.json")))

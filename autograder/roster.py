@@ -1,5 +1,6 @@
 """Who is in the class, read from a roster or from an LMS's gradebook file."""
 
+import functools
 import json
 import re
 import unicodedata
@@ -56,6 +57,7 @@ class Person:
     """False once a later roster leaves them out. Their work stays theirs."""
 
 
+@functools.cache
 def key(student: str) -> str:
     """Equal for two spellings of an id. Spreadsheets drop leading zeros, and may add ".0"."""
     text = unicodedata.normalize("NFKC", student).strip().lstrip("#'").casefold()
@@ -63,6 +65,7 @@ def key(student: str) -> str:
     return digits[1] if digits else text
 
 
+@functools.cache
 def name_key(name: str) -> tuple[str, ...]:
     """Equal for "Lee, Ann" and "Ann Lee"."""
     return tuple(sorted(filter(None, map(plain, re.split(r"[\s,_]+", name)))))

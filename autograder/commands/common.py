@@ -5,7 +5,7 @@ should not pay for nbgrader.
 """
 
 import contextlib
-import gc
+import functools
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -60,25 +60,20 @@ def record_of(folder: Path) -> Iterator["Record"]:
     from autograder.course import open_course
     from autograder.term.opening import opened
 
-    # A term is millions of objects that last as long as the command. Searching them finds no garbage.
-    thresholds = gc.get_threshold()
-    gc.set_threshold(200_000, 100, 100)
-    try:
-        with refusals(), opened(open_course(folder), say) as record:
-            yield record
-    finally:
-        gc.set_threshold(*thresholds)
+    with refusals(), opened(open_course(folder), say) as record:
+        yield record
 
 
-def isolation(private: Sequence[Path], no_sandbox: bool) -> "Sandbox | None":
+def isolation(course: "Course", downloads: Sequence[Path], no_sandbox: bool) -> "Sandbox | None":
     from autograder import sandbox
     from flashcourse.running.limits import Limits
 
     try:
-        return None if no_sandbox else sandbox.prepare(Limits(), private)
+        return None if no_sandbox else sandbox.prepare(Limits(), [course.root, *downloads])
     except sandbox.NoSandbox as error:
         raise Refused(
-            f"{error}\nTo run code that you trust without it, pass --no-sandbox."
+            f"There is work to be graded, but no sandbox. {error}\nThen run `flashgrade grade "
+            f"{course.root}`. To run code that you trust without one, pass --no-sandbox."
         ) from None
 
 
@@ -102,16 +97,11 @@ def current(term: "Term", no_sandbox: bool) -> "batch.Outcome":
     """For a command that must not show a stale score. Mostly nothing needs to be run."""
     from autograder import batch, pool
 
-    def sandbox() -> "Sandbox | None":
-        try:
-            return isolation([term.course.root], no_sandbox)
-        except Refused as error:
-            raise Refused(
-                f"Some work must be graded first: run `flashgrade grade {term.course.root}`.\n{error}"
-            ) from None
-
+    sandbox = functools.partial(isolation, term.course, [], no_sandbox)
     with contextlib.closing(pool.Workers(JOBS, early=0)) as workers:
         outcome = update(term, batch.Options(workers, sandbox))
+    if outcome.changes.latest.changes or outcome.changes.latest.new:
+        batch.write_report(term, outcome)
     list_changes(outcome, "since the last `grade`")
     return outcome
 

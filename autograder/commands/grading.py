@@ -1,9 +1,9 @@
 """`grade`, `export`, `import` and `similar`: the commands that bring a course up to date."""
 
 import contextlib
+import functools
 import json
 from collections import Counter
-from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -70,7 +70,8 @@ def grade(
     from autograder import pool
 
     paths = paths or []
-    with contextlib.closing(pool.Workers(jobs)) as workers:
+    work_is_likely = paths or force or not (folder / "results").is_dir()
+    with contextlib.closing(pool.Workers(jobs, early=2 if work_is_likely else 0)) as workers:
         from autograder import batch  # a second of nbgrader, while the workers start
         from autograder.course import choose
         from autograder.intake import taking
@@ -80,7 +81,7 @@ def grade(
         with common.record_of(folder) as record:
             course = record.course
             only = choose(notebook, course.assignments) if notebook else []
-            sandbox = common.isolation([course.root, *paths], no_sandbox)
+            sandbox = functools.partial(common.isolation, course, paths, no_sandbox)
             parcels = taking.take(record, paths, only, rosters or [], encoding)
             if timeout is not None and record.decisions.of(Timeout)[-1:] != [Timeout(timeout)]:
                 record.decisions.add([Timeout(timeout)])
@@ -89,13 +90,12 @@ def grade(
                     f"Nothing was handed in under {course.submitted}, and nothing is on record."
                 )
             term = record.term()
-            outcome = common.update(
-                term, batch.Options(workers, lambda: sandbox, not no_sandbox, force)
-            )
+            outcome = common.update(term, batch.Options(workers, sandbox, not no_sandbox, force))
             if json_file:
                 found = records.of_term(term, outcome.standings, parcels if paths else None)
                 found = [r for r in found if not only or r["notebook"] in (None, *only)]
                 storage.write(json_file, json.dumps(found, indent=1, ensure_ascii=False))
+            batch.write_report(term, outcome)
             _summarise(folder, outcome, len(term.sorted.unknown) + len(term.sorted.strays))
             outcome.changes.accept()
     say(
@@ -231,10 +231,13 @@ def similar(
 ) -> None:
     """List the answers that match each other or the reference. No score changes."""
     with common.record_of(folder) as record:
-        pairs = common.current(record.term(), no_sandbox).pairs
+        from autograder import batch
+
+        term = record.term()
+        pairs = batch.write_report(term, common.current(term, no_sandbox))
         if json_file:
             storage.write(
-                json_file, json.dumps([asdict(p) for p in pairs], indent=1, ensure_ascii=False)
+                json_file, json.dumps([p._asdict() for p in pairs], indent=1, ensure_ascii=False)
             )
     lines = [f"{pair.similarity:4.0%}  {pair.exercise}: {pair.a} and {pair.b}" for pair in pairs]
     say(

@@ -67,7 +67,10 @@ def archive(course: Course, grades: Grades) -> tuple[bytes, list[str]]:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as zipped:
         for (_, name), standing in entries.items():
-            page = course.folder("feedback", *standing.key) / f"{standing.notebook}.html"
+            page = (
+                course.root
+                / f"{course.relative('feedback', *standing.key)}/{standing.notebook}.html"
+            )
             info = zipfile.ZipInfo(name)
             info.external_attr = 0o100644 << 16
             zipped.writestr(info, page.read_bytes(), zipfile.ZIP_DEFLATED, compresslevel=1)

@@ -3,7 +3,7 @@
 import functools
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from rapidfuzz import process
 from rapidfuzz.distance import Indel
@@ -22,8 +22,7 @@ MIN_SIMILARITY = 0.92
 NEAREST = 10
 
 
-@dataclass(frozen=True)
-class Pair:
+class Pair(NamedTuple):
     a: str
     b: str
     exercise: str
