@@ -7,9 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 from nbconvert.exporters import NotebookExporter
-from nbconvert.preprocessors import Preprocessor
 from nbformat import NotebookNode
 from nbgrader.converters import NbGraderException
+from nbgrader.preprocessors import NbGraderPreprocessor
 
 from autograder import storage
 from autograder.course import CONFIG_FILE, Course
@@ -52,7 +52,7 @@ class AnnouncedAutograde(NotebookExporter):
         super().__init__(**options)
 
 
-class WithoutSecrets(Preprocessor):
+class WithoutSecrets(NbGraderPreprocessor):
     """A traceback quotes the test that failed, so only its message is kept."""
 
     def preprocess_cell(

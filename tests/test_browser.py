@@ -1,68 +1,17 @@
-"""A student and an instructor in a real browser. Requests to other hosts are stopped and listed."""
+"""A student in a real browser."""
 
 import contextlib
-import os
 import re
 import shutil
-import socket
-import subprocess
-import time
-import urllib.request
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from flashcourse.start_page import title_and_time
 from tests import course
-from tests.grading.driving import ONE, THREE, WRONG_FLOPS, grade, gradebook, work, write_zip
+from tests.browser import MARKS, browser_on
+from tests.grading.driving import ONE, THREE, WRONG_FLOPS, grade
 
-CHROMIUM = (
-    os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
-)
-pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")]
-PATIENCE_MS = 120_000
-expect.set_options(timeout=PATIENCE_MS)
-
-
-@contextlib.contextmanager
-def browser_on(command, folder, scratch):
-    """Start a Jupyter server on loopback, and yield a page, the address and the stopped requests."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    options = [f"--port={port}", "--ip=127.0.0.1", "--no-browser", "--IdentityProvider.token=test"]
-    options += [
-        "--LabApp.news_url=None",
-        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
-    ]
-    places = ("JUPYTER_CONFIG_DIR", "JUPYTER_RUNTIME_DIR", "JUPYTERLAB_WORKSPACES_DIR")
-    environment = os.environ | {name: str(scratch / name) for name in places}
-    with (scratch / "server.log").open("w") as log:
-        server = subprocess.Popen(
-            [*command, *options], cwd=folder, env=environment, stdout=log, stderr=log
-        )
-    address, outside = f"http://127.0.0.1:{port}", []
-    try:
-        for _ in range(600):
-            with contextlib.suppress(OSError), urllib.request.urlopen(f"{address}/api"):
-                break
-            assert server.poll() is None, (scratch / "server.log").read_text()
-            time.sleep(0.2)
-        with sync_playwright() as playwright:
-            browser = playwright.chromium.launch(executable_path=CHROMIUM)
-            page = browser.new_page(viewport={"width": 1300, "height": 1000})
-            page.set_default_timeout(PATIENCE_MS)
-            page.route(
-                re.compile(r"^https?://(?!127\.0\.0\.1:)"),
-                lambda r: (outside.append(r.request.url), r.abort()),
-            )
-            page.goto(f"{address}/?token=test")
-            try:
-                yield page, address, outside
-            finally:
-                page.screenshot(path=scratch / "last_screen.png")
-    finally:
-        server.terminate()
-        server.wait(60)
+pytestmark = MARKS
 
 
 def open_notebook(page):
@@ -175,23 +124,3 @@ def test_a_student_from_the_start_page_to_feedback(course_dir, tmp_path):
         reader.goto((course_dir / "feedback" / "me" / ONE / f"{ONE}.html").as_uri())
         expect(reader.locator("h1")).to_contain_text(f"2 / {course.assignment(ONE).max_score}")
         expect(reader.locator("body")).to_contain_text("naive_hbm_bytes: not started")
-
-
-def test_formgrader_opens_what_was_graded_and_its_changes_count(course_dir, tmp_path):
-    download = write_zip(tmp_path / "d.zip", {"H_u1_attempt_2026-10-01-00-00-00_x.ipynb": work(8)})
-    grade(course_dir, download)
-    with browser_on(["jupyter", "lab", "--allow-root"], course_dir, tmp_path) as (page, address, _):
-        page.goto(f"{address}/formgrader/gradebook")
-        page.get_by_role("link", name=ONE).click()
-        page.wait_for_url(f"**/gradebook/{ONE}*")
-        page.locator("#main-table").get_by_role("link", name=ONE).click()
-        page.get_by_role("link", name="Submission #1").click()
-        expect(page.locator("body")).to_contain_text("return 2 * T * T * d")
-        expect(page.locator("body")).to_contain_text("There are two products")
-        page.wait_for_load_state("networkidle")
-        with page.expect_response(lambda r: r.request.method == "PUT" and "/grade/" in r.url):
-            page.locator("#flop_count").fill("1")
-            page.keyboard.press("Tab")
-    with gradebook(course_dir) as book:
-        assert book.find_submission(ONE, "u1").score == 9
-    assert grade(course_dir, download, "--force")["u1"]["score"] == 9

@@ -1,4 +1,7 @@
-"""The synthetic class, its notebooks, and the files that Canvas and Moodle would make of them."""
+"""The synthetic class, its notebooks, and the files that Canvas and Moodle would make of them.
+
+Every notebook is made from the reference answers, so the report rightly finds them all alike.
+"""
 
 import io
 import zipfile

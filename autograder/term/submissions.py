@@ -52,7 +52,11 @@ class Sorted:
         for delivery in deliveries:
             for parcel_id in delivery.holds if delivery.notebooks else ():
                 self._scopes[parcel_id].update(delivery.notebooks)
-        self.senders = {parcel.handins[0].source: parcel.handins[0] for _, parcel in self._parcels}
+        # A folder that is named after an LMS's id is the same sender, of whom the LMS says more.
+        firsts = sorted(
+            (parcel.handins[0] for _, parcel in self._parcels), key=lambda h: bool(h.lms)
+        )
+        self.senders = {handin.source: handin for handin in firsts}
         self.participants = Participants(deliveries, self.senders.values())
         self.people = People(
             roster.load(course.root),
