@@ -53,7 +53,7 @@ def update(term: Term, options: Options, progress: Callable[[int, int], None]) -
     done.sort(key=lambda standing: standing.key)
     publisher.finish(done, run.stored)
     problems, warnings = attention.problems(term, done), attention.warnings(term, done)
-    return Outcome(done, run.reused, problems, warnings, Changes(term.course, done))
+    return Outcome(done, run.reused, problems, warnings, Changes(term.course, done, term.people))
 
 
 def write_report(term: Term, outcome: Outcome) -> list[pairs.Pair]:

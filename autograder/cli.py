@@ -31,7 +31,8 @@ def _spare_the_collector(context: typer.Context) -> None:
     # searching them for garbage would take a fifth of its time.
     thresholds = gc.get_threshold()
     gc.set_threshold(2_000_000, 100, 100)
-    context.call_on_close(lambda: (gc.freeze(), gc.set_threshold(*thresholds)))
+    context.call_on_close(lambda: gc.set_threshold(*thresholds))
+    context.call_on_close(gc.freeze)
 
 
 class Audience(StrEnum):

@@ -41,6 +41,11 @@ class Course:
     def submitted(self) -> Path:
         return self.root / self.layout.submitted_directory
 
+    def owns(self, path: Path) -> bool:
+        """Whether it is, or lies in, something that cannot be made again."""
+        kept = ("record", self.layout.source_directory, "roster.json", "gradebook.db", CONFIG_FILE)
+        return any(path.resolve().is_relative_to(self.root / name) for name in kept)
+
     def cache(self, name: str) -> Path:
         return self.root / "cache" / f"{name}.json"
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from autograder import storage, tables
 from autograder.errors import Refused
+from autograder.record.documents import with_tuples
 from autograder.tables import Table, plain
 
 FORMAT = 1
@@ -55,6 +56,7 @@ class Person:
     github: str = ""
     listed: bool = True
     """False once a later roster leaves them out. Their work stays theirs."""
+    former_names: tuple[str, ...] = ()
 
 
 @functools.cache
@@ -69,6 +71,11 @@ def key(student: str) -> str:
 def name_key(name: str) -> tuple[str, ...]:
     """Equal for "Lee, Ann" and "Ann Lee"."""
     return tuple(sorted(filter(None, map(plain, re.split(r"[\s,_]+", name)))))
+
+
+def names_agree(a: str, b: str) -> bool:
+    """Unless both are known, and have no word in common."""
+    return not (name_key(a) and name_key(b)) or not set(name_key(a)).isdisjoint(name_key(b))
 
 
 def joined(parts: Iterable[str]) -> str:
@@ -144,7 +151,8 @@ def merged(old: Sequence[Person], new: Sequence[Person]) -> list[Person]:
         )
         free = tuple(spelling for spelling in spellings if key(spelling) not in holders)
         if now := people.get(person.id) or people.get(next(same, "")):
-            people[now.id] = replace(now, aliases=(*now.aliases, *free))
+            names = sorted({*person.former_names, person.name} - {now.name, ""})
+            people[now.id] = replace(now, aliases=(*now.aliases, *free), former_names=tuple(names))
         else:
             aliases = tuple(spelling for spelling in free if spelling != person.id)
             people[person.id] = replace(person, aliases=aliases, listed=False)
@@ -160,6 +168,6 @@ def load(root: Path) -> list[Person]:
     path = root / "roster.json"
     try:
         people = json.loads(path.read_bytes())["people"] if path.exists() else []
-        return [Person(**fields | {"aliases": tuple(fields["aliases"])}) for fields in people]
-    except (ValueError, KeyError, TypeError):
+        return [Person(**with_tuples(fields)) for fields in people]
+    except (ValueError, KeyError, TypeError, AttributeError):
         raise Refused(f"{path} is damaged. Delete it, and pass --roster again.") from None

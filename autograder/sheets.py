@@ -36,6 +36,10 @@ MAX_CELL_CHARS = 30_000  # a spreadsheet's cell holds 32,767
 _KEY = re.compile(r"k-(?P<handin>\w{12})-(?P<mark>\w{8})-(?P<comment>\w{8})", re.ASCII)
 
 
+class _BadRows(Refused):
+    """The file is a marking sheet, but not all of its rows can be used."""
+
+
 def _print(value: float | str | None) -> str:
     text = " ".join(value.split()) if isinstance(value, str) else written(value)
     return storage.digest(text)[:8]
@@ -125,6 +129,7 @@ def read(
             holders[handin].append(standing)
     needed = ("student", "cell", "out_of", "mark", "comment", "key")
     edits: list[_Edit] = []
+    faults = []
     for path in paths:
         table = tables.read(
             path,
@@ -139,8 +144,24 @@ def read(
         for cells in table.rows:
             row = {name: cells[column].strip() for name, column in columns.items()}
             if row["key"] or (row["cell"] and (row["mark"] or row["comment"])):
-                edits += _edits(path, row, holders)
+                try:
+                    edits += _edits(path, row, holders)
+                except Refused as fault:
+                    faults.append(str(fault))
+    if faults:
+        raise _BadRows("\n  ".join(["Nothing was imported.", *faults]))
     return edits
+
+
+def holds_new_marks(path: Path, term: Term, standings: Sequence[Standing]) -> bool:
+    """Whether this is a marking sheet with a marker's work in it that the record lacks."""
+    if not path.is_file():
+        return False
+    try:
+        edits = read([path], standings, None, lambda _: None)
+    except Refused as refusal:
+        return isinstance(refusal, _BadRows)
+    return bool(merge(term, edits)[0])
 
 
 def _edits(path: Path, row: dict[str, str], holders: dict[str, list[Standing]]) -> Iterator[_Edit]:
@@ -156,15 +177,11 @@ def _edits(path: Path, row: dict[str, str], holders: dict[str, list[Standing]]) 
     if not (new_mark or new_comment):
         return
     if not (key and found):
-        raise Refused(f"{place}: its key fits no work in this course. Nothing was imported.")
+        raise Refused(f"{place}: its key fits no work in this course.")
     if not any(roster.key(row["student"]) in map(roster.key, _spellings(s)) for s in found):
-        raise Refused(
-            f"{place}: its key is {found[0].student}'s. Were only some columns sorted? Nothing was imported."
-        )
+        raise Refused(f"{place}: its key is {found[0].student}'s. Were only some columns sorted?")
     if row["mark"] and (mark is None or not 0 <= mark <= out_of):
-        raise Refused(
-            f"{place}: the mark {row['mark']!r} is not a number from 0 to {out_of:g}. Nothing was imported."
-        )
+        raise Refused(f"{place}: the mark {row['mark']!r} is not a number from 0 to {out_of:g}.")
     if new_mark and mark is not None:
         yield _Edit(path.name, found[0], key["handin"], cell, mark, key["mark"], out_of)
     if new_comment:
@@ -224,4 +241,6 @@ def merge(term: Term, edits: Sequence[_Edit]) -> tuple[list[Decision], list[str]
             )
             if not current:
                 conflicts.append(f"{who}: the work has changed since {first.place} was made.")
+            elif first.out_of != standing.assignment.points[cell]:
+                conflicts.append(f"{who}: the points have changed since {first.place} was made.")
     return decisions, conflicts

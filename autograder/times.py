@@ -77,7 +77,8 @@ def now() -> str:
 
 
 def shown(moment: datetime, local: tzinfo) -> str:
-    return f"{moment.replace(tzinfo=UTC).astimezone(local):%Y-%m-%d %H:%M %Z}"
+    clock = "%H:%M:%S" if moment.second else "%H:%M"
+    return moment.replace(tzinfo=UTC).astimezone(local).strftime(f"%Y-%m-%d {clock} %Z")
 
 
 def for_exchange(moment: datetime) -> str:

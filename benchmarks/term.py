@@ -2,20 +2,22 @@
 
     python -m benchmarks.term
 
-Each synthetic student hands in all eleven notebooks through Canvas, every file different. So that
-the first grading ends in minutes, the files hold only two versions of each notebook's code.
+Each synthetic student hands in all eleven notebooks through Moodle, with a worksheet and a due date for
+each, and every file is different. So that the first grading ends in minutes, the files hold only two
+versions of each notebook's code.
 """
 
 import resource
 import subprocess
 import sys
 import tempfile
-import zipfile
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from autograder.build.notebooks import to_text
 from tests import course
 from tests.answers import collection
+from tests.grading.driving import moodle, worksheet, write_zip
 
 SIZES = (150, 600)
 TARGET_SECONDS = 10
@@ -32,20 +34,32 @@ def cpu_seconds(*arguments: object) -> float:
 
 
 def make_term(folder: Path, size: int) -> Path:
-    root, downloads = folder / "course", []
+    root, due = folder / "course", datetime(2027, 2, 1, 12)
     cpu_seconds("init", root)
+    cpu_seconds("due", root, due, "-n", "all")
+    rows = "".join(f"Student {n},{n},s{n}@example.org,\n" for n in range(size))
+    (folder / "canvas.csv").write_text(f"Student,ID,Email,Term (1)\nPoints Possible,,,100\n{rows}")
+    arguments: list[object] = ["--roster", folder / "canvas.csv"]
     for week, name in enumerate(course.LESSONS, start=1):
         last = list(course.assignment(name).exercises)[-1]
         wrong = next(a.source for a in collection() if a.exercise == last and a.cause)
         versions = [to_text(course.solved_notebook(name, **more)) for more in ({}, {last: wrong})]
-        downloads.append(folder / f"week{week}.zip")
-        with zipfile.ZipFile(downloads[-1], "w") as archive:
-            for n in range(size):
-                text = versions[n % 3 == 0].replace("**Time:**", f"Student {n}. **Time:**")
-                archive.writestr(f"student_{1000 + n}_{10_000 * week + n}_{name}.ipynb", text)
-    rows = "".join(f"Student {n},{1000 + n},\n" for n in range(size))
-    (folder / "canvas.csv").write_text(f"Student,ID,Term (1)\nPoints Possible,,100\n{rows}")
-    cpu_seconds("grade", root, *downloads, "--roster", folder / "canvas.csv")
+        people = [
+            (
+                10_000 * week + n,
+                f"Student {n}",
+                f"s{n}@example.org",
+                f"{due - timedelta(minutes=n):%d %B %Y, %H:%M}",
+            )
+            for n in range(size)
+        ]
+        files = {
+            moodle(who, number): versions[n % 3 == 0].replace("**Time:**", f"{who}. **Time:**")
+            for n, (number, who, *_) in enumerate(people)
+        }
+        (sheet := folder / f"week{week}.csv").write_text(worksheet(*people))
+        arguments += [write_zip(folder / f"week{week}.zip", files), "--roster", sheet]
+    cpu_seconds("grade", root, *arguments)
     return root
 
 
@@ -55,6 +69,7 @@ def measure(root: Path) -> dict[str, float]:
         "grade, nothing new": ["grade", root],
         "export, csv": ["export", root, "-o", out],
         "export, canvas": ["export", root, "-o", out, "--to=canvas", "--template", template, "--column=Term"],
+        "export, moodle": ["export", root, "-o", out, "--to=moodle", "--template", root.parent / "week3.csv"],
         "export, all feedback": ["export", root, "-o", out, "--to=feedback"],
     }  # fmt: skip
     return {

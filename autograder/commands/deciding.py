@@ -161,6 +161,12 @@ def group(
         summary = (
             f"{who} {'are a group' if len(members) > 1 else 'works alone'} for {', '.join(names)}."
         )
+        for name in names:
+            before = {m for member in members for m in term.sorted.teams.get((member, name), ())}
+            if left := sorted(before - set(members)):
+                say(
+                    f"For {name}, {', '.join(left)} will no longer share their work, unless named too."
+                )
         _decide(record, folder, summary, made.Group(members, tuple(names)))
 
 

@@ -77,6 +77,7 @@ def grade(
         from autograder.intake import taking
         from autograder.record.decisions import Timeout
         from autograder.reports import records
+        from autograder.term import attention
 
         with common.record_of(folder) as record:
             course = record.course
@@ -97,6 +98,8 @@ def grade(
                 storage.write(json_file, json.dumps(found, indent=1, ensure_ascii=False))
             batch.write_report(term, outcome)
             _summarise(folder, outcome, len(term.sorted.unknown) + len(term.sorted.strays))
+            for text in attention.superseded(outcome.standings, parcels):
+                say(f"Note: {text}")
             outcome.changes.accept()
     say(
         f"Class report: {folder / 'report.html'}\nFeedback: {folder / course.layout.feedback_directory}"
@@ -151,6 +154,8 @@ def export(
 
     with common.record_of(folder) as record:
         names = choose(notebook or [], record.course.assignments)
+        if record.course.owns(output):
+            raise Refused(f"{output} is one of the course's own files. Choose another.")
         worksheet = table = None
         if template and to is Format.moodle:
             worksheet = taking.take_template(record, template, encoding)
@@ -162,29 +167,32 @@ def export(
             )
         term = record.term()
         outcome = common.current(term, no_sandbox)
+        if sheets.holds_new_marks(output, term, outcome.standings):
+            raise Refused(
+                f"{output} holds marks that are not imported. Import it, or choose another name."
+            )
         found = grades.gather(term, outcome.standings, names)
+        filled = None
         if to is Format.feedback:
             content, notes = feedback.archive(record.course, found)
-            left_out: set[str] = set()
+        elif to is Format.sheet:
+            sheet, page = sheets.make(
+                term, [s for s in outcome.standings if s.notebook in names], output.name
+            )
+            storage.write(beside := output.with_name(f"{output.stem}_work.html"), page)
+            filled = filling.Filled(sheet, [f"The work, with its plots, is in {beside}."])
+        elif worksheet:
+            filled = moodle.fill(term, found, worksheet, column, chosen=bool(notebook))
+        elif to is Format.moodle:
+            filled = moodle.without_template(found)
+        elif to is Format.canvas:
+            filled = templates.canvas(found, table, column)
+        elif table:
+            filled = templates.any_csv(found, table, column)
         else:
-            if to is Format.sheet:
-                own = [standing for standing in outcome.standings if standing.notebook in names]
-                sheet, page = sheets.make(term, own, output.name)
-                storage.write(beside := output.with_name(f"{output.stem}_work.html"), page)
-                filled = filling.Filled(sheet, [f"The work, with its plots, is in {beside}."])
-            elif worksheet:
-                filled = moodle.fill(term, found, worksheet, column, chosen=bool(notebook))
-            elif to is Format.moodle:
-                filled = moodle.without_template(found)
-            elif to is Format.canvas:
-                filled = templates.canvas(found, table, column)
-            else:
-                filled = (
-                    templates.any_csv(found, table, column)
-                    if table
-                    else filling.Filled(grades.plain_table(found))
-                )
-            content, notes, left_out = tables.to_bytes(filled.table), filled.notes, filled.left_out
+            filled = filling.Filled(grades.plain_table(found))
+        if filled:
+            content, notes = tables.to_bytes(filled.table), filled.notes
         storage.write(output, content)
     say("\n".join([f"Wrote {output}.", *notes, *(f"Note: {text}" for text in outcome.warnings)]))
     waiting = {
@@ -197,8 +205,8 @@ def export(
             f"These need attention, and what has no score is left blank: {', '.join(sorted(waiting))}"
         )
         say(f"For the reasons, run `flashgrade grade {folder}`.")
-    if left_out:
-        say(f"These have work but no row in the template: {', '.join(sorted(left_out))}")
+    if filled and filled.left_out:
+        say(f"These have work but no row in the template: {', '.join(sorted(filled.left_out))}")
         raise typer.Exit(1)
 
 

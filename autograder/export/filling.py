@@ -78,12 +78,16 @@ def write_column(
 def owners_by_id(filled: Filled, grades: Grades) -> list[Learner | None]:
     """Match on the file's id columns, the surest first. Another spelling will do if it is nobody else's."""
     table = filled.table
-    exact, loose = defaultdict(dict), defaultdict(dict)  # type: ignore[var-annotated]
+    exact: dict[str, dict[str, Learner]] = defaultdict(dict)
+    loose: dict[str, dict[str, Learner]] = defaultdict(dict)
     for learner in grades.learners:
         for handle in learner.handles:
             exact[handle][learner.id] = loose[roster.key(handle)][learner.id] = learner
     owners: list[Learner | None] = [None] * len(table.rows)
-    for column in roster.id_columns(table):
+    columns, names = roster.id_columns(table), roster.name_columns(table)
+    if any(learner.id_in("blackboard") for learner in grades.learners):  # which goes by user name
+        columns.sort(key=lambda column: tables.plain(table.header[column]) != "username")
+    for column in columns:
         placed = {owner.id for owner in owners if owner}
         words = [row[column].strip().lstrip("#") for row in table.rows]
         spellings, repeats = Counter(map(roster.key, set(words))), Counter(words)
@@ -98,7 +102,10 @@ def owners_by_id(filled: Filled, grades: Grades) -> list[Learner | None]:
                     f"The template's id {word} could be {' or '.join(sorted(alike))}. If a "
                     "spreadsheet has changed the ids, download the template again."
                 )
-            (owners[i],) = found.values()
+            (learner,) = found.values()
+            name = " ".join(table.rows[i][c] for c in names)
+            if roster.names_agree(learner.name, name) or not learner.id_in("brightspace"):
+                owners[i] = learner
     _owners_by_name(filled, grades, owners)
     return owners
 

@@ -23,8 +23,8 @@ _OUR_PART = re.compile(r"(<p>)?FlashCourse feedback.*", re.DOTALL)
 
 def fill(term: Term, grades: Grades, sheet: Worksheet, title: str | None, chosen: bool) -> Filled:
     """Unless the notebooks were `chosen`, they are those that came through this assignment."""
-    owners, senders = _owners(term, grades, sheet.rows)
-    notebooks = list(grades.max_scores) if chosen else _notebooks(owners, senders)
+    owners = _owners(term, grades, sheet.rows)
+    notebooks = list(grades.max_scores) if chosen else _notebooks(term, owners, sheet.rows)
     if not any(owner and owner.standings.keys() & notebooks for owner in owners):
         raise Refused(
             "No participant in the worksheet has graded work. Is it for another assignment?"
@@ -58,17 +58,13 @@ def _write_feedback(
             row[column] = "".join([_OUR_PART.sub("", row[column]), _OURS, *pages])
 
 
-def _owners(
-    term: Term, grades: Grades, rows: Sequence[Row | None]
-) -> tuple[list[Learner | None], set[str]]:
-    """The student of each row, and the senders that the rows stand for."""
-    learners, listed = {learner.id: learner for learner in grades.learners}, set(rows)
-    participants, of_row, senders = term.sorted.participants, {}, set()
-    for source, sender in term.sorted.senders.items():
-        for _, row in participants.rows(sender):
-            of_row[row] = term.people.student(source)
-            senders.update([source] * (row in listed))
-        senders.update(source for _, row in participants.team_rows(sender) if row in listed)
+def _owners(term: Term, grades: Grades, rows: Sequence[Row | None]) -> list[Learner | None]:
+    learners = {learner.id: learner for learner in grades.learners}
+    of_row = {
+        row: term.people.student(source)
+        for source, sender in term.sorted.senders.items()
+        for _, row in term.sorted.participants.rows(sender)
+    }
     # A folder may be named after the participant's number.
     numbered = {roster.key(s.id): s for s in grades.learners if not s.name}
 
@@ -76,20 +72,27 @@ def _owners(
         student = of_row.get(row) or term.people.of_row(row)
         return learners.get(student or "") or numbered.get(row.participant)
 
-    return [owner(row) if row else None for row in rows], senders
+    return [owner(row) if row else None for row in rows]
 
 
-def _notebooks(owners: Sequence[Learner | None], senders: set[str]) -> list[str]:
+def _notebooks(
+    term: Term, owners: Sequence[Learner | None], rows: Sequence[Row | None]
+) -> list[str]:
     """Those that most of these students first sent here. A whole folder also holds other weeks'."""
+    participants, listed = term.sorted.participants, {(r.participant, r.name) for r in rows if r}
     here: Counter[str] = Counter()
     anywhere: Counter[str] = Counter()
-    students = {owner.id: owner for owner in owners if owner}
-    for owner in students.values():
+    by_hand: Counter[str] = Counter()
+    for owner in {owner.id: owner for owner in owners if owner}.values():
         for name, standing in owner.standings.items():
-            sent = [s.handin for s in standing.contest.submission.sendings if not s.out_of_scope]
-            first = next((handin.source for handin in sent if handin.lms), None)
-            anywhere[name] += first is not None or not senders
-            here[name] += first in senders or (first is None and not senders)
+            sendings = standing.contest.submission.sendings
+            first = next((s for s in sendings if s.handin.lms and not s.out_of_scope), None)
+            (anywhere if first else by_hand)[name] += 1
+            if first:
+                its_rows = [row for _, row in participants.rows(first.handin)]
+                its_rows = its_rows or participants.team(first.delivery, first.parcel)
+                here[name] += any((row.participant, row.name) in listed for row in its_rows)
+    here = +here or by_hand
     notebooks = sorted(name for name in here if 2 * here[name] > anywhere[name])
     if rare := [name for name in notebooks if 2 * here[name] < max(here.values())]:
         raise Refused(

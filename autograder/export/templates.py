@@ -35,6 +35,9 @@ def _columns(
         matches = [i for i in matches if plain(name) in plain(table.header[i])] or matches
         if len(matches) == 1:
             columns.setdefault(matches[0], []).append(name)
+        elif matches:
+            titles = " or ".join(repr(table.header[i]) for i in matches)
+            raise Refused(f"{name} could go in {titles}. Choose with --column and -n.")
     if sole and not columns and len(free) == len(names) == 1:
         return {free[0]: names}
     return columns

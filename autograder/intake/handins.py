@@ -43,9 +43,11 @@ def parcels(files: Sequence[File], kind: Kind, keep: Keep) -> tuple[Parcel, ...]
     identify = senders.reader((file.parts[0] for file in files), _receipts(files))
     from_exchange = {file.parts: file for file in files if file.parts[-1] in (STAMP, SECRET)}
     by_sender: dict[str, list[Handin]] = defaultdict(list)
-    for file in files:
-        sender = identify(file.parts)
-        if file.parts in from_exchange or (sender and sender.is_receipt):
+    found = [(file, identify(file.parts)) for file in files if file.parts not in from_exchange]
+    with_files = {sender.id for _, sender in found if sender and not sender.is_receipt}
+    for file, sender in found:
+        # Blackboard's receipt is all that there is of a hand-in typed into its text box.
+        if sender and sender.is_receipt and sender.id in with_files:
             continue
         if sender is None or not usable(sender.id):
             if looks_like_work(file, _head(file)):

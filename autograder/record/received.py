@@ -101,8 +101,8 @@ class Delivery:
     notebooks: tuple[str, ...] = ()
     """The only ones that count, if any were named."""
     rows: tuple[Row, ...] = ()
-    with_download: bool = False
-    """For a worksheet: whether a download was passed beside it."""
+    downloads: tuple[str, ...] = ()
+    """For a worksheet: the ids of the downloads that were passed beside it."""
     holds: tuple[str, ...] = ()
     """The ids of all its parcels, new or not."""
     id: str = ""
@@ -132,9 +132,9 @@ class Received:
             for parcel in delivery.parcels
             if parcel.id not in known or (put_back and not all(h.time for h in parcel.handins))
         )
-        facts = (name, delivery.notebooks, delivery.with_download)
+        facts = (name, delivery.notebooks, delivery.downloads)
         for earlier in () if new else self.deliveries:
-            if (earlier.id, earlier.notebooks, earlier.with_download) == facts:
+            if (earlier.id, earlier.notebooks, earlier.downloads) == facts:
                 return earlier
         number = len(self.deliveries) + 1
         delivery = replace(

@@ -1,6 +1,7 @@
 """The record in words, for `flashgrade history`."""
 
 from collections.abc import Iterator
+from datetime import datetime
 
 from autograder import times
 from autograder.term.opening import Term
@@ -21,6 +22,8 @@ def of_course(term: Term) -> Iterator[str]:
         fields = {
             k: v for k, v in vars(entry.decision).items() if v not in (None, "") and k != "origin"
         }
+        for moment in fields.keys() & {"time", "until"}:
+            fields[moment] = times.shown(datetime.fromisoformat(fields[moment]), term.course.zone)
         if owner := owners.get(fields.get("handin", "")):
             fields = {"student": owner} | fields
         words = ", ".join(

@@ -1,6 +1,7 @@
 """All that the instructor should look at: problems, which wait for a decision, and warnings."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 
 from autograder.record.decisions import Assign, Extension, Group
 from autograder.term.opening import Term
@@ -28,7 +29,65 @@ def problems(term: Term, standings: Sequence[Standing]) -> list[Problem]:
 
 
 def warnings(term: Term, standings: Sequence[Standing]) -> list[str]:
-    return [*_disagreements(term, standings), *_idle_decisions(term), *_after_the_choice(standings)]
+    return [
+        *_disagreements(term, standings),
+        *_undated(term, standings),
+        *_ungraded(term),
+        *_idle_decisions(term),
+        *_after_the_choice(standings),
+    ]
+
+
+def _undated(term: Term, standings: Sequence[Standing]) -> Iterator[str]:
+    by_notebook = defaultdict(list)
+    for standing in standings:
+        first = standing.attempt.sendings[0]
+        if (
+            first.handin.lms == "moodle"
+            and not (first.row or first.time)
+            and standing.notebook in term.deadlines.due
+        ):
+            by_notebook[standing.notebook].append(standing.student)
+    for notebook, students in by_notebook.items():
+        yield (
+            f"No worksheet dates this work on {notebook}, so it counts as in time: "
+            f"{', '.join(students)}. Pass Moodle's worksheet of that download with --roster."
+        )
+
+
+def _ungraded(term: Term) -> Iterator[str]:
+    """Work that a student believes to be handed in, of which nothing counts."""
+    wrong_place = defaultdict(set)
+    for student, sendings in term.sorted.by_student.items():
+        counted = {s.parcel.id for s in sendings if s.notebook and not s.out_of_scope}
+        for sending in sendings:
+            if (
+                sending.out_of_scope
+                and sending.parcel.id not in counted
+                and (student, sending.notebook) not in term.contests
+            ):
+                wrong_place[sending.delivery.source, sending.notebook].add(student)
+    for (download, notebook), students in wrong_place.items():
+        who = ", ".join(sorted(students))
+        yield f"{download} was not for {notebook}, so nothing in it counts for: {who}."
+    for sheet, rows in term.sorted.participants.without_files().items():
+        yield f"By {sheet}, these handed in, but no download has their files: {', '.join(rows)}."
+
+
+def superseded(standings: Sequence[Standing], parcels: Collection[str]) -> Iterator[str]:
+    """Where nothing gives a time, an old download looks like a student who went back to a file."""
+    for standing in standings:
+        for attempt in standing.contest.attempts:
+            passed = any(s.parcel.id in parcels and not s.handin.serial for s in attempt.sendings)
+            if (
+                passed
+                and not any(s.parcel.id in parcels for s in standing.attempt.sendings)
+                and not attempt.seconds_late
+            ):
+                yield (
+                    f"{standing.student}, {standing.notebook}: {attempt.shown.handin.file} is an earlier "
+                    f"attempt. If they have gone back to it, use `flashgrade count` with {attempt.id}."
+                )
 
 
 def _disagreements(term: Term, standings: Sequence[Standing]) -> Iterator[str]:

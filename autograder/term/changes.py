@@ -9,6 +9,7 @@ from autograder import storage, times
 from autograder.course import Course
 from autograder.record import documents
 from autograder.tables import written
+from autograder.term.people import People
 from autograder.term.standings import Standing
 from autograder.term.submissions import Key
 
@@ -70,10 +71,14 @@ def start_from(course: Course, scores: Mapping[Key, float | None]) -> None:
 
 
 class Changes:
-    def __init__(self, course: Course, standings: Sequence[Standing]) -> None:
+    def __init__(self, course: Course, standings: Sequence[Standing], people: People) -> None:
         self._course = course
         before, self.earlier = _load(course)
         self._listed = {standing.key: _listed(standing) for standing in standings}
+        for student, notebook in before.keys() - self._listed.keys():  # perhaps only the id is new
+            now = (people.student(student.removeprefix("participant-")) or "", notebook)
+            if now in self._listed and now not in before:
+                before[now] = before.pop((student, notebook))
         changes = [
             Change(*standing.key, _shown(old), _shown(new), _sentence(_reasons(old, new, standing)))
             for standing in standings
@@ -110,7 +115,8 @@ def _listed(standing: Standing) -> _Listed:
 
 
 def _differs(old: _Listed, new: _Listed) -> bool:
-    return written(old.score) != written(new.score) or old.max_score not in (None, new.max_score)
+    other_maximum = new.score is not None and old.max_score not in (None, new.max_score)
+    return written(old.score) != written(new.score) or other_maximum
 
 
 def _shown(listed: _Listed) -> str:

@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import TypeVar
 
 from autograder.record.decisions import Assign, Decisions, Enrol
-from autograder.record.received import Delivery, Handin, Row
-from autograder.roster import EMAIL, Person, key, name_key
+from autograder.record.received import Delivery, Handin, Parcel, Row
+from autograder.roster import EMAIL, Person, key, name_key, names_agree
 from autograder.term.participants import Participants
 from autograder.term.problems import Problem
 
@@ -25,6 +25,11 @@ def _index(pairs: Iterable[tuple[K, str]]) -> dict[K, set[str]]:
 def _only(values: Iterable[str] | None) -> str | None:
     distinct = set(values or ())
     return distinct.pop() if len(distinct) == 1 else None
+
+
+def _letters(name: str) -> str:
+    """Canvas runs the parts of a name together, in an order of its own."""
+    return "".join(sorted("".join(name_key(name))))
 
 
 class People:
@@ -70,9 +75,9 @@ class People:
             or _only(filter(None, map(self._of_source.get, alike)))
         )
 
-    def owners(self, sender: Handin, delivery: Delivery) -> list[str]:
+    def owners(self, delivery: Delivery, parcel: Parcel, sender: Handin) -> list[str]:
         """Several for a team, and none if the file does not say whose it is."""
-        team = [] if self._decided(sender) else self._participants.team(sender, delivery)
+        team = [] if self._decided(sender) else self._participants.team(delivery, parcel)
         found = (self._of_source.get(sender.source), *map(self.of_row, team))
         return list(dict.fromkeys(filter(None, found)))
 
@@ -93,7 +98,12 @@ class People:
             for p in self.by_id.values()
         }
         for source, student in self._of_source.items():
-            if (sender := self._senders[source]).lms != "moodle" and sender.sender:
+            sender = self._senders[source]
+            if (
+                sender.lms != "moodle"
+                and sender.sender
+                and student != f"{sender.lms}-{sender.sender}"
+            ):
                 found[student].append(sender.sender)
         return found
 
@@ -101,7 +111,8 @@ class People:
         people = self.by_id.values()
         self._exact = _index((alias, p.id) for p in people for alias in p.aliases)
         self._loose = _index((key(a), p.id) for p in people for a in (p.id, *p.aliases))
-        self._names = _index((name_key(p.name), p.id) for p in people)
+        self._names = _index((name_key(n), p.id) for p in people for n in (p.name, *p.former_names))
+        self._lettered = {_letters(p.name) for p in people if p.name}
 
     def _add(self, person: Person) -> None:
         self.by_id[person.id] = person
@@ -201,16 +212,24 @@ class People:
         alone = not self._beside(sender.source, self._spelt_alike[key(sender.sender)])
         student = self._person(sender.sender, loosely=alone)
         if sender.lms:
-            return (
-                student
-                if student and student not in self._numbered
-                else self._free_namesake(sender)
-            )
+            fits = student and student not in self._numbered and not self._belied(sender, student)
+            return student if fits else self._free_namesake(sender)
         return (
             student
             or self._as_sender(sender.sender, trail, lms_only=True)
             or self._repository(sender)
         )
+
+    def _belied(self, sender: Handin, student: str) -> bool:
+        """An LMS's id may equal an unrelated one on the roster. The name then tells."""
+        if _letters(sender.name) and _letters(sender.name) == _letters(self.name(student)):
+            return False
+        if sender.lms == "brightspace":
+            return not names_agree(sender.name, self.name(student))
+        also_anothers = sender.lms == "blackboard" and self._exact.get(sender.sender, set()) - {
+            student
+        }
+        return bool(also_anothers) or _letters(sender.name) in self._lettered
 
     def _free_namesake(self, sender: Handin) -> str | None:
         """A match by name, unless that person's own id is on another sender from the same place."""
@@ -237,12 +256,10 @@ class People:
         alike = [self._senders[source] for source in self._spelt_alike[key(sender.sender)]]
         if sender.lms == "moodle" and sum(other.lms == "moodle" for other in alike) > 1:
             return sender.source
-        clashes = (
-            sender.sender in self.by_id
-            and sender.lms
-            and (sender.lms == "moodle" or sender.sender in self._numbered)
+        prefix = "participant" if sender.lms == "moodle" else sender.lms
+        return (
+            f"{prefix}-{sender.sender}" if prefix and sender.sender in self.by_id else sender.sender
         )
-        return f"participant-{sender.sender}" if clashes else sender.sender
 
     def questions(self) -> list[Problem]:
         """Senders who are graded under their own id, but may be someone we know."""

@@ -69,7 +69,8 @@ class Sorted:
         self.strays: list[Sending] = []
         self.unknown: list[tuple[str, Sending]] = []
         """Files that a student sent, for no notebook that can be told."""
-        self.by_student = self._distribute(self._row_of_each_parcel(), decisions.of(Group))
+        self.teams = self._teams(decisions.of(Group))
+        self.by_student = self._distribute(self._row_of_each_parcel())
         self.submissions: dict[Key, Submission] = {}
         for student in sorted(self.by_student):
             self._gather(student, self.by_student[student])
@@ -94,7 +95,11 @@ class Sorted:
         for delivery, parcel in self._parcels:
             if parcel.handins[0].lms == "moodle" and delivery.kind is not Kind.FIXES:
                 by_sender[parcel.handins[0].source].append((delivery, parcel))
-        for parcels in by_sender.values():
+        for source, parcels in by_sender.items():
+            if download := self.participants.doubtful_team(parcels):
+                text = f"{download.source} came with no worksheet, and the team {source} may have changed."
+                cure = ("grade", download.source, "--roster", "WORKSHEET.csv")
+                self.problems.append(Problem("", None, text, (cure,)))
             for dated, sheet, row in self.participants.dates(parcels):
                 if dated is not None:
                     rows[dated.id] = row
@@ -150,10 +155,8 @@ class Sorted:
         text, zone = handin.time or (row.time if row else ""), self._course.zone
         return times.parse(text, zone, zone if handin.lms else UTC) if text else None
 
-    def _distribute(
-        self, rows: dict[str, Row], groups: Sequence[Group]
-    ) -> dict[str, list[Sending]]:
-        """A member of a group gets a copy of the others' files. A later group breaks up an earlier."""
+    def _teams(self, groups: Sequence[Group]) -> dict[Key, list[str]]:
+        """A student who joins a group leaves the one before."""
         teams: dict[Key, list[str]] = {}
         for group in groups:
             members = [self.people.student(word) or word for word in group.students]
@@ -163,12 +166,18 @@ class Sorted:
                         old.remove(member)
                 team = list(dict.fromkeys(members))
                 teams |= {(member, notebook): team for member in team}
+        return teams
+
+    def _distribute(self, rows: dict[str, Row]) -> dict[str, list[Sending]]:
+        """A member of a group gets a copy of the others' files."""
         by_student, strays = defaultdict(list), []
         for sending in self._sendings(rows):
-            owners = self.people.owners(sending.handin, sending.delivery)
+            owners = self.people.owners(sending.delivery, sending.parcel, sending.handin)
             if not owners and sending.finding.may_be_work and not sending.passed_over:
                 strays.append(sending)
-            shared = [m for owner in owners for m in teams.get((owner, sending.notebook or ""), ())]
+            shared = [
+                m for owner in owners for m in self.teams.get((owner, sending.notebook or ""), ())
+            ]
             for n, student in enumerate(dict.fromkeys([*owners, *shared])):
                 by_student[student].append(replace(sending) if n else sending)
         # The same bytes under a student's name settle a file that had none.

@@ -197,6 +197,8 @@ class Instructor:
     def rows(self, *options, template=None, status=0):
         options += ("--template", self.file(template)) if template else ()
         self.run("export", "-o", self.desk / "out.csv", *options, status=status)
+        if status == 2:
+            return []
         with (self.desk / "out.csv").open(encoding="utf-8-sig", newline="") as file:
             return list(csv.reader(file))
 

@@ -156,3 +156,14 @@ def test_a_sheet_imported_later_still_shows_its_conflict(asked):
         )
     rows[1][0], rows[2][0] = "b", "a"
     assert "only some columns sorted" in me.run("import", filled(me, rows, b=("1", "")), status=2)
+
+
+def test_an_export_overwrites_no_marks_and_no_part_of_the_course(asked):
+    me = asked
+    me.grade(me.folder({"a/x.ipynb": answered(me, "Memory.")}), status=1)
+    sheet = filled(me, me.rows("--to", "sheet"), a=("3", ""))
+    assert "not imported" in me.run("export", "--to", "sheet", "-o", sheet, status=2)
+    me.run("points", "why", 5)
+    assert "the points have changed" in me.run("import", sheet, status=1)
+    me.run("export", "--to", "sheet", "-o", sheet)
+    assert "course's own" in me.run("export", "-o", me.root / "roster.json", status=2)

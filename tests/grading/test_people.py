@@ -180,3 +180,54 @@ def test_a_worksheet_in_german(me):
     assert "participant 2: '01.03.2027 10:37' does not say" in me.run(
         "grade", "--roster", resaved, status=2
     )
+
+
+def test_a_team_may_change_between_weeks(me):
+    def sheet(week, *teams):
+        rows = [(10 * week + n, name, f"{name}@example.org", WHEN, "", team) for n, (name, team) in enumerate(zip(("Ann", "Bo", "Cy"), teams, strict=True))]  # fmt: skip
+        return worksheet(*rows, group=True)
+
+    first, second = sheet(1, "Reds", "Reds", "Blues"), sheet(2, "Reds", "Blues", "Reds")
+    me.grade(me.zip({moodle("Reds", 77): work(8)}), "--roster", me.file(first))
+    me.grade(download := me.zip({moodle("Reds", 77): third()}), status=1)
+    assert "may have changed" in me.said
+    me.grade(download, "--roster", me.file(second))
+    assert [row[5] for row in me.rows("--to", "moodle", template=first)[1:]] == ["80", "80", ""]
+    assert [row[5] for row in me.rows("--to", "moodle", template=second)[1:]] == ["10", "", "10"]
+
+
+@pytest.mark.parametrize(
+    ("file", "roster"),
+    [
+        (
+            "4-77 - Zed Out - Sep 24, 2026 926 PM/x.ipynb",
+            "OrgDefinedId,Last Name,First Name\n#004,Fox,Cy",
+        ),
+        ("leeann_101_9001_x.ipynb", "id,name\n101,Bob Ray\n777,Ann Lee"),
+        ("HW_900_attempt_2026-09-24-21-26-05_x.ipynb", "Username,Student ID\nann,900\n900,5"),
+    ],
+)
+def test_an_id_that_is_equal_by_chance_is_asked_about(me, file, roster):
+    me.grade(me.zip({file: work()}), "--roster", me.file(roster), status=1)
+    assert "matches no single person" in me.said
+    assert [row[-1] for row in me.rows(template=roster, status=1)[1:]] in ([""], ["", ""])
+
+
+def test_blackboard_goes_by_user_name(me):
+    me.grade(me.zip({"HW_900_attempt_2026-09-24-21-26-05_x.ipynb": work()}))
+    assert [row[-1] for row in me.rows(template="Username,Student ID\nann,900\n900,5")[1:]] == [
+        "",
+        "10",
+    ]
+
+
+def test_a_new_id_or_name_is_no_change_of_score(me):
+    me.grade(me.zip({moodle("Cy Fox", 7): work()}))
+    for name in ("Cy Fox", "Cy Wolf"):
+        assert me.grade("--roster", me.file(f"id,name\ns1,{name}")) == {"s1": 10}
+        assert "Scores that changed" not in me.said
+
+
+def test_a_new_group_says_who_is_left_behind(me):
+    me.run("group", "a", "b", "-n", 1)
+    assert "b will no longer share" in me.run("group", "a", "c", "-n", 1)

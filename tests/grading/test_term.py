@@ -81,6 +81,7 @@ def test_an_older_download_undoes_nothing(me, older, newer):
 def test_with_no_times_arrival_decides_and_a_repeat_changes_nothing(me, name):
     first, second = me.zip({name: work()}), me.zip({name: work(8)})
     assert [list(me.grade(z).values()) for z in (first, second, first)] == [[10], [8], [8]]
+    assert "If they have gone back to it" in me.said
 
 
 def test_going_back_to_earlier_code_counts_unless_it_loses(me):
@@ -367,7 +368,8 @@ def test_a_worksheets_times_are_used(me, through, due):
     assert me.grade() == {"1": 10, "2": 0, "3": 10} and "late by 3 days, 1:00" in me.notes("2")
 
 
-def test_a_moodle_retry_is_dated_by_its_own_worksheet(me):
+@pytest.mark.parametrize("passed_again", [False, True])
+def test_a_moodle_retry_is_dated_by_its_own_worksheet(me, passed_again):
     me.strict()
     early, late = (
         me.file(worksheet((1, "Ann", "a@example.org", time, status)))
@@ -378,7 +380,8 @@ def test_a_moodle_retry_is_dated_by_its_own_worksheet(me):
     )
     me.grade(me.zip({moodle("Ann", 1): work(8)}), "--roster", early)
     assert me.grade("--roster", late, status=1) == {"1": 8} and "newer than the download" in me.said
-    assert me.grade(me.zip({moodle("Ann", 1): work()})) == {"1": 8}
+    retry = me.zip({moodle("Ann", 1): work()})
+    assert me.grade(retry, *["--roster", late] * passed_again) == {"1": 8}
 
 
 def test_a_wrong_time_zone_shows_against_moodles_status(me):
@@ -388,3 +391,24 @@ def test_a_wrong_time_zone_shows_against_moodles_status(me):
     assert "c.Exchange.timezone" in me.said
     me.configure("c.Exchange.timezone = 'Europe/Berlin'")
     assert me.grade() == {"1": 10} and "timezone" not in me.said
+
+
+def test_an_older_worksheet_revokes_no_extension(me):
+    me.strict()
+    row = (1, "Ann", "a@example.org", "4 February 2027, 1:00 PM")
+    older = me.file(worksheet((*row, " - 3 days late")))
+    me.grade(me.zip({moodle("Ann", 1): work()}), "--roster", older)
+    me.grade(
+        "--roster",
+        me.file(worksheet((*row, " - Extension granted until: 5 February 2027, 1:00 PM"))),
+    )
+    assert me.grade("--roster", older) == {"1": 10}
+
+
+def test_work_that_is_not_graded_or_not_dated_is_mentioned(me):
+    me.strict()
+    me.grade(me.zip({moodle("Ann", 1): work(), moodle("Bo", 2): third()}), "-n", 1)
+    assert "counts as in time: 1." in me.said and "nothing in it counts for: 2." in me.said
+    me.grade("--roster", me.file(worksheet((1, "Ann", "a@example.org"), (2, "Bo", "b@example.org"), (3, "Cy", "c@example.org", "1 May 2027, 1:00 PM"))))  # fmt: skip
+    assert "no download has their files: Cy." in me.said
+    me.grade(me.zip({"HW_u_attempt_2027-02-01-10-00-00.txt": "Name: U V (u)"}), status=1)

@@ -97,3 +97,14 @@ def test_brightspace(me, to):
     assert header[3:] == [item, f"{THREE} Points Grade", "End-of-Line Indicator"]
     assert row == ["#4001", "Ek", "Bo", "80", "2", "#"]
     assert "make it worth 20 points" in me.said and "matched by a name" in me.said
+
+
+def test_two_columns_for_one_notebook_are_both_named(me):
+    me.grade(me.zip({"a_1_1_x.ipynb": work()}))
+    me.rows(
+        "--to",
+        "canvas",
+        template="Student,ID,Memory bound (1),Memory bound essay (2)\nA,1,,",
+        status=2,
+    )
+    assert "or 'Memory bound essay (2)'" in me.said
