@@ -51,14 +51,18 @@ class Course:
 
     def relative(self, step: str, student: str, notebook: str) -> str:
         """`folder`, from the course's root. Quick enough to call for every page of a term."""
-        return str(self.layout.directory_structure).format(
-            nbgrader_step=getattr(self.layout, f"{step}_directory"),
-            student_id=student,
-            assignment_id=notebook,
-        )
+        return self._patterns[step].format(student_id=student, assignment_id=notebook)
+
+    @functools.cached_property
+    def _patterns(self) -> dict[str, str]:
+        structure = self.layout.directory_structure
+        return {
+            step: structure.replace("{nbgrader_step}", getattr(self.layout, f"{step}_directory"))
+            for step in ("source", "release", "submitted", "autograded", "feedback")
+        }
 
     def folder(self, step: str, student: str, notebook: str) -> Path:
-        """`step` is one of nbgrader's: "source", "release", "autograded" or "feedback"."""
+        """`step` is one of nbgrader's, such as "source" or "feedback"."""
         return self.root / self.relative(step, student, notebook)
 
     def shelve(self, file: Path) -> Path:

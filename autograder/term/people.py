@@ -50,7 +50,8 @@ class People:
         self._spelt_alike = _index((key(s.sender), source) for source, s in senders.items())
         self._named_alike = _index((name_key(s.name), source) for source, s in senders.items())
         self._of_ids: dict[tuple[str, ...], str] = {}
-        self._reindex()
+        self._shared = self._shared_names()
+        self._index_roster()
         for added in decisions.of(Enrol):
             if added.was is None and self._person(added.student) is None:
                 self._add(Person(added.student, added.name))
@@ -107,7 +108,7 @@ class People:
                 found[student].append(sender.sender)
         return found
 
-    def _reindex(self) -> None:
+    def _index_roster(self) -> None:
         people = self.by_id.values()
         self._exact = _index((alias, p.id) for p in people for alias in p.aliases)
         self._loose = _index((key(a), p.id) for p in people for a in (p.id, *p.aliases))
@@ -124,13 +125,24 @@ class People:
             return word
         return _only(self._exact.get(word)) or _only(self._loose.get(key(word)) if loosely else ())
 
+    def _shared_names(self) -> set[tuple[str, ...]]:
+        """Those that two people have in one worksheet, or in one download."""
+        rows = (
+            ((sheet.number, name_key(r.name)), r.participant) for sheet, r in self._participants.all
+        )
+        senders = (
+            ((n, name_key(s.name)), source)
+            for source, s in self._senders.items()
+            for n in self._seen_in[source]
+        )
+        return {
+            name for (_, name), bearers in _index([*rows, *senders]).items() if len(bearers) > 1
+        }
+
     def _by_name(self, name: str) -> str | None:
         """Only a name that nobody shares, on the roster, in a worksheet or in one download."""
         words = name_key(name)
-        sources = self._named_alike.get(words, ())
-        if words in self._shared or any(self._beside(source, sources) for source in sources):
-            return None
-        return _only(self._names.get(words))
+        return None if words in self._shared else _only(self._names.get(words))
 
     def _beside(self, source: str, others: Iterable[str]) -> bool:
         """Two senders in one download are two people."""
@@ -139,11 +151,6 @@ class People:
     def _add_participants(self) -> None:
         """A worksheet's emails join each week's numbers. A new person's id is their lowest number."""
         rows = sorted((row for _, row in self._participants.all), key=lambda r: int(r.participant))
-        in_sheets = _index(
-            ((sheet.number, name_key(row.name)), row.participant)
-            for sheet, row in self._participants.all
-        )
-        self._shared = {name for (_, name), numbers in in_sheets.items() if len(numbers) > 1}
         holders = _index((row.participant, key("".join(row.ids[-1:]))) for row in rows)
         self._numbered: set[str] = set()
         for row in (row for row in rows if row.ids):
