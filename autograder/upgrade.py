@@ -6,6 +6,7 @@ can be repeated, and the record counts as begun only when its decisions have bee
 
 import html
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -36,10 +37,14 @@ def begin_record(course: Course, book: Book, received: Received, submitted: Subm
     ordered = [stored[key] for key in sorted(stored, key=repr)]
     handins = [_recovered(course, received, result) for result in ordered]
     # A file in submitted/ may be newer than what was graded from it, but was beaten by anything else.
-    in_submitted = [handin for handin in handins if (course.submitted / handin.file).is_file()]
-    _add(received, in_submitted)
-    submitted.take_in()
-    _add(received, [handin for handin in handins if handin not in in_submitted])
+    for in_submitted in (True, False):
+        by_notebook = defaultdict(list)  # so that Moodle's weeks do not look like one download
+        for result, handin in zip(ordered, handins, strict=True):
+            if (course.submitted / handin.file).is_file() == in_submitted:
+                by_notebook[result.notebook or ""].append(Parcel.of([handin], Kind.RECOVERED))
+        for _, parcels in sorted(by_notebook.items()):
+            received.add(Delivery(Kind.RECOVERED, "results", tuple(parcels)))
+        submitted.take_in()
     found: list[Decision] = []
     with book.transaction() as db:
         for row_id in list(book.seen):
@@ -64,12 +69,6 @@ def begin_record(course: Course, book: Book, received: Received, submitted: Subm
     decisions = Decisions(course.root, may_be_new=True)
     decisions.add(dict.fromkeys(found))
     return decisions
-
-
-def _add(received: Received, handins: list[Handin]) -> None:
-    if handins:
-        parcels = tuple(Parcel.of([handin], Kind.RECOVERED) for handin in handins)
-        received.add(Delivery(Kind.RECOVERED, "results", parcels))
 
 
 def _without_result(student: str, notebook: str, work: Work) -> Result:

@@ -6,6 +6,7 @@ from collections import Counter
 
 from autograder.course import Course
 from autograder.export.grades import Grades
+from autograder.record.received import Kind
 from autograder.term.sendings import Sending
 from autograder.term.standings import Standing
 
@@ -24,7 +25,9 @@ def addressed_to(standing: Standing) -> Sending:
     """The student's last upload to the LMS assignment that the notebook was set in."""
     sendings = standing.contest.submission.sendings
     uploads = [
-        s for s in sendings if s.handin.lms and s.delivery.kind != "fixes" and not s.out_of_scope
+        s
+        for s in sendings
+        if s.handin.lms and s.delivery.kind is not Kind.FIXES and not s.out_of_scope
     ]
     set_here = [s for s in uploads if standing.notebook in s.expected] or uploads
     # Whole folders, sent week after week, hold more notebooks each time.

@@ -176,6 +176,10 @@ def open_book(course: Course, on_record: bool, say: Callable[[str], None]) -> It
     )
     if file and on_record and not (file.exists() and file.stat().st_size):
         say(f"{file} is missing. {rebuilt}")
+    elif file and not file.exists() and (course.root / "results").is_dir():
+        say(
+            f"{file} is missing. Work is graded again, but hand marks and due dates were only there."
+        )
     try:
         with contextlib.ExitStack() as opened:
             try:

@@ -32,7 +32,7 @@ def collect(paths: Sequence[Path], notebooks: Collection[str], keep: Keep) -> li
         for path, files in zip(paths, listings, strict=True):
             name = path.resolve().name
             kind = Kind.FIXES if _FIXES.fullmatch(name) and path.is_dir() else Kind.DOWNLOAD
-            found = parcels(_unwrap(files, path, notebooks), kind, keep)
+            found = parcels(unwrap(files, path, notebooks), kind, keep)
             deliveries.append(Delivery(kind, name, found))
     if paths and not any(delivery.parcels for delivery in deliveries):
         raise Refused(f"Nothing was handed in under {', '.join(map(str, paths))}.")
@@ -111,7 +111,7 @@ def _time(sender: senders.Sender, file: File, stamp: File | None) -> str:
         return f"(it {error})"
 
 
-def _unwrap(files: list[File], path: Path, notebooks: Collection[str]) -> list[File]:
+def unwrap(files: list[File], path: Path, notebooks: Collection[str]) -> list[File]:
     """Drop the one folder that zipping or unzipping a whole class puts round it."""
     if len({file.parts[0] for file in files}) != 1 or any(len(file.parts) < 2 for file in files):
         return files

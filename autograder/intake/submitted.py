@@ -5,6 +5,7 @@ The record notes what lay at each path, so that the copies put there are not tak
 
 from collections.abc import Mapping
 from contextlib import ExitStack
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,18 +52,25 @@ class Submitted:
             else:
                 seen[name] = _Seen(file.stamp, digest)
                 fresh.add(file.parts)
-        # A new time makes a new hand-in of all that lies beside it.
-        restamped = {parts[:-1] for parts in fresh if parts[-1] == handins.STAMP}
-        news = [
-            file
-            for file in (files if fresh else ())
-            if file.parts in fresh
-            or file.parts[:-1] in restamped
-            or file.parts[-1] in (handins.STAMP, handins.SECRET)
-        ]
-        if parcels := handins.parcels(news, Kind.SUBMITTED, self._received.keep):
+        if parcels := handins.parcels(
+            self._news(files, fresh), Kind.SUBMITTED, self._received.keep
+        ):
             self._received.add(Delivery(Kind.SUBMITTED, self._folder.name, parcels))
         self._save(seen)
+
+    def _news(self, files: list[File], fresh: set[tuple[str, ...]]) -> list[File]:
+        """The fresh files with their times. A new time makes a new hand-in of all that lies beside it."""
+        restamped = {parts[:-1] for parts in fresh if parts[-1] == handins.STAMP}
+        tops, news = {parts[0] for parts in fresh}, []
+        for top, below in groupby(files, key=lambda file: file.parts[0]):
+            own = list(below) if top in tops else []
+            # A folder here is a student's, unless it holds an LMS's download.
+            for file, renamed in zip(own, handins.unwrap(own, self._folder, ()), strict=True):
+                is_label = file.parts[-1] in (handins.STAMP, handins.SECRET)
+                news += [renamed] * (
+                    is_label or file.parts in fresh or file.parts[:-1] in restamped
+                )
+        return news
 
     def _is_cut_copy(self, last: _Seen, data: bytes) -> bool:
         """What a full disk or a power cut leaves of one of our copies."""

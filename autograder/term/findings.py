@@ -3,7 +3,8 @@
 import ast
 import functools
 import re
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -14,6 +15,7 @@ from autograder.intake.files import File, unreadable
 from autograder.record.received import Handin, Received
 from autograder.term import written
 from flashcourse.running import syntax
+from flashcourse.running.assignment import Assignment
 from flashcourse.running.picking import Work, pick
 from flashcourse.running.reading import Cell
 
@@ -79,18 +81,27 @@ def _examine(course: Course, received: Received, handin: Handin, reason: str) ->
         return Finding(
             notebook, content.problem, is_work, attempt=_short(handin.digest or file.parts)
         )
-    assignment, source = course.assignments[content.notebook], course.sources[content.notebook]
-    work = pick(content.cells, assignment)
+    try:
+        return _describe(
+            course.assignments[content.notebook], course.sources[content.notebook], content.cells
+        )
+    except Exception as error:  # one hand-in must never stop the course
+        problem = f"The grader could not read the code in {file}: {type(error).__name__}."
+        return Finding(content.notebook, problem, attempt=_short(handin.digest))
+
+
+def _describe(assignment: Assignment, source: Sequence[Cell], cells: Sequence[Cell]) -> Finding:
+    work = pick(cells, assignment)
     code = _short([piece.text.rstrip() for piece in work.pieces])
     started = any(piece.graded and not piece.is_starter for piece in work.pieces)
-    parts = {name: _short(_code_behind(name, work)) for name in assignment.exercises}
+    parts = {name: _short(behind) for name, behind in _code_behind(work, assignment.exercises)}
     parts |= {test.id: parts.get(test.exercise, code) for test in assignment.tests}
     for question in assignment.questions:
-        text = _text(written.answer(question, content.cells, source))
+        text = _text(written.answer(question, cells, source))
         parts[question.id] = _short((code, text)) if question.is_task and started else text
     answers = [parts[question.id] for question in assignment.questions]
     return Finding(
-        content.notebook,
+        assignment.name,
         untouched=not (started or any(answers)),
         attempt=_short((code, answers)),
         run=storage.digest(work),
@@ -106,15 +117,19 @@ def _text(cells: Sequence[Cell]) -> str:
     return _short([cell.source.split() for cell in cells]) if cells else ""
 
 
-def _code_behind(exercise: str, work: Work) -> list[str]:
-    """The answer and the student's cells that it draws on, without comments or layout."""
-    used = [piece for piece in work.pieces if exercise in piece.graded]
-    for piece in used:  # which grows as helpers are found
-        needed = _free_names(piece.python) - {exercise}
-        used += [
-            p for p in work.pieces if p not in used and syntax.defined_names(p.python) & needed
-        ]
-    return [syntax.fingerprint(piece.python) for piece in used]
+def _code_behind(work: Work, exercises: Iterable[str]) -> Iterator[tuple[str, list[str]]]:
+    """Each answer and the student's cells that it draws on, without comments or layout."""
+    sources, definers = [piece.python for piece in work.pieces], defaultdict(list)
+    for i, source in enumerate(sources):
+        for name in syntax.defined_names(source):
+            definers[name].append(i)
+    for exercise in exercises:
+        used, followed = [i for i, p in enumerate(work.pieces) if exercise in p.graded], {exercise}
+        for i in used:  # which grows as helpers are found
+            needed = _free_names(sources[i]) - followed
+            followed |= needed
+            used += sorted({j for name in needed for j in definers[name]}.difference(used))
+        yield exercise, [syntax.fingerprint(sources[i]) for i in used]
 
 
 @functools.lru_cache(maxsize=256)

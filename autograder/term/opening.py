@@ -12,7 +12,7 @@ from autograder.gradebook.book import Book, open_book
 from autograder.intake.submitted import Submitted
 from autograder.record import decisions as decided
 from autograder.record.decisions import Count, Decisions
-from autograder.record.received import Received
+from autograder.record.received import Kind, Received
 from autograder.term import attempts
 from autograder.term.deadlines import Deadlines, due_dates
 from autograder.term.handmarks import HandMarks
@@ -49,12 +49,8 @@ class Term:
     """All that follows from the record without running anything."""
 
     def __init__(self, record: Record, found: Sorted) -> None:
-        self.record, self.course, self.sorted, self.people = (
-            record,
-            record.course,
-            found,
-            found.people,
-        )
+        self.record, self.course = record, record.course
+        self.sorted, self.people = found, found.people
         self.deadlines = Deadlines(self.course, record.decisions, found.people)
         self.handmarks = HandMarks(record.decisions, found.findings)
 
@@ -73,7 +69,8 @@ def opened(course: Course, say: Say) -> Iterator[Record]:
     with course.locked(say):
         received = Received(course.root)
         begun = decided.path_of(course.root).exists() or any(
-            delivery.kind in ("download", "fixes", "worksheet") for delivery in received.deliveries
+            delivery.kind not in (Kind.RECOVERED, Kind.SUBMITTED)
+            for delivery in received.deliveries
         )
         guards.install(course, say)
         with open_book(course, begun, say) as book:

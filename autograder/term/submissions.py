@@ -80,7 +80,7 @@ class Sorted:
         return not handin.unpacked and handin.id not in self._ignored
 
     def _seen_in(self, deliveries: Sequence[Delivery]) -> dict[str, set[int]]:
-        """All of submitted/ counts as one download. What was recovered came from several."""
+        """All of submitted/ counts as one download."""
         sources = {parcel.id: parcel.handins[0].source for _, parcel in self._parcels}
         submitted = next((d.number for d in deliveries if d.kind is Kind.SUBMITTED), 0)
         seen_in = defaultdict(set)

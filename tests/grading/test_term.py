@@ -5,6 +5,7 @@ import shutil
 import subprocess
 
 import pytest
+from nbformat.v4 import new_code_cell
 
 from autograder import sandbox, versions
 from flashcourse import paths
@@ -412,3 +413,31 @@ def test_work_that_is_not_graded_or_not_dated_is_mentioned(me):
     me.grade("--roster", me.file(worksheet((1, "Ann", "a@example.org"), (2, "Bo", "b@example.org"), (3, "Cy", "c@example.org", "1 May 2027, 1:00 PM"))))  # fmt: skip
     assert "no download has their files: Cy." in me.said
     me.grade(me.zip({"HW_u_attempt_2027-02-01-10-00-00.txt": "Name: U V (u)"}), status=1)
+
+
+def test_a_download_unzipped_into_submitted(me):
+    write_tree(me.root / "submitted" / "HW 1", {"a_1_1_x.ipynb": work(8), "b_2_1_x.ipynb": work()})
+    assert me.grade() == {"1": 8, "2": 10}
+    write_tree(me.root / "submitted" / "HW 1", {"a_1_2_x.ipynb": work()})
+    assert me.grade() == {"1": 10, "2": 10}
+
+
+def test_code_that_the_grader_cannot_read_stops_nobody_else(me):
+    huge = work().replace(b"return 4 * T * T * d", b"return 0x" + b"f" * 5000)
+    assert me.grade(me.zip({"a_1_1_x.ipynb": huge, "b_2_1_x.ipynb": work()}), status=1) == {
+        "1": None,
+        "2": 10,
+    }
+
+
+def test_a_changed_helper_puts_the_mark_up_for_review(me):
+    def with_helper(factor):
+        notebook = course.solved_notebook(
+            ONE, attention_flops="def attention_flops(T, d):\n    return K * T * T * d"
+        )
+        notebook.cells.insert(0, new_code_cell(f"K = {factor}"))
+        return json.dumps(notebook)
+
+    me.grade(me.zip({"a_1_1_x.ipynb": with_helper(2)}))
+    me.run("mark", 1, "flop_count", 1)
+    assert me.grade(me.zip({"a_1_2_x.ipynb": with_helper(3)}), status=1) == {"1": 8}
