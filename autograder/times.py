@@ -63,9 +63,11 @@ def _zone(name: str, moment: datetime, local: tzinfo) -> tzinfo:
 
 def in_words(text: str) -> datetime:
     """A date and time as an LMS prints it, in any language. Raises ValueError with the cause."""
-    import dateparser  # half a second, so only when there is a worksheet
-
     _refuse_ambiguous(text)
+    with contextlib.suppress(ValueError):
+        return _moment(text)
+    import dateparser  # ten times slower, so only for other languages than English
+
     moment = dateparser.parse(text, settings={"STRICT_PARSING": True, "PARSERS": ["absolute-time"]})
     if moment is None:
         raise ValueError(f"{text!r} is not a date and time")
