@@ -28,7 +28,7 @@ for commands in (grading, deciding, adapting):
 @app.callback()
 def _spare_the_collector(context: typer.Context) -> None:
     # nbgrader and a term's record are millions of objects that last as long as the command, and
-    # searching them for garbage would take a fifth of its time.
+    # searching them finds no garbage.
     thresholds = gc.get_threshold()
     gc.set_threshold(2_000_000, 100, 100)
     context.call_on_close(lambda: gc.set_threshold(*thresholds))

@@ -66,7 +66,7 @@ def in_words(text: str) -> datetime:
     _refuse_ambiguous(text)
     with contextlib.suppress(ValueError):
         return _moment(text)
-    import dateparser  # ten times slower, so only for other languages than English
+    import dateparser  # slower, so only for languages other than English
 
     moment = dateparser.parse(text, settings={"STRICT_PARSING": True, "PARSERS": ["absolute-time"]})
     if moment is None:

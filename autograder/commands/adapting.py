@@ -38,7 +38,7 @@ def _edit(
     for remark in editing.loose_ends(name, notebook):
         say(remark)
     say(
-        f"{name} is now out of {sum(course.assignments[name].points.values()):g}, and is released "
+        f"{name} is now out of {course.assignments[name].total_points:g}, and is released "
         f"again. Hand out the new notebook, and run `flashgrade grade {folder}`."
     )
 

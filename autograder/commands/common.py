@@ -93,14 +93,17 @@ def update(term: "Term", options: "batch.Options") -> "batch.Outcome":
         return batch.update(term, options, lambda n, of: bar.update(task, completed=n, total=of))
 
 
-def current(term: "Term", no_sandbox: bool) -> "batch.Outcome":
-    """For a command that must not show a stale score. Mostly nothing needs to be run."""
+def current(term: "Term", no_sandbox: bool, report: bool = True) -> "batch.Outcome":
+    """For a command that must not show a stale score. Mostly nothing needs to be run.
+
+    With `report`, the class report is written again if a score has changed.
+    """
     from autograder import batch, pool
 
     sandbox = functools.partial(isolation, term.course, [], no_sandbox)
     with contextlib.closing(pool.Workers(JOBS, early=0)) as workers:
         outcome = update(term, batch.Options(workers, sandbox))
-    if outcome.changes.latest.changes or outcome.changes.latest.new:
+    if report and (outcome.changes.latest.changes or outcome.changes.latest.new):
         batch.write_report(term, outcome)
     list_changes(outcome, "since the last `grade`")
     return outcome

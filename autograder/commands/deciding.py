@@ -68,10 +68,6 @@ def _student(term: "Term", word: str) -> str:
     return word
 
 
-def _label(term: "Term", student: str) -> str:
-    return f"{student} ({name})" if (name := term.people.name(student)) else student
-
-
 def _sending(term: "Term", handin: str) -> "Sending":
     sendings = (s for own in term.sorted.by_student.values() for s in own)
     if found := next((s for s in (*sendings, *term.sorted.strays) if s.handin.id == handin), None):
@@ -110,9 +106,7 @@ def extend(folder: CourseFolder, student: Student, when: When, notebook: Require
         for name in names:
             if until and (date := term.deadlines.due.get(name)) and until < date.isoformat():
                 raise Refused(f"{shown} is before {name} is due.")
-        summary = (
-            f"{_label(term, student)} has until {shown or 'the due date'} for {', '.join(names)}."
-        )
+        summary = f"{term.people.label(student)} has until {shown or 'the due date'} for {', '.join(names)}."
         _decide(record, folder, summary, *(made.Extension(student, name, until) for name in names))
 
 
@@ -142,7 +136,7 @@ def assign(
         _decide(
             record,
             folder,
-            f"the sender {source} is {_label(term, student)}.",
+            f"the sender {source} is {term.people.label(student)}.",
             made.Assign(source, student),
         )
 
@@ -157,7 +151,7 @@ def group(
     with record_of(folder) as record:
         term, names = record.term(), _notebooks(record, notebook)
         members = tuple(dict.fromkeys(_student(term, word) for word in students))
-        who = ", ".join(_label(term, member) for member in members)
+        who = ", ".join(term.people.label(member) for member in members)
         summary = (
             f"{who} {'are a group' if len(members) > 1 else 'works alone'} for {', '.join(names)}."
         )
@@ -275,7 +269,9 @@ def mark(
         if comment is not None:
             decisions.append(made.Comment(handin, assignment.exercise_of(cell), comment))
         outcome = "the test's own score" if score is None else f"{score:g} of {out_of:g}"
-        _decide(record, folder, f"{_label(term, student)} gets {outcome} for {cell}.", *decisions)
+        _decide(
+            record, folder, f"{term.people.label(student)} gets {outcome} for {cell}.", *decisions
+        )
 
 
 @app.command(rich_help_panel=PANEL)

@@ -242,7 +242,7 @@ def similar(
         from autograder import batch
 
         term = record.term()
-        pairs = batch.write_report(term, common.current(term, no_sandbox))
+        pairs = batch.write_report(term, common.current(term, no_sandbox, report=False))
         if json_file:
             storage.write(
                 json_file, json.dumps([p._asdict() for p in pairs], indent=1, ensure_ascii=False)

@@ -46,12 +46,11 @@ def write_column(
     column: int,
     notebooks: Sequence[str],
     possible: float | None,
-    decimal_comma: bool | None = None,
 ) -> None:
     """`owners` has the student of each row. Scores are scaled to what the LMS says is `possible`."""
     table, full = filled.table, sum(grades.max_scores[name] for name in notebooks)
     scale = possible / full if possible and full else 1.0
-    comma = table.decimal_comma if decimal_comma is None else decimal_comma
+    comma = table.decimal_comma
     scaled = (
         f", scaled from {full:g} to {possible:g} points" if scale != 1 else f", out of {full:g}"
     )
@@ -120,10 +119,12 @@ def _owners_by_name(filled: Filled, grades: Grades, owners: list[Learner | None]
         for s in grades.learners
         if s.id not in placed and s.id_in("brightspace")
     }
-    for i, name in enumerate(names):
-        if name and owners[i] is None and name in waiting and in_rows[name] == in_class[name] == 1:
-            owners[i] = waiting[name]
-    if matched := sum(map(bool, owners)) - len(placed):
-        filled.notes += [f"{matched} students were matched by a name that nobody shares."] * bool(
-            waiting
-        )
+    matched = [
+        i
+        for i, name in enumerate(names)
+        if name and owners[i] is None and name in waiting and in_rows[name] == in_class[name] == 1
+    ]
+    for i in matched:
+        owners[i] = waiting[names[i]]
+    if matched:
+        filled.notes.append(f"{len(matched)} students were matched by a name that nobody shares.")

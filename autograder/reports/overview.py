@@ -36,7 +36,7 @@ class _Links:
     """A name leads to the student's feedback page for a notebook, or else to their row."""
 
     def __init__(self, term: Term, standings: Sequence[Standing]) -> None:
-        self._people = term.people
+        self.label = term.people.label
         self.rows = {student: f"student-{n}" for n, student in enumerate(sorted(term.people.by_id))}
         self.pages = {
             s.key: quote(f"{term.course.relative('feedback', *s.key)}/{s.notebook}.html")
@@ -44,10 +44,6 @@ class _Links:
         }
         self._latest = {student: page for (student, _), page in self.pages.items()}
         self._made: dict[tuple[str, str | None], Markup] = {}
-
-    def label(self, student: str) -> str:
-        name = self._people.name(student)
-        return f"{student} ({name})" if name else student
 
     def person(self, student: str, notebook: str | None = None) -> Markup:
         if (student, notebook) not in self._made:

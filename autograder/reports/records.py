@@ -70,7 +70,7 @@ def of_term(
         return parcels is None or (sending.parcel.id in parcels and not sending.out_of_scope)
 
     def unsettled(student: str, notebook: str | None, note: str) -> Record:
-        points = sum(term.course.assignments[notebook].points.values()) if notebook else None
+        points = term.course.assignments[notebook].total_points if notebook else None
         return _record(student, notebook, "needs_attention", None, points, [note], [])
 
     records = [record(s) for s in standings if any(map(wanted, s.contest.submission.sendings))]

@@ -57,9 +57,11 @@ class Term:
     @functools.cached_property
     def contests(self) -> dict[Key, attempts.Contest]:
         pins = {chosen.handin: n for n, chosen in enumerate(self.record.decisions.of(Count))}
-        points = {name: sum(a.points.values()) for name, a in self.course.assignments.items()}
+        assignments = self.course.assignments
         return {
-            key: attempts.contest(submission, self.deadlines, pins, points[submission.notebook])
+            key: attempts.contest(
+                submission, self.deadlines, pins, assignments[submission.notebook].total_points
+            )
             for key, submission in self.sorted.submissions.items()
         }
 

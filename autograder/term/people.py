@@ -64,6 +64,9 @@ class People:
     def name(self, student: str) -> str:
         return self.by_id[student].name if student in self.by_id else ""
 
+    def label(self, student: str) -> str:
+        return f"{student} ({name})" if (name := self.name(student)) else student
+
     def handles(self) -> dict[str, list[str]]:
         """For each student, what an LMS's file may call them. Moodle's numbers are not among these."""
         found = {

@@ -42,7 +42,7 @@ class Standing:
 
     @property
     def max_score(self) -> float:
-        return sum(self.assignment.points.values())
+        return self.assignment.total_points
 
     @property
     def so_far(self) -> float:

@@ -64,6 +64,11 @@ class Assignment:
         """By the id of each test and written question."""
         return {t.id: t.points for t in self.tests} | {q.id: q.points for q in self.questions}
 
+    @functools.cached_property
+    def total_points(self) -> float:
+        """With the written questions."""
+        return sum(self.points.values())
+
     def exercise_of(self, cell: str) -> str:
         """The exercise that a test belongs to. A question is its own."""
         return next((test.exercise for test in self.tests if test.id == cell), cell)
