@@ -1,11 +1,12 @@
 PYTHON ?= python3
 VENV ?= .venv
+PREFIX ?= /opt/flashcourse
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 # Three on two cores, since many tests wait for a time limit or for the disk.
 PYTEST := $(BIN)/python -m pytest -q -n 3 --dist worksteal
 
-.PHONY: lab env test test-quick test-ci lint web notebooks catalogue demo html grade
+.PHONY: lab env test test-quick test-ci lint web notebooks catalogue demo html grade lab-box
 
 lab: $(READY)
 	$(BIN)/flashcourse start work
@@ -50,7 +51,16 @@ html: $(READY)
 	$(BIN)/python -m autograder.build.site build/html
 
 demo: $(READY)
-	$(BIN)/python -m autograder.demo build/demo
+	$(BIN)/python -m demo build/demo
+
+# For a shared machine. The checkout holds the answers, so it is closed to other accounts first, and
+# only the students' bundle goes into PREFIX. COURSE names a course whose own notebooks are wanted.
+lab-box: $(READY)
+	chmod go-rwx .
+	umask 022 && bundle=$$(mktemp -d) && trap 'rm -rf "$$bundle"' EXIT \
+	&& $(BIN)/flashgrade bundle "$$bundle" $(if $(COURSE),--course "$(COURSE)") \
+	&& $(PYTHON) -m venv "$(PREFIX)" \
+	&& "$(PREFIX)/bin/python" -m pip install -c constraints.txt "$$bundle[transformers]" nbgrader jupyterhub
 
 # No set-up: a GPU machine may have no network, and this needs only torch, triton, matplotlib and pytest.
 .PHONY: gpu-report

@@ -1,39 +1,21 @@
-"""Keep nbgrader's own tools from leaking hidden tests, or running student code unannounced.
+"""Keep nbgrader's own tools from leaking hidden tests, sending old scores, or running student code.
 
 A course's nbgrader_config.py names these classes. Where they cannot be imported, the tool stops.
 """
 
-from collections.abc import Callable
+import subprocess
+import sys
 from typing import Any
 
 from nbconvert.exporters import NotebookExporter
 from nbformat import NotebookNode
+from nbformat.v4 import new_output
 from nbgrader.converters import NbGraderException
+from nbgrader.exchange import ExchangeReleaseFeedback
 from nbgrader.preprocessors import NbGraderPreprocessor
 
-from autograder import storage
-from autograder.course import CONFIG_FILE, Course
+from autograder.reports.formgrader import FOR_MARKERS
 from flashcourse.notebook.assignment import without_secrets
-
-CONFIG = """
-# Formgrader's Autograde button is off, nbgrader's feedback leaves the hidden tests out, and
-# `nbgrader collect` takes resubmissions.
-c.Autograde.exporter_class = "autograder.guards.AnnouncedAutograde"
-c.GenerateFeedback.preprocessors = [
-    "autograder.guards.WithoutSecrets",
-    "nbgrader.preprocessors.GetGrades",
-    "nbconvert.preprocessors.CSSHTMLHeaderPreprocessor",
-]
-c.ExchangeCollect.update = True
-"""
-
-
-def install(course: Course, say: Callable[[str], None]) -> None:
-    """For a course made before the guards were. Commenting their lines out keeps them off."""
-    path = course.root / CONFIG_FILE
-    if __name__.encode() not in (text := path.read_bytes()):
-        storage.write(path, text + CONFIG.encode())
-        say(f"{path} now guards Formgrader's buttons. If JupyterLab is running, restart it.")
 
 
 class AnnouncedAutograde(NotebookExporter):
@@ -53,14 +35,33 @@ class AnnouncedAutograde(NotebookExporter):
 
 
 class WithoutSecrets(NbGraderPreprocessor):
-    """A traceback quotes the test that failed, so only its message is kept."""
+    """A traceback quotes the test that failed, and its message may quote a hidden input."""
+
+    def preprocess(self, notebook: NotebookNode, resources: Any) -> tuple[NotebookNode, Any]:
+        notebook.cells = [
+            c for c in notebook.cells if FOR_MARKERS not in c.metadata.get("tags", ())
+        ]
+        return super().preprocess(notebook, resources)
 
     def preprocess_cell(
         self, cell: NotebookNode, resources: Any, index: int
     ) -> tuple[NotebookNode, Any]:
         if (visible := without_secrets(cell.source)) != cell.source.rstrip():
             cell.source = visible
-            for output in cell.get("outputs", ()):
-                if output.output_type == "error":
-                    output.traceback = [f"{output.ename}: {output.evalue}"]
+            if cell.cell_type == "code":
+                failed = any(output.output_type == "error" for output in cell.outputs)
+                text = "This test fails." if failed else "This test passes."
+                cell.outputs = [new_output("stream", name="stdout", text=text)]
         return cell, resources
+
+
+class ReleaseCurrentFeedback(ExchangeReleaseFeedback):
+    """Marks typed in Formgrader reach the pages only through a `flashgrade` command."""
+
+    def init_src(self) -> None:
+        # In a process of its own, since this one may be JupyterLab's server.
+        command = [sys.executable, "-m", "autograder", "refresh", self.coursedir.root]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        if done.returncode:
+            self.fail(f"Nothing was released, since the pages may be out of date. {done.stderr}")
+        super().init_src()

@@ -19,7 +19,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from autograder.build import notebooks
+from autograder.publish import notebooks
 from benchmarks import mutants
 from benchmarks.mutants import Mutant
 from flashcourse.notebook.assignment import Assignment

@@ -12,8 +12,8 @@ import pkgutil
 from collections import defaultdict
 from collections.abc import Iterator
 
-from autograder.similarity.pairs import MIN_TOKENS, REFERENCE, matches
-from autograder.similarity.shapes import shape
+from autograder.reports.similarity.pairs import MIN_TOKENS, REFERENCE, matches
+from autograder.reports.similarity.shapes import shape
 from tests import answers, course
 
 # These are written as edits of the reference.

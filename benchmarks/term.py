@@ -14,7 +14,7 @@ import tempfile
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from autograder.build.notebooks import to_text
+from autograder.publish.notebooks import to_text
 from tests import course
 from tests.answers import collection
 from tests.grading.driving import moodle, worksheet, write_zip

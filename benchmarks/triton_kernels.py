@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 
-from autograder.build import notebooks
+from autograder.publish import notebooks
 from flashcourse import workbench
 from flashcourse.notebook.picking import Piece, Work
 from flashcourse.running import marking

@@ -36,7 +36,7 @@ def pytest_collection():
 
 @pytest.fixture(scope="session")
 def pristine_course(tmp_path_factory):
-    from autograder.initialise import initialise
+    from autograder.publish.initialise import initialise
 
     root = tmp_path_factory.mktemp("pristine") / "course"
     initialise(root, ["01", "03"], update=False, say=print)

@@ -10,8 +10,7 @@ import sys
 
 import nbclient
 
-from autograder import linting
-from autograder.build import notebooks
+from autograder.publish import linting, notebooks
 from flashcourse.core import wire
 from flashcourse.core.attempt import attempt
 from flashcourse.core.calls import Proxy

@@ -5,7 +5,7 @@ import re
 import pytest
 import torch
 
-from autograder.build import notebooks
+from autograder.publish import notebooks
 from flashcourse import start_page
 from flashcourse.notebook.picking import Piece, Work
 from flashcourse.running.marking import mark_work

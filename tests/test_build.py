@@ -2,7 +2,7 @@
 
 import pytest
 
-from autograder.build import notebooks, prose
+from autograder.publish import notebooks, prose
 
 ANSWER = '# %% answer="f"\ndef f():\n    ### BEGIN SOLUTION\n    return 1\n    ### END SOLUTION\n'
 

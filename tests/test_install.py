@@ -10,7 +10,7 @@ import zipfile
 
 import pytest
 
-from autograder.build.notebooks import to_text
+from autograder.publish.notebooks import to_text
 from flashcourse.notebook.reading import read_cells
 from tests import course
 from tests.conftest import ROOT

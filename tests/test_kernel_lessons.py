@@ -11,7 +11,7 @@ from rich.console import Console
 from tests.kernels import lesson_module
 
 # isort: split
-from autograder import sandbox
+from autograder.grading import sandbox
 from flashcourse import workbench
 from flashcourse.checks import kernel_backward
 from flashcourse.cli.selfcheck import check_files

@@ -8,8 +8,8 @@ import nbformat
 import pytest
 from typer.testing import CliRunner
 
-from autograder import linting
-from autograder.build import catalogue, notebooks
+from autograder.build import catalogue
+from autograder.publish import linting, notebooks
 from flashcourse import languages, start_page
 from flashcourse.cli import app
 from flashcourse.core import paths

@@ -4,8 +4,7 @@ import re
 
 import pytest
 
-from autograder import linting
-from autograder.build import notebooks
+from autograder.publish import linting, notebooks
 from flashcourse import glossary
 from flashcourse.core import paths
 from flashcourse.notebook.reading import read_cells

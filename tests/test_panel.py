@@ -9,7 +9,7 @@ import pytest
 from nbformat.v4 import new_code_cell
 from typer.testing import CliRunner
 
-from autograder.build import notebooks
+from autograder.publish import notebooks
 from flashcourse.cli import app
 from flashcourse.notebook.assignment import released
 from flashcourse.notebook.folds import CURTAIN

@@ -17,7 +17,7 @@ import pytest
 import torch
 import torch.distributed as dist
 
-from autograder import sandbox
+from autograder.grading import sandbox
 from flashcourse import dense
 from flashcourse.core.checking import CheckFailed
 from flashcourse.lab import devices

@@ -12,10 +12,11 @@ from urllib.parse import unquote
 import nbformat
 import pytest
 
-from autograder.build import notebooks, site
-from autograder.bundles import web
-from autograder.errors import Refused
-from autograder.site import demos, markup
+from autograder.build import site
+from autograder.formats.errors import Refused
+from autograder.publish import notebooks
+from autograder.publish.bundles import web
+from autograder.publish.site import demos, markup
 from flashcourse.panel import browser
 from tests import course
 from tests.grading.driving import ONE, flashgrade, write_tree

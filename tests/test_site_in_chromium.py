@@ -6,9 +6,9 @@ import nbformat
 import pytest
 from playwright.sync_api import expect
 
-from autograder import editing
 from autograder.build import site
-from autograder.bundles import web
+from autograder.publish import editing
+from autograder.publish.bundles import web
 from tests import browser, course, sites
 from tests.grading.driving import ONE, THREE, WRONG_FLOPS, grade, work
 from tests.sites import DESKTOP, PHONE, Tab

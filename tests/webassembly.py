@@ -6,7 +6,8 @@ import subprocess
 
 import pytest
 
-from autograder.build import notebooks, runtime
+from autograder.publish import notebooks
+from autograder.publish.site import runtime
 from tests import course
 
 NEEDS_NODE = pytest.mark.skipif(not shutil.which("node"), reason="needs node on PATH")

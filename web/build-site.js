@@ -3,7 +3,7 @@
 import { copyFileSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { build } from "esbuild";
 
-const outdir = "../autograder/site/built";
+const outdir = "../autograder/publish/site/built";
 const KATEX = "node_modules/katex/dist/katex.min.js";
 
 const onlyWoff2 = {
@@ -38,6 +38,8 @@ const { metafile } = await build({
   assetNames: "[name]",
   plugins: [onlyWoff2],
 });
-copyFileSync(KATEX, `${outdir}/katex.js`);
+// The build and the grader set formulas with this one. No page loads it.
+copyFileSync(KATEX, "../autograder/formats/built/katex.js");
+copyFileSync("node_modules/katex/LICENSE", "../autograder/formats/built/LICENSE-katex.txt");
 const packages = Object.keys(metafile.inputs).flatMap((input) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(input)?.[0] ?? []);
 writeFileSync(`${outdir}/LICENSES.txt`, [...new Set(packages)].sort().map(licence).join("\n\n"));

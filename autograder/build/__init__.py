@@ -1,1 +1,1 @@
-"""From solutions/*.py to source and student notebooks."""
+"""Entry points for the project's own builds: `make notebooks`, `make catalogue` and `make html`."""

@@ -2,8 +2,8 @@
 
 import sys
 
-from autograder.build import notebooks
-from autograder.build.prose import BuildError
+from autograder.publish import notebooks
+from autograder.publish.prose import BuildError
 from flashcourse import glossary
 from flashcourse.core import paths
 

@@ -3,100 +3,15 @@
 A language that has no catalogue yet gets an empty one.
 """
 
-import io
 import sys
-from collections.abc import Iterator
 
-from babel import Locale, UnknownLocaleError
-from babel.messages import Catalog
-from babel.messages.extract import extract_from_file
-from babel.messages.pofile import write_po
-from nbformat import NotebookNode
-
-from autograder.build import notebooks
-from autograder.build.prose import BuildError
-from flashcourse import languages, start_page
-from flashcourse.core import files, paths
-from flashcourse.languages import entries, paragraphs, tooltips
-from flashcourse.languages.entries import LABEL, NoTranslation
-from flashcourse.notebook.contents import ROUTES, route_of, title_and_time_in
-
-_ROOT = paths.PACKAGE.parent
-_TRANSLATED = "The core"  # the route whose lessons a catalogue holds
-_START_PAGE = "flashcourse/start_page.py"
-# Where labels are, how Babel reads them, and the name of the call.
-_LABELS = (
-    ("web/src/**/*.ts", "javascript", "t"),
-    ("autograder/**/*.html", "jinja2.ext:babel_extract", "_"),
-    ("autograder/**/*.py", "python", "_"),
-    (_START_PAGE, "python", "_"),
-)
-_OPTIONS = {"parse_template_string": True, "jsx": False, "silent": "false"}
-
-
-def _msgids(prose: str) -> list[str]:
-    keys = [paragraphs.key(piece)[0] for piece in paragraphs.pieces(prose)]
-    return keys + [term.definition for term in tooltips.terms_in(prose)]
-
-
-def of_lesson(notebook: NotebookNode) -> list[str]:
-    """Its paragraphs, and the definitions that it shows."""
-    found = (key for cell in paragraphs.prose_cells(notebook) for key in _msgids(cell.source))
-    return list(dict.fromkeys(found))
-
-
-def around_lessons() -> Iterator[tuple[str, str | None, str]]:
-    """The English, the context and the file of all that is no lesson's prose."""
-    routes = [words for route, (_, about) in ROUTES.items() for words in (route, about)]
-    for english in (languages.CREDIT, *_msgids(start_page.WELCOME), *routes):
-        yield english, None, _START_PAGE
-    for pattern, method, call in _LABELS:
-        for file in sorted(_ROOT.glob(pattern)):
-            if f"{call}(".encode() in file.read_bytes():
-                for _, label, *_ in extract_from_file(method, file, {call: None}, options=_OPTIONS):
-                    yield str(label), LABEL, file.relative_to(_ROOT).as_posix()
-
-
-def _template() -> Catalog:
-    template = Catalog()
-    for lesson in notebooks.lessons():
-        notebook = notebooks.source_notebook(lesson)
-        if route_of(lesson.stem) == _TRANSLATED:
-            for english in of_lesson(notebook):
-                template.add(english, locations=[(f"solutions/{lesson.name}", 0)])
-        for english in filter(None, title_and_time_in(notebook.cells[0].source)):
-            template.add(english, locations=[(_START_PAGE, 0)])
-    for english, context, file in around_lessons():
-        template.add(english, context=context, locations=[(file, 0)])
-    return template
-
-
-def _empty(language: str) -> Catalog:
-    try:
-        locale = Locale.parse(language)
-    except (ValueError, UnknownLocaleError):
-        raise NoTranslation(f"{language!r} is not a language's code, such as de or zh.") from None
-    header = f"# FlashCourse in {locale.english_name}. See docs/translation.md."
-    return Catalog(locale, header_comment=header, project="FlashCourse", fuzzy=False)
-
-
-def update(language: str) -> str:
-    """An entry whose English has changed keeps its translation, marked fuzzy, so it is not shown."""
-    file = paths.DATA / f"{language}.po"
-    catalogue = entries.read(file) if file.exists() else _empty(language)
-    catalogue.update(_template(), update_creation_date=False)
-    for entry in catalogue:
-        entry.flags &= {"fuzzy"}  # Babel takes "25% slower" for a format
-    written = io.BytesIO()
-    write_po(written, catalogue, width=100, ignore_obsolete=True, include_lineno=False)
-    files.write(file, written.getvalue())
-    missing = sum(not entries.is_current(entry) for entry in catalogue if entry.id)
-    return f"{file.name}: {len(catalogue)} entries, {missing} to translate."
-
+from autograder.publish import catalogue
+from autograder.publish.prose import BuildError
+from flashcourse import languages
 
 if __name__ == "__main__":
     try:
         for code in sys.argv[1:] or languages.available():
-            print(update(code))
-    except (BuildError, NoTranslation) as error:
+            print(catalogue.update(code))
+    except (BuildError, languages.NoTranslation) as error:
         sys.exit(str(error))

@@ -1,1 +1,1 @@
-"""What grading gives back: JSON records, feedback pages, the class report and notebooks for formgrader."""
+"""What grading gives back: pages, marking sheets, exports and similar answers."""

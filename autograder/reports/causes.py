@@ -2,17 +2,19 @@
 
 from collections.abc import Iterable
 
+from flashcourse.core.verdict import Verdict
 from flashcourse.running.marking import Mark
 
 
-def key(mark: Mark) -> tuple[str, str]:
+def key(verdict: Verdict) -> tuple[str, str]:
     """Equal for two failures of one exercise that differ only in their particular numbers."""
-    return mark.exercise, mark.verdict.cause or mark.verdict.rule
+    return verdict.exercise, verdict.cause or verdict.rule
 
 
-def by_cause(marks: Iterable[Mark]) -> list[list[Mark]]:
-    groups: dict[tuple[str, str], list[Mark]] = {}
+def for_student(marks: Iterable[Mark]) -> list[tuple[Verdict, list[str]]]:
+    """Each verdict that a student may read, with the ids of the tests that it fails."""
+    groups: dict[tuple[str, str], tuple[Verdict, list[str]]] = {}
     for mark in marks:
         if not mark.passed:
-            groups.setdefault(key(mark), []).append(mark)
+            groups.setdefault(key(mark.public), (mark.public, []))[1].append(mark.id)
     return list(groups.values())

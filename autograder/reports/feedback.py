@@ -1,4 +1,4 @@
-"""A student's feedback page: points, causes and their own code. Test source never reaches it."""
+"""A student's feedback page: points, causes and their own code. Nothing hidden reaches it."""
 
 import functools
 import html
@@ -10,11 +10,11 @@ from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers.python import PythonLexer
 
-from autograder.reports import causes, records
+from autograder.formats.tables import written
+from autograder.grading.grades import Grade
+from autograder.reports import causes, notes, records
 from autograder.reports.html import TEMPLATES
 from autograder.reports.marking_view import Block
-from autograder.tables import written
-from autograder.term.standings import Standing
 from flashcourse.notebook.assignment import without_secrets
 
 # Highlighting is slow on hostile input, and it runs outside the sandbox.
@@ -34,37 +34,38 @@ def _code(source: str, has_mistakes: bool = False) -> Markup:
     return Markup(highlight(source, PythonLexer(stripnl=False), _FORMATTER))
 
 
-def page(standing: Standing, name: str, blocks: Sequence[Block]) -> str:
-    result, assignment = standing.result, standing.assignment
-    failures = causes.by_cause(result.tests)
+def page(grade: Grade, name: str, blocks: Sequence[Block]) -> str:
+    result, assignment = grade.result, grade.assignment
+    failures = causes.for_student(result.tests)
     exercises = [
         {
             "name": title,
             "tests": exercise.tests,
-            "failures": (own := [group for group in failures if group[0].exercise == title]),
+            "failures": (own := [(v, tests) for v, tests in failures if v.exercise == title]),
             "code": [_code(p.text, bool(own)) for p in result.code if title in p.graded],
         }
-        for title, exercise in ({} if standing.problem else assignment.exercises).items()
+        for title, exercise in ({} if grade.problem else assignment.exercises).items()
     ]
-    answers = {block.flags.get("grade_id"): block.text for block in blocks}
+    answers = {block.flags.get("grade_id"): block for block in blocks}
     questions = [
         {
             "id": question.id,
             "prompt": without_heading(question.prompt),
-            "answer": "" if question.is_task else answers[question.id],
-            "verdict": records.verdict(standing, question.id),
+            "answer": None if question.is_task else answers[question.id],
+            "verdict": records.verdict(grade, question.id),
         }
-        for question in (() if standing.problem else assignment.questions)
+        for question in (() if grade.problem else assignment.questions)
     ]
     shown = {*(exercise["name"] for exercise in exercises), *(q["id"] for q in questions)}
     return TEMPLATES.get_template("feedback.html").render(
-        standing=standing,
+        grade=grade,
         name=name,
+        notes=notes.for_student(grade),
         exercises=exercises,
         questions=questions,
-        verdicts={mark.id: mark.verdict for mark in result.tests},
+        verdicts={mark.id: mark.public for mark in result.tests},
         other_code=[(piece.number, _code(piece.text)) for piece in result.code if not piece.graded],
-        other_comments=[cell for cell in standing.marked.comments if cell not in shown],
+        other_comments=[cell for cell in grade.marked.comments if cell not in shown],
         code_style=_code_style(),
     )
 
@@ -74,16 +75,14 @@ def without_heading(prompt: str) -> str:
     return re.split(r"^#+ Question: .*", without_secrets(prompt), flags=re.MULTILINE)[-1].strip()
 
 
-def summary(standing: Standing) -> str:
+def summary(grade: Grade) -> str:
     """The page in a few lines of HTML, for an LMS's comment box. It is ASCII, with no backslash."""
     score = (
-        "not graded yet"
-        if standing.score is None
-        else f"{written(standing.score)} / {standing.max_score:g}"
+        "not graded yet" if grade.score is None else f"{written(grade.score)} / {grade.max_score:g}"
     )
-    lines = [f"{standing.notebook}: {score}", *standing.notes]
-    for first, *_ in causes.by_cause(standing.result.tests):
-        lines.append(f"{first.verdict.headline.rstrip('.')}. {first.verdict.cause}".strip())
-    lines += [f"On {cell}: {text}" for cell, text in standing.marked.comments.items()]
+    lines = [f"{grade.notebook}: {score}", *notes.for_student(grade)]
+    for verdict, _ in causes.for_student(grade.result.tests):
+        lines.append(f"{verdict.headline.rstrip('.')}. {verdict.cause}".strip())
+    lines += [f"On {cell}: {text}" for cell, text in grade.marked.comments.items()]
     text = html.escape("\n".join(lines), quote=False).replace("\\", "&#92;").replace("\n", "<br>")
     return f"<p>{text.encode('ascii', 'xmlcharrefreplace').decode()}</p>"

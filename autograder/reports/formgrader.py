@@ -5,12 +5,16 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from autograder.formats import prose
 from autograder.reports.marking_view import Block, Shown
 
-# Formgrader renders Markdown as it is, scripts and links included. One line of escaped text in
-# a <pre> has nothing left for Markdown or MathJax to act on.
+# Formgrader renders Markdown as it is, scripts and links included. So it is given one line of
+# sanitised HTML, in which nothing is left for its Markdown or MathJax to act on.
 _INERT = {ord(c): f"&#{ord(c)};" for c in "\n\r$\\`"}
-_TEXT = '<pre style="white-space: pre-wrap; word-break: normal; font-family: inherit">{}</pre>'
+_NOTE = '<pre style="white-space: pre-wrap; word-break: normal; font-family: inherit">{}</pre>'
+
+FOR_MARKERS = "for-markers"
+"""The tag of a cell that nbgrader's own feedback must leave out."""
 
 
 def notebook(blocks: Sequence[Block]) -> str:
@@ -20,16 +24,28 @@ def notebook(blocks: Sequence[Block]) -> str:
 
 
 def _cell(block: Block) -> dict[str, Any]:
-    cell = {"source": block.text, "metadata": {"nbgrader": block.flags} if block.flags else {}}
+    metadata: dict[str, Any] = {"nbgrader": block.flags} if block.flags else {}
+    if block.for_markers:
+        metadata["tags"] = [FOR_MARKERS]
+    cell = {"source": block.text, "metadata": metadata}
     if block.kind == "code":
         outputs = [_output(output) for output in block.outputs]
         return cell | {"cell_type": "code", "execution_count": None, "outputs": outputs}
-    if block.kind == "text":
-        pictures = [o for o in block.outputs if o.kind.startswith("image/")]
-        cell["source"] = _TEXT.format(html.escape(block.text).translate(_INERT)) + "".join(
-            f'<img alt="A pasted picture" src="data:{o.kind};base64,{o.content}">' for o in pictures
-        )
+    if block.kind != "question":
+        parts = [_plain(block.text) if block.kind == "note" else str(prose.to_html(block.text))]
+        parts += map(_as_html, block.outputs)
+        cell["source"] = f"<div>{''.join(parts).translate(_INERT)}</div>"
     return cell | {"cell_type": "markdown"}
+
+
+def _plain(text: str) -> str:
+    return _NOTE.format(html.escape(text))
+
+
+def _as_html(output: Shown) -> str:
+    if output.kind.startswith("image/"):
+        return f'<img alt="A picture" src="data:{output.kind};base64,{output.content}">'
+    return _plain(output.content)
 
 
 def _output(output: Shown) -> dict[str, Any]:

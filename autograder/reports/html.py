@@ -5,23 +5,14 @@ import hashlib
 from pathlib import Path
 from typing import NamedTuple
 
-import jinja2
 from markupsafe import Markup
 
-from autograder.tables import written
-
-
-def templates_of(package: str) -> jinja2.Environment:
-    return jinja2.Environment(
-        loader=jinja2.PackageLoader(package),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-
+from autograder.formats import prose
+from autograder.formats.tables import written
+from autograder.formats.templates import templates_of
 
 TEMPLATES = templates_of("autograder.reports")
+TEMPLATES.filters["prose"] = prose.to_html
 TEMPLATES.filters["points"] = written
 TEMPLATES.filters["looked_up"] = lambda keys, values: [values[key] for key in keys]
 

@@ -1,4 +1,4 @@
-"""What a marker sees of one submission. All that is the student's becomes plain text or a bitmap."""
+"""What a marker sees of one submission. A student's outputs become plain text or bitmaps."""
 
 import base64
 import contextlib
@@ -8,11 +8,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from autograder.record.received import Handin, Received
-from autograder.term import written
-from autograder.term.opening import Term
-from autograder.term.standings import Standing
-from flashcourse.notebook.assignment import without_secrets
+from autograder.course.received import Handin, Received
+from autograder.grading import written
+from autograder.grading.grades import Grade
+from autograder.grading.term import Term
+from autograder.reports import notes
+from flashcourse.notebook.assignment import mark_scheme, without_secrets
 from flashcourse.notebook.reading import Cell, parse_cells
 
 MAX_OUTPUT_CHARS = 10_000
@@ -31,39 +32,41 @@ class Shown:
 
 @dataclass(frozen=True)
 class Block:
-    kind: Literal["question", "text", "code"]
-    """Only a question is Markdown: it is the instructor's."""
+    kind: Literal["question", "text", "note", "code"]
+    """The instructor's Markdown, the student's, the grader's plain words, or code."""
     text: str
     outputs: Sequence[Shown] = ()
     flags: dict[str, Any] = field(default_factory=dict)
     """nbgrader's, from the source notebook."""
+    for_markers: bool = False
+    """Students must not see it."""
 
 
-def blocks(term: Term, standing: Standing) -> list[Block]:
+def blocks(term: Term, grade: Grade) -> list[Block]:
     """The course's graded cells in their order, with the student's own in between."""
-    received, source = term.record.received, term.course.sources[standing.notebook]
-    cells = (
-        [] if standing.attempt.problem else parse_cells(received.read(standing.attempt.shown.body))
-    )
-    questions = {question.id: question for question in standing.assignment.questions}
+    received, source = term.record.received, term.course.sources[grade.notebook]
+    cells = [] if grade.attempt.problem else parse_cells(received.read(grade.attempt.shown.body))
+    questions = {question.id: question for question in grade.assignment.questions}
     answers = {
         name: written.answer(q, cells, source) for name, q in questions.items() if not q.is_task
     }
-    added = _added(
-        cells, source, standing, [cell for answer in answers.values() for cell in answer]
-    )
-    marks = {mark.id: mark for mark in standing.result.tests}
-    code = {name: piece for piece in standing.result.code for name in piece.graded}
+    added = _added(cells, source, grade, [cell for answer in answers.values() for cell in answer])
+    marks = {mark.id: mark for mark in grade.result.tests}
+    code = {name: piece for piece in grade.result.code for name in piece.graded}
     theirs = {cell.name: cell for cell in cells}
-    found = [Block("text", "\n".join(standing.notes))] if standing.notes else []
-    found += [_sweep(received, handin) for handin in standing.contest.submission.sweeps]
+    found = [Block("note", "\n".join([notes.arithmetic(grade), *notes.for_student(grade)]))]
+    found += [_sweep(received, handin) for handin in grade.submission.sweeps]
     found += added[""]
     for cell in (cell for cell in source if cell.nbgrader):
         name, flags, text = cell.name, cell.nbgrader, without_secrets(cell.source)
         kind: Literal["text", "code"] = "code" if cell.kind == "code" else "text"
         if name in answers:
-            text = "\n\n".join(part.source for part in answers[name])
+            text = "\n\n".join(
+                part.source if kind == "code" else _as_markdown(part) for part in answers[name]
+            )
             found.append(Block("question", without_secrets(questions[name].prompt)))
+            if scheme := mark_scheme(f"{questions[name].prompt}\n{cell.source}"):
+                found.append(Block("question", f"**Marking scheme**\n\n{scheme}", for_markers=True))
             found.append(Block(kind, text, _outputs(answers[name]), flags))
         elif flags.get("solution"):
             own = cells[code[name].number - 1] if name in code else theirs.get(name, Cell("", ""))
@@ -75,23 +78,32 @@ def blocks(term: Term, standing: Standing) -> list[Block]:
                 Block(
                     "code",
                     text,
-                    [Shown("stdout" if mark.passed else "stderr", mark.message)],
+                    [Shown("stdout" if mark.passed else "stderr", str(mark.public))],
                     flags,
                 )
             )
+            if mark.for_student and not mark.passed:
+                found.append(Block("note", f"For markers only: {mark.message}", for_markers=True))
         else:
             found.append(Block("code" if cell.kind == "code" else "question", text, (), flags))
         found += added[name]
     return found
 
 
+def _as_markdown(cell: Cell) -> str:
+    if cell.kind != "code":
+        return cell.source
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", cell.source))])
+    return f"{fence}python\n{cell.source}\n{fence}"
+
+
 def _added(
-    cells: Sequence[Cell], source: Sequence[Cell], standing: Standing, shown: Sequence[Cell]
+    cells: Sequence[Cell], source: Sequence[Cell], grade: Grade, shown: Sequence[Cell]
 ) -> dict[str, list[Block]]:
     """The student's prose, their other code, and demos that drew something: by the cell above."""
     ours = {cell.name for cell in source if cell.nbgrader}
     prose = {id(cell) for cell in written.own_prose(cells, source)}
-    graded = {piece.number: bool(piece.graded) for piece in standing.result.code}
+    graded = {piece.number: bool(piece.graded) for piece in grade.result.code}
     added, above = defaultdict(list), ""
     for number, cell in enumerate(cells, start=1):
         if cell.name in ours:
@@ -147,6 +159,6 @@ def _sweep(received: Received, handin: Handin) -> Block:
             raise ValueError("it is too large")
         text = table.text(results.load(path))
     except Exception:  # the file is the student's, and may hold anything
-        return Block("text", f"{handin.file} was handed in, but does not hold a sweep's results.")
+        return Block("note", f"{handin.file} was handed in, but does not hold a sweep's results.")
     heading = f"# {handin.file}, as the student handed it in. Its figures are not checked."
     return Block("code", _plain(heading), [Shown("stdout", _plain(text))])

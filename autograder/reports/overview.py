@@ -3,27 +3,31 @@
 import shlex
 import statistics
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from markupsafe import Markup
 
-from autograder import times
+from autograder.course.listed import Key
+from autograder.formats import times
+from autograder.formats.tables import written
+from autograder.grading.changes import Changes
+from autograder.grading.grades import TO_BE_MARKED, Grade
+from autograder.grading.questions import Question, spelt_out
+from autograder.grading.term import Term
 from autograder.reports import causes
+from autograder.reports.explain import Accounts
 from autograder.reports.html import TEMPLATES, script
-from autograder.similarity.pairs import REFERENCE, Pair, answer_of
-from autograder.tables import written
-from autograder.term.changes import Changes
-from autograder.term.opening import Term
-from autograder.term.problems import Problem
-from autograder.term.standings import TO_BE_MARKED, Standing
-from flashcourse.core.verdict import Verdict
+from autograder.reports.similarity import clusters
+from autograder.reports.similarity.pairs import Pair, answer_of
+from flashcourse.core.verdict import State, Verdict
 from flashcourse.running.marking import Mark
 
 BINS = 10
 MISTAKES_SHOWN = 8
-PAIRS_SHOWN = 40
+VERSIONS_SHOWN = 12
+_WAITS = "open question"
 
 
 class _Cell(NamedTuple):
@@ -35,138 +39,147 @@ class _Cell(NamedTuple):
 
 
 class _Links:
-    """A name leads to the student's feedback page for a notebook, or else to their row."""
+    """A name leads to the student's row, which then opens to show how their scores came about."""
 
-    def __init__(self, term: Term, standings: Sequence[Standing]) -> None:
-        self.label = term.people.label
+    def __init__(self, term: Term) -> None:
         self.rows = {student: f"student-{n}" for n, student in enumerate(sorted(term.people.by_id))}
-        self.pages = {
-            s.key: quote(f"{term.course.relative('feedback', *s.key)}/{s.notebook}.html")
-            for s in standings
-        }
-        self._latest = {student: page for (student, _), page in self.pages.items()}
-        self._made: dict[tuple[str, str | None], Markup] = {}
+        self._course, self.label = term.course, term.people.label
+        self._made: dict[str, Markup] = {}
 
-    def person(self, student: str, notebook: str | None = None) -> Markup:
-        if (student, notebook) not in self._made:
-            target = (
-                self.pages.get((student, notebook or ""))
-                or f"#{self.rows.get(student, 'students')}"
-            )
-            self._made[student, notebook] = Markup('<a href="{}">{}</a>').format(
-                target, self.label(student)
-            )
-        return self._made[student, notebook]
+    def person(self, student: str) -> Markup:
+        if student not in self._made:
+            target = self.rows.get(student, "students")
+            self._made[student] = Markup('<a href="#{}">{}</a>').format(target, self.label(student))
+        return self._made[student]
 
-    def latest(self, student: str, text: str) -> Markup:
-        """To the student's page for the last notebook that they handed in."""
-        target = self._latest.get(student) or f"#{self.rows[student]}"
-        return Markup('<a href="{}">{}</a>').format(target, text) if text else Markup()
+    def people(self, students: Sequence[str]) -> Markup:
+        return Markup(", ").join([self.person(student) for student in students])
 
-    def people(self, students: Sequence[str], notebook: str | None = None) -> Markup:
-        return Markup(", ".join([self.person(student, notebook) for student in students]))
+    def feedback(self, student: str, notebook: str) -> str:
+        return quote(f"{self._course.relative('feedback', student, notebook)}/{notebook}.html")
 
 
 def page(
     term: Term,
-    standings: Sequence[Standing],
-    problems: Sequence[Problem],
-    warnings: Sequence[str],
+    grades: Sequence[Grade],
+    questions: Sequence[Question],
+    notes: Sequence[str],
     changes: Changes,
+    accounts: Accounts,
     pairs: Sequence[Pair],
 ) -> str:
-    course, by_key = term.course, {standing.key: standing for standing in standings}
-    with_work = {standing.student for standing in standings}
+    course, by_key = term.course, {grade.key: grade for grade in grades}
+    with_work = {student for student, _ in (*by_key, *term.holding)}
     students = sorted(p.id for p in term.people.by_id.values() if p.listed or p.id in with_work)
     sections = [
         _section(term, own, students)
         for name in course.assignments
-        if (own := [standing for standing in standings if standing.notebook == name])
+        if (own := [grade for grade in grades if grade.notebook == name])
     ]
-    links, names = _Links(term, standings), [section["assignment"].name for section in sections]
-    homes = {exercise: name for name, a in course.assignments.items() for exercise in a.exercises}
-
-    def code(student: str, exercise: str) -> str:
-        if (student, homes[exercise]) not in by_key:
-            return course.assignments[homes[exercise]].exercises[exercise].source
-        return answer_of(by_key[student, homes[exercise]], exercise)
-
+    links, names = _Links(term), [section["assignment"].name for section in sections]
     return TEMPLATES.get_template("overview.html").render(
         course=course.root,
         quoted_course=shlex.quote(str(course.root)),
+        spelt_out=lambda command: spelt_out(command, course.root),
         links=links,
         name=term.people.name,
+        account=lambda student: "\n".join(accounts.of_student(student, names, course.root)),
         students=students,
-        rows=[
-            _row(student, [by_key.get((student, name)) for name in names], links)
-            for student in students
-        ],
+        rows=[_row(term, student, names, by_key, links) for student in students],
         sections=sections,
-        problems=problems,
-        warnings=warnings,
+        questions=questions,
+        notes=notes,
         changes=changes,
-        pairs=[
-            (p, homes[p.exercise], code(p.a, p.exercise), code(p.b, p.exercise))
-            for p in pairs[:PAIRS_SHOWN]
-        ],
-        more_pairs=max(0, len(pairs) - PAIRS_SHOWN),
-        reference=REFERENCE,
+        clusters=[(c, *_versions(term, c, by_key)) for c in clusters.of(pairs)],
+        versions_shown=VERSIONS_SHOWN,
         shown=lambda moment: times.shown(moment, course.zone),
         script=script("report.js"),
     )
 
 
-def _row(student: str, standings: Sequence[Standing | None], links: _Links) -> tuple[Any, ...]:
+def _versions(
+    term: Term, cluster: clusters.Cluster, by_key: Mapping[Key, Grade]
+) -> tuple[list[tuple[str, list[str]]], str]:
+    """Each text in the cluster with those who handed it in, and the reference answer."""
+    assignment = next(
+        a for a in term.course.assignments.values() if cluster.exercise in a.exercises
+    )
+    holders = defaultdict(list)
+    for student in cluster.students:
+        holders[answer_of(by_key[student, assignment.name], cluster.exercise)].append(student)
+    return list(holders.items()), assignment.exercises[cluster.exercise].source
+
+
+def _is_late(grade: Grade) -> bool:
+    return bool(grade.attempt.seconds_late) and not grade.is_held
+
+
+def _cell(grade: Grade, page: str) -> _Cell:
+    flags = "review" if grade.review else "late" if _is_late(grade) else ""
+    if grade.score is not None:
+        return _Cell(grade.score, written(grade.score), page, flags)
+    return _Cell(-1, TO_BE_MARKED if grade.unmarked and not grade.is_held else _WAITS, page, flags)
+
+
+def _row(
+    term: Term, student: str, notebooks: Sequence[str], by_key: Mapping[Key, Grade], links: _Links
+) -> tuple[Any, ...]:
     """The student, a cell for each notebook, their total, and how many notebooks were late."""
-
-    def cell(standing: Standing) -> _Cell:
-        score, page = standing.score, links.pages[standing.key]
-        flags = ["late"] * bool(standing.attempt.seconds_late) + ["review"] * bool(
-            standing.marked.review
-        )
-        if score is None:
-            return _Cell(
-                -1, "unsettled" if standing.problem else TO_BE_MARKED, page, ", ".join(flags)
-            )
-        return _Cell(score, written(score), page, ", ".join(flags))
-
-    cells = [standing and cell(standing) for standing in standings]
+    cells: list[_Cell | None] = []
+    late = 0
+    for key in ((student, notebook) for notebook in notebooks):
+        if grade := by_key.get(key):
+            cells.append(_cell(grade, links.feedback(*key)))
+            late += _is_late(grade)
+        else:
+            cells.append(_Cell(-1, _WAITS, "", "") if key in term.holding else None)
     scores = [cell.value for cell in cells if cell]
-    late = sum(bool(standing.attempt.seconds_late) for standing in standings if standing)
     return student, cells, None if -1 in scores or not scores else sum(scores), late
 
 
-def _section(term: Term, standings: Sequence[Standing], students: Sequence[str]) -> dict[str, Any]:
-    assignment, scores = standings[0].assignment, {s.student: s.score for s in standings}
+def _section(term: Term, grades: Sequence[Grade], students: Sequence[str]) -> dict[str, Any]:
+    assignment, scores = grades[0].assignment, {s.student: s.score for s in grades}
     graded = {student: score for student, score in scores.items() if score is not None}
     bins: list[list[str]] = [[] for _ in range(BINS + 1)]
     for student, score in graded.items():
-        bins[min(BINS, int(BINS * score / (standings[0].max_score or 1) + 1e-9))].append(student)
+        bins[min(BINS, int(BINS * score / (grades[0].max_score or 1) + 1e-9))].append(student)
     failed: dict[str, list[str]] = defaultdict(list)
+    not_started: dict[str, list[str]] = defaultdict(list)
     mistakes: dict[tuple[str, str], tuple[Verdict, list[str]]] = {}
-    for standing in standings:
+    for grade in grades:
         first: dict[str, Mark] = {}  # later failures of an exercise mostly follow from its first
-        for mark in standing.result.tests:
+        for mark in grade.result.tests:
             if not mark.passed and mark.score is not None:
-                failed[mark.id].append(standing.student)
+                failed[mark.id].append(grade.student)
                 first.setdefault(mark.exercise, mark)
-        for mark in first.values():
-            mistakes.setdefault(causes.key(mark), (mark.verdict, []))[1].append(standing.student)
+        for exercise, mark in first.items():
+            if mark.verdict.state is State.NOT_STARTED:
+                not_started[exercise].append(grade.student)
+            else:
+                mistakes.setdefault(causes.key(mark.verdict), (mark.verdict, []))[1].append(
+                    grade.student
+                )
     commonest = sorted(mistakes.values(), key=lambda mistake: -len(mistake[1]))[:MISTAKES_SHOWN]
-    unsettled = {student for student, _ in term.sorted.unknown}
+    unsettled = {student for student, _ in term.submissions.unknown}
+    unsettled |= {student for student, notebook in term.holding if notebook == assignment.name}
     return {
         "assignment": assignment,
-        "max_score": standings[0].max_score,
-        "due": term.deadlines.due.get(assignment.name),
+        "max_score": grades[0].max_score,
+        "due": term.deadlines.due_dates.get(assignment.name),
         "graded": list(graded),
-        "waiting": [student for student in scores if student not in graded],
+        "waiting": [
+            s
+            for s in students
+            if s not in graded and (s in scores or (s, assignment.name) in term.holding)
+        ],
         "median": statistics.median(graded.values()) if graded else 0,
         "bins": bins,
         "tallest": max(map(len, bins)) or 1,
-        "tested": sum(bool(standing.result.tests) for standing in standings) or 1,
+        "tested": sum(bool(grade.result.tests) for grade in grades) or 1,
         "failed": failed,
+        "not_started": not_started,
         "mistakes": [(verdict.headline, verdict.cause, who) for verdict, who in commonest],
-        "late": [standing for standing in standings if standing.attempt.seconds_late],
-        "retried": [standing for standing in standings if len(standing.contest.attempts) > 1],
+        "late": [grade for grade in grades if _is_late(grade)],
+        "retried": [grade for grade in grades if len(grade.attempts.all) > 1],
         "missing": [s for s in students if s not in scores and s not in unsettled],
     }

@@ -4,10 +4,11 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from autograder.term import attention
-from autograder.term.opening import Term
-from autograder.term.sendings import Sending
-from autograder.term.standings import TO_BE_MARKED, Standing
+from autograder.grading import loose_ends
+from autograder.grading.files import SubmittedFile
+from autograder.grading.grades import TO_BE_MARKED, Grade
+from autograder.grading.term import Term
+from autograder.reports import notes
 
 Record = dict[str, Any]
 
@@ -16,29 +17,29 @@ def _tidy(points: float | None) -> float | None:
     return None if points is None else int(points) if points == int(points) else round(points, 4)
 
 
-def record(standing: Standing) -> Record:
-    messages = {mark.id: mark.message for mark in standing.result.tests}
+def record(grade: Grade) -> Record:
+    messages = {mark.id: mark.message for mark in grade.result.tests}
     tests = [
         {
             "id": cell,
-            "exercise": standing.assignment.exercise_of(cell),
-            "score": _tidy(standing.scores[cell]),
+            "exercise": grade.assignment.exercise_of(cell),
+            "score": _tidy(grade.scores[cell]),
             "max_score": _tidy(points),
-            "message": messages.get(cell) or verdict(standing, cell),
+            "message": messages.get(cell) or verdict(grade, cell),
         }
-        for cell, points in standing.assignment.points.items()
-        if not standing.problem
+        for cell, points in grade.assignment.points.items()
+        if not grade.problem
     ]
     return _record(
-        *standing.key, standing.status, standing.score, standing.max_score, standing.notes, tests
+        *grade.key, grade.status, grade.score, grade.max_score, notes.for_instructor(grade), tests
     )
 
 
-def verdict(standing: Standing, cell: str) -> str:
+def verdict(grade: Grade, cell: str) -> str:
     """For a cell that no test has judged."""
-    if standing.scores[cell] is None:
+    if grade.scores[cell] is None:
         return f"{TO_BE_MARKED.capitalize()}."
-    return "Marked by hand." if cell in standing.marked.marks else "Left blank."
+    return "Marked by hand." if cell in grade.marked.marks else "Left blank."
 
 
 def _record(
@@ -47,7 +48,7 @@ def _record(
     status: str,
     score: float | None,
     max_score: float | None,
-    notes: list[str],
+    remarks: list[str],
     tests: list[Record],
 ) -> Record:
     return {
@@ -56,33 +57,45 @@ def _record(
         "status": status,
         "score": _tidy(score),
         "max_score": _tidy(max_score),
-        "notes": notes,
+        "notes": remarks,
         "tests": tests,
     }
 
 
-def of_term(
-    term: Term, standings: Sequence[Standing], parcels: Collection[str] | None
-) -> list[Record]:
-    """For the submissions that have a file in one of these `parcels`; with None, for all."""
+def of_term(term: Term, grades: Sequence[Grade], uploads: Collection[str] | None) -> list[Record]:
+    """For the submissions that have a file in one of these `uploads`; with None, for all."""
 
-    def wanted(sending: Sending) -> bool:
-        return parcels is None or (sending.parcel.id in parcels and not sending.out_of_scope)
+    def wanted(file: SubmittedFile) -> bool:
+        return uploads is None or (file.upload.id in uploads and not file.out_of_scope)
 
     def unsettled(student: str, notebook: str | None, note: str) -> Record:
         points = term.course.assignments[notebook].total_points if notebook else None
         return _record(student, notebook, "needs_attention", None, points, [note], [])
 
-    records = [record(s) for s in standings if any(map(wanted, s.contest.submission.sendings))]
+    records = [record(s) for s in grades if any(map(wanted, s.submission.files))]
     unknown: dict[str, Record] = {}
-    for student, sending in term.sorted.unknown:
-        if wanted(sending) and student in unknown:
-            unknown[student]["notes"].append(sending.problem)
-        elif wanted(sending):
-            unknown[student] = unsettled(student, None, sending.problem)
+    for student, file in term.submissions.unknown:
+        if wanted(file) and student in unknown:
+            unknown[student]["notes"].append(file.problem)
+        elif wanted(file):
+            unknown[student] = unsettled(student, None, file.problem)
     records += unknown.values()
     records += [
-        unsettled(Path(s.handin.file.partition("/")[0]).stem, s.notebook, attention.stray_text(s))
-        for s in filter(wanted, term.sorted.strays)
+        unsettled(Path(s.handin.file.partition("/")[0]).stem, s.notebook, loose_ends.stray_text(s))
+        for s in filter(wanted, term.submissions.strays)
+        if not s.passed_over
     ]
+    # A question may hold the score of someone for whom no work counts yet.
+    listed = {(record["student"], record["notebook"]) for record in records}
+    arrived = {
+        file.handin.id
+        for own in term.submissions.by_student.values()
+        for file in own
+        if uploads is None or file.upload.id in uploads
+    }
+    for key, questions in term.holding.items():
+        has_a_record = key in listed or key in term.submissions.by_key or key[0] in unknown
+        own = [q.text for q in questions if q.student == key[0] and q.about & arrived]
+        if own and not has_a_record:
+            records.append(unsettled(*key, " ".join(own)))
     return sorted(records, key=lambda record: (record["student"], record["notebook"] or ""))

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from rich.text import Text
 from flashcourse.core import paths
 from flashcourse.core.checking import CannotRun
 from flashcourse.core.verdict import State
+from flashcourse.notebook import companions
 from flashcourse.notebook.assignment import Assignment
 from flashcourse.notebook.picking import UnknownNotebook, pick, recognise
 from flashcourse.notebook.reading import Unreadable, read_cells
@@ -52,7 +54,8 @@ def check_files(
             try:
                 cells = read_cells(path)
                 assignment = recognise(cells, assignments)
-                marks = mark_work(assignment, pick(cells, assignment))
+                work = pick(cells, assignment)
+                marks = mark_work(assignment, replace(work, files=companions.beside(path, work)))
             except (Unreadable, CannotRun) as error:
                 passed_over = given.is_dir() or path.name == paths.START_PAGE
                 if not (passed_over and isinstance(error, UnknownNotebook)):

@@ -21,6 +21,8 @@ from flashcourse.core.verdict import Line
 MAX_ERROR_CHARS = MAX_PRINTED_CHARS = 1500
 
 _NO_MEMORY = "It asked for more memory than an answer is allowed."
+_NETWORK_ERRORS = ("URLError", "gaierror", "ConnectionError", "ConnectError")
+_NO_GPU = ("not compiled with CUDA", "No CUDA GPUs are available", "no NVIDIA driver")
 
 
 class Stub(NamedTuple):
@@ -85,6 +87,21 @@ def _meant(name: str, frame: FrameType) -> str:
     return next(iter(alike or difflib.get_close_matches(name, others, 1, 0.75)), "")
 
 
+def _lacking(error: BaseException) -> str:
+    """What the exception shows to be absent here, though the student's own machine may have had it."""
+    if isinstance(error, ModuleNotFoundError):
+        return f"the module {error.name}"
+    if isinstance(error, OSError) and error.filename:
+        return f"the file {error.filename}"
+    if isinstance(error, FileNotFoundError):  # NumPy's has the name in its text alone
+        return "a file"
+    if isinstance(error, EOFError):
+        return "input from a keyboard"
+    if isinstance(error, ConnectionError) or type(error).__name__ in _NETWORK_ERRORS:
+        return "a network"
+    return "a GPU" if any(words in str(error) for words in _NO_GPU) else ""
+
+
 def describe(error: BaseException, module: str = "") -> dict[str, Any]:
     """An exception's kind and text, with the student's last few lines and none of ours.
 
@@ -114,6 +131,7 @@ def describe(error: BaseException, module: str = "") -> dict[str, Any]:
         "in_kernel": bool(places and places[-1][0].f_globals.get("__interpreted__")),
         "name": name,
         "meant": _meant(name, places[-1][0]) if name and places else "",
+        "lacks": _lacking(error)[:MAX_ERROR_CHARS],
         "blind": error.verdict.evidence if isinstance(error, NotChecked) else "",
     }
 
@@ -130,7 +148,7 @@ def failure_from(error: dict[str, Any], who: str = "it") -> CheckFailed:
         headline, _NO_MEMORY if error["kind"] == "MemoryError" else cure, lines=error["lines"]
     )
     crash.kind, crash.text, crash.name = error["kind"], error["text"].strip(), error["name"]
-    crash.in_kernel = error["in_kernel"]
+    crash.in_kernel, crash.lacks = error["in_kernel"], str(error["lacks"])
     return crash
 
 

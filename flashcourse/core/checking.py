@@ -40,6 +40,10 @@ class CheckFailed(AssertionError):
     state = State.FAILED
     run: Any = None
     """The `calls.Invocation` that it speaks of, if that is not the latest."""
+    claim = ""
+    """What the check that failed would have said with its tick."""
+    lacks = ""
+    """What the answer needed and this machine does not have, such as "the module scipy"."""
 
     def __init__(
         self, headline: str, *details: str, lines: Iterable[Any] = (), **fields: Any
@@ -103,7 +107,7 @@ class Crashed(CheckFailed):
 
     kind = text = ""
     name = ""
-    """That a NameError missed."""
+    """The name that was undefined, if the answer raised NameError."""
     in_kernel = False
 
 
@@ -123,6 +127,7 @@ def check(exercise: str, claim: str) -> Callable[[Callable[P, object]], Callable
                 with np.errstate(all="ignore"):
                     body(*args, **kwargs)
             except CheckFailed as failure:
+                failure.claim = claim
                 raise failure.amend(exercise=exercise) from None
             held.append(claim)
             print(Verdict(State.PASSED, exercise, claim, evidence="\n".join(_notes[said:])))
@@ -132,10 +137,17 @@ def check(exercise: str, claim: str) -> Callable[[Callable[P, object]], Callable
     return decorate
 
 
-def passed(exercise: str) -> Verdict:
-    """Of a test that has run to its end. One of plain asserts makes no claim."""
-    claims = "\n".join(dict.fromkeys(held)) or "passed"
-    return Verdict(State.PASSED, exercise, claims, evidence="\n".join(_notes))
+def passed(exercise: str, after: Verdict | None = None) -> Verdict:
+    """Of a test that has run to its end. One of plain asserts makes no claim.
+
+    `after` is the pass of an earlier part of the same test.
+    """
+    claims, notes = list(held), list(_notes)
+    if after:
+        claims[:0] = [claim for claim in after.rule.splitlines() if claim != State.PASSED]
+        notes[:0] = after.evidence.splitlines()
+    rule = "\n".join(dict.fromkeys(claims)) or State.PASSED.value
+    return Verdict(State.PASSED, exercise, rule, evidence="\n".join(dict.fromkeys(notes)))
 
 
 def failed(exercise: str, error: Exception) -> CheckFailed:

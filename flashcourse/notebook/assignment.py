@@ -110,6 +110,13 @@ def without_secrets(source: str) -> str:
     return _SECRET.sub("", source).rstrip()
 
 
+def mark_scheme(source: str) -> str:
+    """What stands between a cell's markers of a marking scheme."""
+    regions = (region[0] for region in _SECRET.finditer(source) if region[1] == "MARK SCHEME")
+    lines = (line for region in regions for line in region.splitlines())
+    return "\n".join(line for line in lines if not re.search("(BEGIN|END) MARK SCHEME", line))
+
+
 def from_cells(name: str, cells: Sequence[Cell]) -> Assignment:
     """Sort a course notebook's cells by their nbgrader metadata.
 

@@ -32,6 +32,11 @@ class Shell:
         self._namespace = namespace
 
     def run_line_magic(self, name: str, line: str) -> Any:
+        if name == "run":
+            script = next((word for word in line.split() if word.endswith(".py")), "")
+            if script:
+                source = Path(script).read_text(encoding="utf-8")
+                exec(compile(source, readable(script, source), "exec"), self._namespace)
         if name != "time":
             return None
         try:
@@ -63,6 +68,13 @@ class Namespace:
         self._filename = ""
         self._statements: list[ast.stmt] = []
         self._flags = 0
+
+    def place(self, files: dict[str, bytes]) -> None:
+        """Put the files that came with the notebook where its code will look for them."""
+        for name, data in files.items():
+            Path(name).parent.mkdir(parents=True, exist_ok=True)
+            Path(name).write_bytes(data)
+        importlib.invalidate_caches()
 
     def open(self, filename: str, source: str) -> int:
         """Parse a cell, and say how many statements it has."""

@@ -54,6 +54,8 @@ class Work:
     notes: tuple[str, ...] = ()
     checked_at: dict[str, int] = field(default_factory=dict)
     """For each exercise, the position of its last check. Cells below it cannot disturb the answer."""
+    files: dict[str, bytes] = field(default_factory=dict)
+    """The modules and data that came with the notebook, by their paths from its folder."""
 
 
 def recognise(cells: Sequence[Cell], assignments: Sequence[Assignment]) -> Assignment:

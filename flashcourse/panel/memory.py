@@ -4,13 +4,12 @@ So a verdict is found again after a restart or an undo, and never for code that 
 """
 
 import contextlib
-import functools
 import hashlib
 import json
 from pathlib import Path
 from typing import Any
 
-from flashcourse.core import files, paths
+from flashcourse.core import digests, files
 from flashcourse.notebook.assignment import Assignment, Exercise
 from flashcourse.notebook.picking import Work
 from flashcourse.panel.dependence import bearing_on
@@ -22,16 +21,10 @@ Told = list[dict[str, Any]]
 """One exercise's marks, as the panel gets them."""
 
 
-@functools.cache
-def _checks() -> str:
-    sources = [*sorted(paths.PACKAGE.rglob("*.py")), *sorted(paths.DATA.glob("*.*"))]
-    return hashlib.sha256(b"".join(file.read_bytes() for file in sources)).hexdigest()
-
-
 def basis(assignment: Assignment, exercise: Exercise, work: Work) -> str:
     last_check = work.checked_at[exercise.name]
     code = [(p.text, p.graded, p.number <= last_check) for p in bearing_on(exercise, work)]
-    facts = (_checks(), assignment.given, exercise.tests, code)
+    facts = (digests.of_checks(), assignment.given, exercise.tests, code)
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
 
 

@@ -19,6 +19,7 @@ from flashcourse.notebook import hindsight
 from flashcourse.notebook.assignment import Assignment, Test
 from flashcourse.notebook.namespace import readable
 from flashcourse.notebook.picking import Work
+from flashcourse.running import hidden
 from flashcourse.running.limits import Limits
 from flashcourse.running.student import Student
 
@@ -35,6 +36,14 @@ class Mark:
     id: str
     max_score: float
     verdict: Verdict
+    for_student: Verdict | None = None
+    """Where `verdict` may show a hidden input or its expected value: one that does not."""
+    lacks: str = ""
+    """What the answer needed and this machine does not have, if that is why it failed."""
+
+    @property
+    def public(self) -> Verdict:
+        return self.for_student or self.verdict
 
     @property
     def exercise(self) -> str:
@@ -88,9 +97,29 @@ def mark_each(
 ) -> Iterator[Mark]:
     namespace = given_namespace(_without_idle_torch(assignment))
     namespace |= {name: Proxy(name, student.ask) for name in assignment.exercises}
-    for test in assignment.tests:
-        student.begin_test(seconds or test.seconds)
-        yield run_test(test, namespace)
+    parts = [hidden.split(test) for test in assignment.tests]
+
+    def visible_parts() -> Iterator[tuple[Mark, dict[str, Any]]]:
+        for test, _ in parts:
+            student.begin_test(seconds or test.seconds)
+            yield run_test(test, namespace), dict(namespace)
+
+    # Students read the visible verdicts in full, so all are given before the answer sees a hidden input.
+    outcomes = list(visible_parts()) if any(rest for _, rest in parts) else visible_parts()
+    for (_, rest), (mark, names) in zip(parts, outcomes, strict=True):
+        if rest and mark.passed:
+            student.begin_test(seconds or rest.seconds)
+            namespace |= names
+            mark = _with_hidden_part(mark, rest, namespace)
+        yield mark
+
+
+def _with_hidden_part(visible: Mark, rest: Test, namespace: dict[str, Any]) -> Mark:
+    if failure := _failure_of(rest, namespace):
+        return replace(_failed(rest, failure), for_student=hidden.for_student(failure, rest))
+    both = checking.passed(rest.exercise, after=visible.verdict)
+    public = replace(both, evidence=visible.verdict.evidence)
+    return replace(visible, verdict=both, for_student=None if public == both else public)
 
 
 def _without_idle_torch(assignment: Assignment) -> Assignment:
@@ -118,6 +147,17 @@ def given_namespace(assignment: Assignment) -> dict[str, Any]:
 
 def run_test(test: Test, namespace: dict[str, Any]) -> Mark:
     """A test earns its points by running to its end."""
+    if failure := _failure_of(test, namespace):
+        return _failed(test, failure)
+    return Mark(test.id, test.points, checking.passed(test.exercise))
+
+
+def _failed(test: Test, failure: CheckFailed) -> Mark:
+    verdict = replace(failure.verdict, exercise=test.exercise)
+    return Mark(test.id, test.points, verdict, lacks=failure.lacks)
+
+
+def _failure_of(test: Test, namespace: dict[str, Any]) -> CheckFailed | None:
     checking.begin()
     calls.latest = None
     try:
@@ -130,6 +170,5 @@ def run_test(test: Test, namespace: dict[str, Any]) -> Mark:
     except Exception as error:
         failure = hindsight.explained(checking.failed(test.exercise, error), test.exercise)
         line = traceback.extract_tb(error.__traceback__, limit=2)[-1].lineno or 0
-        verdict = hindsight.with_prints(failure, test.source, line).verdict
-        return Mark(test.id, test.points, replace(verdict, exercise=test.exercise))
-    return Mark(test.id, test.points, checking.passed(test.exercise))
+        return hindsight.with_prints(failure, test.source, line)
+    return None

@@ -2,7 +2,7 @@ import functools
 
 import pytest
 
-from autograder import pool, sandbox
+from autograder.grading import pool, sandbox
 
 
 @pytest.fixture(scope="module")

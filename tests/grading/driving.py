@@ -15,9 +15,9 @@ import pytest
 from nbgrader.api import Gradebook
 from typer.testing import CliRunner
 
-from autograder import sandbox
-from autograder.build.notebooks import to_text
 from autograder.cli import app
+from autograder.grading import sandbox
+from autograder.publish.notebooks import to_text
 from flashcourse.running.limits import Limits
 from tests import course
 

@@ -16,7 +16,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from autograder.initialise import initialise
+from autograder.publish.initialise import initialise
 from tests.grading.driving import (
     ONE,
     Instructor,

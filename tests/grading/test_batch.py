@@ -13,7 +13,7 @@ from datetime import datetime
 import nbformat
 import pytest
 
-from autograder.build.notebooks import to_text
+from autograder.publish.notebooks import to_text
 from autograder.reports import feedback
 from autograder.reports.html import script
 from tests import course
@@ -279,7 +279,7 @@ def test_the_manuals_new_exercise_and_new_hidden_inputs(course_dir, tmp_path, mo
     cells = manual.split("## Add an exercise")[1].split("```python")[1].split("```")[0]
     lesson = tmp_path / f"{ONE}.py"
     lesson.write_text(course.LESSONS[ONE].read_text(encoding="utf-8") + cells, encoding="utf-8")
-    monkeypatch.setattr("autograder.build.notebooks.lessons", lambda: [lesson])
+    monkeypatch.setattr("autograder.publish.notebooks.lessons", lambda: [lesson])
     assert flashgrade("init", course_dir, "--update").exit_code == 0
     fitted = course.solved_notebook(ONE)
     fitted.cells.append(

@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from autograder.demo import __main__ as demo
+from demo import __main__ as demo
 from tests.grading.driving import flashgrade
 
 pytestmark = pytest.mark.slow

@@ -5,8 +5,8 @@ import io
 
 import pytest
 
-from autograder import roster
-from autograder.errors import Refused
+from autograder.course import roster
+from autograder.formats.errors import Refused
 from tests.grading.driving import ONE, copy_course, flashgrade, grade, work, write_zip
 
 PEOPLE = [("007", "Zoë Müller"), ("s2", "Ann Lee")]

@@ -7,13 +7,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from autograder import roster
-from autograder.course import open_course
-from autograder.errors import Refused
-from autograder.intake import files, taking
-from autograder.roster import Person
-from autograder.term.attention import stray_text
-from autograder.term.opening import opened
+from autograder.course import roster
+from autograder.course.folder import open_course
+from autograder.course.roster import Person
+from autograder.formats import files
+from autograder.formats.errors import Refused
+from autograder.grading import intake as taking
+from autograder.grading.problems import stray_text
+from autograder.grading.term import opened
 from tests.grading.driving import ONE, Instructor, work, write_tree, write_zip
 
 

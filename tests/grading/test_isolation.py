@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from autograder import sandbox
+from autograder.grading import sandbox
 from flashcourse.core.calls import Proxy
 from flashcourse.notebook import assignment
 from flashcourse.notebook.picking import Piece, Work

@@ -4,7 +4,7 @@ import nbformat
 import pytest
 from nbformat.v4 import new_markdown_cell
 
-from autograder.build.notebooks import to_text
+from autograder.publish.notebooks import to_text
 from flashcourse.notebook.reading import read_cells
 from tests import course
 from tests.grading.driving import ONE, THREE, as_csv, flashgrade, moodle, work, worksheet

@@ -12,8 +12,8 @@ from nbgrader.apps.api import NbGraderAPI
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
-from autograder.build.notebooks import to_text
-from autograder.course import open_course
+from autograder.course.folder import open_course
+from autograder.publish.notebooks import to_text
 from flashcourse.lab import results
 from flashcourse.lab.devices import Device
 from flashcourse.lab.workloads import Workload

@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from autograder.build.notebooks import to_text
-from autograder.similarity.pairs import NEAREST, matches
+from autograder.publish.notebooks import to_text
+from autograder.reports.similarity.pairs import NEAREST, matches
 from benchmarks import similarity
 from tests import course
 from tests.answers.forward import KEYS_OUTSIDE, PLAIN

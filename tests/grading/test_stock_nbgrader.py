@@ -5,7 +5,7 @@ import subprocess
 import pytest
 from nbgrader.utils import notebook_hash
 
-from autograder.initialise import initialise
+from autograder.publish.initialise import initialise
 from tests import course
 from tests.answers import collection
 from tests.grading.driving import ONE, grade, gradebook, work, write_tree

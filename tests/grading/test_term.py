@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from nbformat.v4 import new_code_cell
 
-from autograder import sandbox, versions
+from autograder.grading import sandbox, versions
 from flashcourse.core import paths
 from tests import course
 from tests.grading.driving import (

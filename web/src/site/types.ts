@@ -1,4 +1,4 @@
-// The JSON that autograder/site/ puts into each page.
+// The JSON that autograder/publish/site/ puts into each page.
 
 import type { Exercise, Lesson, Picture, Prediction, Quiz } from "../panel/types.js";
 

@@ -1,0 +1,1 @@
+"""Bring a course folder of an earlier release to today's format."""

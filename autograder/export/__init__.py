@@ -1,1 +1,0 @@
-"""Grades out: a plain CSV, or an LMS's own file filled in."""

@@ -1,0 +1,172 @@
+"""The one parser of dates and times. Moments are kept as nbgrader keeps them: in UTC, with no zone."""
+
+import contextlib
+import functools
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+
+from dateutil import parser, tz
+
+from autograder.formats.words import counted
+
+DAY_FIRST, MONTH_FIRST = "day-first", "month-first"
+# A clock somewhere on Earth can be this far ahead of UTC, and this far behind it.
+MOST_AHEAD, MOST_BEHIND = timedelta(hours=14), timedelta(hours=12)
+
+# Hours from UTC. Names with several meanings, such as CST, IST and BST, are left out.
+_ZONES = {"UTC": 0, "GMT": 0, "Z": 0, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3}
+_ZONES |= {"MSK": 3, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13}
+_ZONES |= {"EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
+_ZONE_NAME = re.compile(r"(?<=[\d ])(?![AaPp][Mm]$)(?:[A-Z]{1,5}|utc|[A-Za-z]+/[\w/+-]+)$")
+_OFFSET = re.compile(r"([+-])(\d\d):?(\d\d)")
+_DAY_OR_MONTH = re.compile(r"(?<![\d/.:-])(\d\d?)[/.-] ?(\d\d?)[/.-] ?\d")
+_EXAMPLE = 'such as "2027-02-01 23:59 America/New_York"'
+_UNITS = {"year": 365 * 86400, "day": 86400, "hour": 3600, "minute": 60, "second": 1}
+_ENGLISH_UNITS = {name[:3]: seconds for name, seconds in _UNITS.items()}
+
+
+@dataclass(frozen=True)
+class Written:
+    """All that the text of a time says, with nothing guessed."""
+
+    clocks: dict[str, datetime]
+    """What a clock showed, by the order of day and month. The one key is "" if that is no matter."""
+    zone: str = ""
+    """A name or an offset, if the text has one."""
+
+    @property
+    def clock(self) -> datetime:
+        if len(self.clocks) > 1:
+            raise ValueError("does not say which number is the month")
+        return next(iter(self.clocks.values()))
+
+
+@functools.cache
+def read(text: str) -> Written:
+    """In any language. A date alone means the end of that day. Raises ValueError with the cause."""
+    text = text.strip()
+    name = match[0] if (match := _ZONE_NAME.search(text)) else ""
+    rest = text.removesuffix(name).strip()
+    if re.search(r"(?:UTC|GMT) ?[+-]", rest):  # programs disagree on which way it points
+        raise ValueError("needs its offset written alone, as in +02:00")
+    orders = [""]
+    if numbers := _DAY_OR_MONTH.search(rest):
+        first, second = map(int, numbers.groups())
+        if first != second:
+            orders = [order for order, n in ((DAY_FIRST, second), (MONTH_FIRST, first)) if n <= 12]
+    clocks = {order: _clock(rest, order == DAY_FIRST) for order in orders or [""]}
+    offset = f"{next(iter(clocks.values())):%z}"
+    return Written({k: clock.replace(tzinfo=None) for k, clock in clocks.items()}, offset or name)
+
+
+def _clock(text: str, day_first: bool) -> datetime:
+    if ":" in text:
+        with contextlib.suppress(ValueError):
+            return datetime.fromisoformat(text)
+    with contextlib.suppress(ValueError, OverflowError):
+        # Whatever the text leaves out differs between these two.
+        first, second = (
+            parser.parse(text, default=datetime(2000 + n, 1 + n, 1 + n, 23 * n), dayfirst=day_first)
+            for n in (0, 1)
+        )
+        if first.date() == second.date():
+            return first if first == second else second.replace(minute=59, second=59)
+    import dateparser  # slower, so only for languages other than English
+
+    settings = {"STRICT_PARSING": True, "PARSERS": ["absolute-time"]}
+    if _DAY_OR_MONTH.search(text):
+        settings["DATE_ORDER"] = "DMY" if day_first else "MDY"
+    clock = dateparser.parse(text, settings=settings)
+    if clock is None:
+        raise ValueError(f"is not a date and time, {_EXAMPLE}")
+    has_no_time = clock.time() == datetime.min.time() and ":" not in text
+    return clock.replace(hour=23, minute=59, second=59) if has_no_time else clock
+
+
+def zone_named(name: str) -> tzinfo | None:
+    """None unless the name means one zone."""
+    if name.upper() in _ZONES:
+        return timezone(timedelta(hours=_ZONES[name.upper()]))
+    if offset := _OFFSET.fullmatch(name):
+        sign, hours, minutes = offset.groups()
+        return timezone(timedelta(hours=int(sign + hours), minutes=int(sign + minutes)))
+    return tz.gettz(name) if "/" in name else None
+
+
+def zone_of(written: Written, clock: datetime, local: tzinfo) -> tzinfo | None:
+    """`local` stands for no zone, and for a name with several meanings that is its own."""
+    if not written.zone or clock.replace(tzinfo=local).tzname() == written.zone:
+        return local
+    return zone_named(written.zone)
+
+
+def in_utc(clock: datetime, zone: tzinfo, fold: int = 0) -> datetime:
+    """A `fold` of 1 is the second time that a clock shows this, on the night when it goes back."""
+    return clock.replace(tzinfo=zone, fold=fold).astimezone(UTC).replace(tzinfo=None)
+
+
+def on_clock(moment: datetime, zone: tzinfo) -> datetime:
+    return moment.replace(tzinfo=UTC).astimezone(zone).replace(tzinfo=None)
+
+
+def parse(text: str, local: tzinfo) -> datetime:
+    """The one moment that a person means. Raises ValueError if there is none, or more than one."""
+    try:
+        written = read(text)
+        if zone := zone_of(written, written.clock, local):
+            return in_utc(written.clock, zone)
+    except (ValueError, OverflowError) as error:
+        raise ValueError(f"{text!r} {error}") from None
+    raise ValueError(
+        f"{written.zone} does not name one time zone; write the offset or the place, {_EXAMPLE}"
+    )
+
+
+def length(text: str) -> tuple[float, float] | None:
+    """The least and the most seconds that "3 days 1 hour" can stand for, in any language."""
+    amounts = [(int(n), _unit(word)) for n, word in re.findall(r"(\d{1,4})\s*([^\W\d]+)", text)]
+    if not amounts or not all(unit for _, unit in amounts):
+        return None
+    least = sum(n * unit for n, unit in amounts)
+    # Two units are given, unless the second would be 0.
+    smaller = [unit for unit in _UNITS.values() if unit < amounts[0][1]]
+    return least, least + max(smaller, default=1) - 1
+
+
+@functools.cache
+def _unit(word: str) -> int:
+    """Its seconds, or 0 for a word that is no unit of time."""
+    if re.fullmatch(r"(year|day|hour|min(ute)?|sec(ond)?)s?", word):
+        return _ENGLISH_UNITS[word[:3]]
+    import dateparser
+
+    base = datetime(2002, 1, 1)
+    then = dateparser.parse(
+        f"1 {word}", settings={"RELATIVE_BASE": base, "PARSERS": ["relative-time"]}
+    )
+    seconds = round(abs((base - then).total_seconds())) if then else 0
+    return seconds if seconds in _UNITS.values() else 0
+
+
+def length_in_words(seconds: float) -> str:
+    """In the two largest units, as in "2 days 3 hours"."""
+    left, parts = max(1, round(seconds)), []
+    for name, unit in _UNITS.items():
+        count, left = divmod(left, unit)
+        if count or parts:
+            parts.append((count, name))
+    return " ".join(counted(count, name) for count, name in parts[:2] if count)
+
+
+def now() -> str:
+    return f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def shown(moment: datetime, local: tzinfo) -> str:
+    clock = "%H:%M:%S" if moment.second else "%H:%M"
+    return moment.replace(tzinfo=UTC).astimezone(local).strftime(f"%Y-%m-%d {clock} %Z")
+
+
+def for_exchange(moment: datetime) -> str:
+    return f"{moment:%Y-%m-%d %H:%M:%S.%f} UTC"

@@ -1,0 +1,153 @@
+"""What each file on record turns out to be, by today's course. Cached, since it means reading them all."""
+
+import ast
+import functools
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from autograder.course.folder import Course
+from autograder.course.received import Handin, Received
+from autograder.formats import storage
+from autograder.formats.files import File, unreadable
+from autograder.grading import versions, written
+from autograder.grading.contents import examine_one
+from flashcourse.notebook import companions, syntax
+from flashcourse.notebook.assignment import Assignment
+from flashcourse.notebook.picking import Work, pick
+from flashcourse.notebook.reading import Cell
+
+_LOST = "is lost from the record; pass its download again"
+
+
+@dataclass(frozen=True)
+class Finding:
+    notebook: str | None
+    problem: str = ""
+    may_be_work: bool = True
+    untouched: bool = False
+    attempt: str = ""
+    """Equal for two files with the same code and written answers."""
+    run: str = ""
+    """Equal for two files that the tests cannot tell apart."""
+    parts: dict[str, str] = field(default_factory=dict)
+    """A digest of the work behind each exercise, test and question. Empty for a blank answer."""
+    answer_cells: dict[str, list[int]] = field(default_factory=dict)
+    """For each written question, the positions of the cells that may answer it, from 1."""
+    mentions: Sequence[str] = ()
+    """The modules that the student's code imports, and the files that it names."""
+
+    def part(self, cell: str) -> str:
+        return self.parts.get(cell, self.attempt)
+
+
+def is_sweep(handin: Handin) -> bool:
+    return bool(handin.digest and re.search(r"sweep[^/]*\.json$", handin.file, re.IGNORECASE))
+
+
+def examine_all(
+    course: Course, received: Received, handins: Iterable[Handin]
+) -> dict[str, Finding]:
+    """By the hand-in's id."""
+    names = [
+        (a.name, list(a.exercises), [t.id for t in a.tests]) for a in course.assignments.values()
+    ]
+    basis = storage.digest((names, versions.of_grader()))
+    sources = {name: storage.digest(cells) for name, cells in course.sources.items()}
+    cache = storage.load_cache(course.cache("findings"))
+    valid = {None, *(n for n, d in cache.get("sources", {}).items() if sources.get(n) == d)}
+    stored = cache["findings"] if cache.get("basis") == basis else {}
+    findings = {k: Finding(**fields) for k, fields in stored.items() if fields["notebook"] in valid}
+    kept, lost, reused = received.kept(), {}, len(findings)
+    for handin in handins:
+        if handin.digest and handin.digest not in kept:
+            notebook = findings[handin.id].notebook if handin.id in findings else None
+            lost[handin.id] = _examine(
+                course, received, replace(handin, notebook=notebook or ""), _LOST
+            )
+        elif handin.id not in findings:
+            findings[handin.id] = _examine(course, received, handin, handin.unreadable)
+    if len(findings) > reused:
+        cache = {"basis": basis, "sources": sources, "findings": findings}
+        storage.save_cache(course.cache("findings"), cache)
+    return findings | lost
+
+
+def _examine(course: Course, received: Received, handin: Handin, reason: str) -> Finding:
+    file = File(tuple(handin.file.split("/")), 0, partial(received.read, handin))
+    assignments = list(course.assignments.values())
+    content = examine_one(unreadable(file, reason) if reason else file, assignments)
+    if content.problem or content.notebook is None:
+        notebook = handin.notebook if handin.notebook in course.assignments else content.notebook
+        is_work = content.may_be_work or reason == _LOST or bool(handin.notebook)
+        return Finding(
+            notebook, content.problem, is_work, attempt=_short(handin.digest or file.parts)
+        )
+    try:
+        return _describe(
+            course.assignments[content.notebook], course.sources[content.notebook], content.cells
+        )
+    except Exception as error:  # one hand-in must never stop the course
+        problem = f"The grader could not read the code in {file}: {type(error).__name__}."
+        return Finding(content.notebook, problem, attempt=_short(handin.digest))
+
+
+def _describe(assignment: Assignment, source: Sequence[Cell], cells: Sequence[Cell]) -> Finding:
+    work = pick(cells, assignment)
+    code = _short([piece.text.rstrip() for piece in work.pieces])
+    started = any(piece.graded and not piece.is_starter for piece in work.pieces)
+    parts = {name: _short(behind) for name, behind in _code_behind(work, assignment.exercises)}
+    parts |= {test.id: parts.get(test.exercise, code) for test in assignment.tests}
+    answer_cells = {}
+    for question in assignment.questions:
+        found = written.answer(question, cells, source)
+        answer_cells[question.id] = [
+            n for n, c in enumerate(cells, 1) if any(c is f for f in found)
+        ]
+        text = _text(found)
+        parts[question.id] = _short((code, text)) if question.is_task and started else text
+    answers = [parts[question.id] for question in assignment.questions]
+    return Finding(
+        assignment.name,
+        untouched=not (started or any(answers)),
+        attempt=_short((code, answers)),
+        run=storage.digest(work),
+        parts=parts,
+        answer_cells=answer_cells,
+        mentions=sorted(companions.mentioned("\n".join(piece.text for piece in work.pieces))),
+    )
+
+
+def _short(content: object) -> str:
+    return storage.digest(content)[:12]
+
+
+def _text(cells: Sequence[Cell]) -> str:
+    return _short([cell.source.split() for cell in cells]) if cells else ""
+
+
+def _code_behind(work: Work, exercises: Iterable[str]) -> Iterator[tuple[str, list[str]]]:
+    """Each answer and the student's cells that it draws on, without comments or layout."""
+    sources, definers = [piece.python for piece in work.pieces], defaultdict(list)
+    for i, source in enumerate(sources):
+        for name in syntax.defined_names(source):
+            definers[name].append(i)
+    for exercise in exercises:
+        used, followed = [i for i, p in enumerate(work.pieces) if exercise in p.graded], {exercise}
+        for i in used:  # which grows as helpers are found
+            needed = _free_names(sources[i]) - followed
+            followed |= needed
+            used += sorted({j for name in needed for j in definers[name]}.difference(used))
+        yield exercise, [syntax.fingerprint(sources[i]) for i in used]
+
+
+@functools.lru_cache(maxsize=256)
+def _free_names(source: str) -> frozenset[str]:
+    tree = syntax.parse(source)
+    nodes = list(ast.walk(tree)) if tree else []
+    names = [node for node in nodes if isinstance(node, ast.Name)]
+    bound = {node.id for node in names if isinstance(node.ctx, ast.Store)}
+    bound |= {node.arg for node in nodes if isinstance(node, ast.arg)}
+    return frozenset({node.id for node in names} - bound)

@@ -1,0 +1,247 @@
+"""The score of one submission. Every page, export and gradebook row is made from a Grade."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from autograder.course.listed import Key
+from autograder.course.results import Result
+from autograder.formats import times
+from autograder.grading import readings
+from autograder.grading.attempts import Attempt, Attempts
+from autograder.grading.marks import Marked, Review
+from autograder.grading.participants import Bound
+from autograder.grading.questions import Command, Question
+from autograder.grading.readings import Doubt, Reading
+from autograder.grading.submissions import Submission
+from autograder.grading.term import Term
+from flashcourse.notebook.assignment import Assignment
+from flashcourse.running.marking import Mark
+
+TO_BE_MARKED = "to be marked"
+
+ResultOf = Callable[[Attempt], Result]
+
+
+@dataclass(frozen=True)
+class Grade:
+    """All but `score` is as the likeliest reading of the record has it."""
+
+    attempts: Attempts
+    assignment: Assignment
+    attempt: Attempt
+    result: Result
+    automatic: dict[str, float | None]
+    """By test or question. A blank answer has 0, and any other written one has None."""
+    marked: Marked
+    scores: dict[str, float | None]
+    """With the hand marks."""
+    penalty: float
+    doubts: tuple[Doubt, ...] = ()
+    """On which the score depends."""
+    held_by: tuple[Question, ...] = ()
+    """About files that are not among the attempts, and might have been."""
+
+    @property
+    def submission(self) -> Submission:
+        return self.attempts.submission
+
+    @property
+    def key(self) -> Key:
+        return self.submission.key
+
+    @property
+    def student(self) -> str:
+        return self.submission.student
+
+    @property
+    def notebook(self) -> str:
+        return self.assignment.name
+
+    @property
+    def max_score(self) -> float:
+        return self.assignment.total_points
+
+    @property
+    def earned(self) -> float:
+        return sum(points or 0 for points in self.scores.values())
+
+    @property
+    def so_far(self) -> float:
+        return max(0.0, self.earned - self.penalty)
+
+    @property
+    def is_held(self) -> bool:
+        return bool(self.doubts or self.held_by)
+
+    @property
+    def score(self) -> float | None:
+        return None if self.is_held or None in self.scores.values() else self.so_far
+
+    @property
+    def problem(self) -> str:
+        """Why the tests gave no marks, unless a person has made up for that."""
+        if not self.result.problem:
+            return ""
+        untested = any(self.scores[test.id] is None for test in self.assignment.tests)
+        return self.result.problem if untested else ""
+
+    @property
+    def review(self) -> dict[str, Review]:
+        """The hand marks that need another look, where the outcome matters."""
+        doubted = {doubt.id for doubt in self.doubts}
+        return {
+            cell: review
+            for cell, review in self.marked.review.items()
+            if _review_id(self.attempt, cell) in doubted or self.scores[cell] is None
+        }
+
+    @property
+    def unmarked(self) -> list[str]:
+        questions = () if self.problem else self.assignment.questions
+        return [question.id for question in questions if self.scores[question.id] is None]
+
+    @property
+    def unchecked(self) -> list[Mark]:
+        """The tests whose probes could not see on this machine, and that nobody has marked."""
+        return [mark for mark in self.result.tests if self.scores[mark.id] is None]
+
+    @property
+    def status(self) -> str:
+        if self.score is None:
+            return "needs_attention"
+        return "repaired" if self.result.repairs or self.result.problem else "graded"
+
+    def mark_command(self, cell: str, points: str = "POINTS") -> Command:
+        return _mark_command(self.submission, cell, points)
+
+
+def decide(term: Term, submission: Submission, result_of: ResultOf) -> Grade:
+    """The one place where the readings of a record become a grade or a question."""
+
+    def summary(grade: Grade | None) -> tuple[bool, float] | None:
+        return grade and (grade.score is None, round(grade.so_far, 6))
+
+    explored = readings.explore(
+        lambda reading: _under(reading, term, submission, result_of),
+        term.answers,
+        summary,
+        worth=lambda grade: grade.so_far if grade else 0,
+    )
+    assert explored.first is not None  # at first, drafts count
+    held_by = term.holding.get(submission.key, ())
+    if explored.doubts or held_by:
+        return replace(explored.first, doubts=explored.doubts, held_by=held_by)
+    return explored.first
+
+
+def _under(
+    reading: Reading, term: Term, submission: Submission, result_of: ResultOf
+) -> Grade | None:
+    attempts = term.selector.attempts(submission, reading)
+    if attempts is None:
+        return None
+    assessed = (
+        _assess(reading, term, attempts, attempt, result_of(attempt))
+        for attempt in reversed(attempts.contenders)
+    )
+    at_best, grade = max(assessed, key=lambda pair: pair[0])
+    if submission.newer and not attempts.chosen_by and _newer_counts(reading, term, grade, at_best):
+        return None
+    return grade
+
+
+def _assess(
+    reading: Reading, term: Term, attempts: Attempts, attempt: Attempt, result: Result
+) -> tuple[float, Grade]:
+    """With the most that it can come to, so that no attempt loses before it is marked."""
+    submission = attempts.submission
+    assignment = term.course.assignments[submission.notebook]
+    points = assignment.points
+    automatic: dict[str, float | None] = dict.fromkeys(points)
+    automatic |= {mark.id: mark.score for mark in result.tests}
+    automatic |= {q.id: 0 for q in assignment.questions if not attempt.finding.part(q.id)}
+    marked = term.hand_marks.on(attempt, submission, points, automatic)
+    scores = dict(automatic)
+    for cell, mark in marked.marks.items():
+        base = automatic[cell] if mark.score is None else mark.score
+        scores[cell] = None if base is None else base + (mark.extra or 0)
+    for cell, review in marked.review.items():
+        scores[cell] = _reviewed(reading, submission, attempt, cell, review, points, automatic)
+    lacking = [test for test in result.tests if test.lacks and test.id not in marked.marks]
+    if lacking and _would_have_passed(reading, submission, attempt, lacking):
+        scores |= {test.id: test.max_score for test in lacking}
+    earned = sum(score or 0 for score in scores.values())
+    at_best = sum(points[cell] if score is None else score for cell, score in scores.items())
+    penalty = term.course.penalty(submission.student, earned, attempt.seconds_late)
+    return (
+        at_best - term.course.penalty(submission.student, at_best, attempt.seconds_late),
+        Grade(attempts, assignment, attempt, result, automatic, marked, scores, penalty),
+    )
+
+
+def _mark_command(submission: Submission, cell: str, points: str) -> Command:
+    return "mark", submission.student, cell, points, "-n", submission.notebook
+
+
+def _review_id(attempt: Attempt, cell: str) -> str:
+    return f"review {attempt.id} {cell}"
+
+
+def _reviewed(
+    reading: Reading,
+    submission: Submission,
+    attempt: Attempt,
+    cell: str,
+    review: Review,
+    points: dict[str, float],
+    automatic: dict[str, float | None],
+) -> float | None:
+    own = automatic[cell]
+    options = [own, 0, points[cell]]
+    if mark := review.mark:
+        base = own if mark.score is None else mark.score
+        options = [own, (base or 0) + (mark.extra or 0)]
+        if mark.out_of != points[cell] and mark.out_of and mark.score:
+            options.append(mark.score * points[cell] / mark.out_of)
+    words = ("POINTS",) if own is None else ("POINTS", "auto")
+    commands = tuple(_mark_command(submission, cell, word) for word in words)
+    doubt = Doubt(_review_id(attempt, cell), f"Review {cell}: {review.why}.", commands)
+    return reading.choose(doubt, list(dict.fromkeys(options)))
+
+
+def _would_have_passed(
+    reading: Reading, submission: Submission, attempt: Attempt, lacking: list[Mark]
+) -> bool:
+    """What ran in the student's notebook may fail here through no fault of theirs."""
+    name = f"missing-{attempt.id}"
+    text = (
+        f"{', '.join(dict.fromkeys(test.exercise for test in lacking))} needs {lacking[0].lacks}, "
+        "which the grader does not have. It may be right where the student ran it. Install a missing "
+        "package and grade again, mend the notebook, mark it by hand, or let the tests fail."
+    )
+    commands = (
+        ("fix", attempt.id, "FILE.ipynb"),
+        *(_mark_command(submission, test.id, "POINTS") for test in lacking),
+        ("answer", name, "fail"),
+    )
+    return name not in reading.answers and reading.choose(
+        Doubt(name, text, commands), (False, True)
+    )
+
+
+def _newer_counts(reading: Reading, term: Term, grade: Grade, at_best: float) -> bool:
+    """A worksheet tells of an upload that no download holds. It cannot matter if it was too late."""
+    submission = grade.submission
+    assert submission.newer is not None
+    sheet, row, known = submission.newer
+    unseen = replace(known, row=row, bound=Bound.EXACT, arrival=-1)
+    unseen.handin = replace(known.handin, id="")
+    supposed = replace(submission, set_here=(*submission.set_here, unseen))
+    seconds = term.judge.lateness(unseen, supposed, reading.aside()).seconds
+    penalty = term.course.penalty(submission.student, grade.max_score, seconds)
+    if penalty and grade.max_score - penalty <= at_best:
+        return False
+    shown = times.shown(times.parse(row.time, term.course.zone), term.course.zone)
+    text = f"By {sheet.source}, {row.name} handed in again at {shown}. No download holds that work."
+    commands = (("grade", "DOWNLOAD.zip", "--roster", sheet.source), ("count", grade.attempt.id))
+    return reading.choose(Doubt("newer", text, commands), (False, True))

@@ -1,0 +1,93 @@
+"""All that the instructor should look at: questions, which wait for an answer, and notes."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from autograder.course.decisions import Assign, Extension, Group
+from autograder.course.listed import Key
+from autograder.grading.accounting import UNEXPLAINED, Item
+from autograder.grading.files import SubmittedFile
+from autograder.grading.grades import TO_BE_MARKED, Grade
+from autograder.grading.questions import Command, Question
+from autograder.grading.term import Term
+from autograder.lms import systems
+
+
+def questions(term: Term, grades: Sequence[Grade], items: Sequence[Item]) -> list[Question]:
+    found = [question for grade in grades if grade.score is None for question in _of_work(grade)]
+    found += [*_of_doubts(grades), *term.loose_ends, *_unexplained(items)]
+    return sorted(found, key=lambda question: (question.student, question.notebook or ""))
+
+
+def _of_doubts(grades: Sequence[Grade]) -> Iterator[Question]:
+    """One question for all the scores that one answer settles."""
+    asked: dict[tuple[str, tuple[Command, ...]], dict[Key, tuple[Command, ...]]] = defaultdict(dict)
+    for grade in grades:
+        for doubt in grade.doubts:
+            holds = asked[doubt.text, doubt.commands]
+            holds[grade.key] = (*holds.get(grade.key, ()), *doubt.own_commands)
+    for (text, commands), holds in asked.items():
+        student, notebook = next(iter(holds)) if len(holds) == 1 else ("", None)
+        yield Question(text, commands, student, notebook, holds)
+
+
+def _of_work(grade: Grade) -> Iterator[Question]:
+    """What keeps a score back under every reading."""
+
+    def question(text: str, *commands: Command, to_be_marked: bool = False) -> Question:
+        return Question(text, commands, *grade.key, {grade.key: ()}, to_be_marked=to_be_marked)
+
+    handin = grade.attempt.id
+    if grade.problem and grade.attempt.problem:
+        others = [("count", a.id) for a in grade.attempts.all if not a.problem][-1:]
+        yield question(grade.problem, ("fix", handin, "FILE.ipynb"), *others, ("ignore", handin))
+    elif grade.problem:
+        yield question(f"{grade.problem} Mend the cause, then grade again.", ("grade",))
+    for test in grade.unchecked:
+        text = f"{test.id} was not checked here. {test.verdict.evidence} Grade on another machine."
+        yield question(text, ("grade",), grade.mark_command(test.id))
+    reviewed = " ".join(doubt.text for doubt in grade.doubts)
+    for cell in (cell for cell in grade.unmarked if f"Review {cell}:" not in reviewed):
+        text = f"The answer to {cell} is {TO_BE_MARKED}."
+        yield question(text, grade.mark_command(cell), to_be_marked=True)
+
+
+def _unexplained(items: Sequence[Item]) -> Iterator[Question]:
+    for item in (item for item in items if item.why == UNEXPLAINED):
+        handin = item.thing.handin if isinstance(item.thing, SubmittedFile) else item.thing
+        text = f"{getattr(handin, 'file', 'Something')} came with {item.source}, and {UNEXPLAINED}."
+        commands = (("ignore", getattr(handin, "id", "ID")),)
+        yield Question(text, commands, item.student, item.notebook)
+
+
+def notes(term: Term, grades: Sequence[Grade]) -> list[str]:
+    """On decisions that may not do what was meant."""
+    return [*_idle_decisions(term), *_after_the_choice(grades)]
+
+
+def _idle_decisions(term: Term) -> Iterator[str]:
+    """A decision may come before the hand-in, but may as well hold a slip of the finger."""
+    senders = term.submissions.senders.values()
+    known = {word for sender in senders for word in (systems.source_of(sender), sender.sender)}
+    for entry in term.record.decisions.in_force():
+        match entry.decision:
+            case Assign(sender=sender) if sender not in known:
+                unknown = [sender]
+            case Extension(student=student) if term.people.student(student) is None:
+                unknown = [student]
+            case Group(students=students):
+                unknown = [student for student in students if term.people.student(student) is None]
+            case _:
+                unknown = []
+        if unknown:
+            yield f"Decision {entry.number} names {', '.join(unknown)}, of whom nothing is known yet."
+
+
+def _after_the_choice(grades: Sequence[Grade]) -> Iterator[str]:
+    for grade in grades:
+        last = grade.attempts.all[-1]
+        if grade.attempts.chosen_by and last is not grade.attempt:
+            yield (
+                f"{grade.student}, {grade.notebook}: the attempt that you chose counts, "
+                f"although {last.shown.handin.file} ({last.id}) came later."
+            )

@@ -1,1 +1,0 @@
-"""From folders, LMS downloads and worksheets to hand-ins for the record."""

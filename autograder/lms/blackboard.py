@@ -1,0 +1,78 @@
+"""Blackboard: `<title>_<user name>_attempt_<time>_<file>`, and a receipt for each attempt."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from autograder.course.received import Handin
+from autograder.formats import tables
+from autograder.formats.errors import Refused
+from autograder.formats.files import File, head
+from autograder.formats.tables import Table
+from autograder.lms.system import Sender, System
+
+_UPLOAD = re.compile(r"(?P<head>.+?)_attempt_(?P<time>\d{4}(?:-\d\d){5})(?P<rest>_.+|\.txt)")
+_RECEIPT = re.compile(r"^\W*[^:\n]+: *(?P<name>.*) \((?P<id>[^()\n]+)\)\s*$", re.MULTILINE)
+# "Quiz [Total Pts: 10 Score] |123". A calculated column has "up to 10", and cannot be uploaded.
+_POINTS = re.compile(r"\[[^\[\]:]*: *(?P<points>\d[\d.,]*) *(?P<shown>[^\[\]]*)\](?: *\|\d+)?\s*$")
+_SUFFIX = re.compile(r"\s*\[[^\[\]]*\] *\|\d+\s*$")
+
+
+class Blackboard(System):
+    name, title = "blackboard", "Blackboard"
+    sender_column = "username"
+    feedback_advice = (
+        "named after Blackboard's attempts. We know of no bulk upload there, so attach them one "
+        "by one"
+    )
+
+    def sender(self, name: str, is_folder: bool, people: Mapping[str, str]) -> Sender | None:
+        if (match := _UPLOAD.fullmatch(name)) is None:
+            return None
+        # The title and the user name may both hold underscores; only a receipt says where one ends.
+        words = match["head"].split("_")
+        endings = ("_".join(words[start:]) for start in range(1, len(words)))
+        username = next((ending for ending in endings if ending in people), words[-1])
+        time = "{}-{}-{}T{}:{}:{}".format(*match["time"].split("-"))
+        is_receipt = match["rest"] == ".txt"
+        return Sender(username, people.get(username, ""), self.name, time, is_receipt=is_receipt)
+
+    def people_in(self, files: Iterable[File]) -> dict[str, str]:
+        people = {}
+        for file in files:
+            name = _UPLOAD.fullmatch(file.parts[0])
+            is_receipt = name and name["rest"] == ".txt"
+            if is_receipt and (line := _RECEIPT.match(head(file).decode(errors="replace"))):
+                people[line["id"]] = line["name"]
+        return people
+
+    def own_path(self, handin: Handin) -> str:
+        match = _UPLOAD.fullmatch(handin.file)
+        return match["rest"].removeprefix("_") if match else handin.file
+
+    def is_its_gradebook(self, table: Table) -> bool:
+        return bool(self.grade_columns(table))
+
+    def grade_columns(self, table: Table) -> list[int]:
+        return [i for i, heading in enumerate(table.header) if _POINTS.search(heading)]
+
+    def title_of(self, heading: str) -> str:
+        return _SUFFIX.sub("", heading)
+
+    def possible(self, table: Table, column: int) -> float | None:
+        heading = table.header[column]
+        if "Pts: up to" in heading:
+            raise Refused(f"Blackboard calculates {heading!r}, and takes no grades for it.")
+        if (match := _POINTS.search(heading)) is None:
+            return None
+        if (shown := match["shown"]).startswith(("Percent", "Letter", "Complete", "Text")):
+            raise Refused(
+                f"{heading!r} is shown as {shown}. Set it to Score, and download it again."
+            )
+        return tables.grouped_number(match["points"])
+
+    def for_upload(self, table: Table) -> Table:
+        return replace(table, quoted=True)
+
+    def feedback_path(self, handin: Handin, student: str, page: str) -> str:
+        return f"{handin.file.partition('/')[0].rpartition('.')[0]}_{page}"

@@ -1,0 +1,135 @@
+"""Notebooks for a borrowed machine, such as Colab's, and the wheel that their first cell installs."""
+
+import base64
+import copy
+import hashlib
+import io
+import re
+import string
+import zipfile
+from collections.abc import Collection, Mapping
+from importlib import metadata
+from pathlib import Path, PurePosixPath
+from urllib.parse import quote, unquote, urlsplit
+
+import nbformat
+from nbformat import NotebookNode
+
+from autograder.formats import storage
+from autograder.formats.errors import Refused
+from autograder.publish import notebooks
+from autograder.publish.bundles import contents
+from autograder.publish.site import runtime
+from flashcourse import hosted
+from flashcourse.core import paths
+from flashcourse.notebook.assignment import from_cells
+
+# With no versions, so that pip only adds what is missing. torch, Triton and Jupyter are the host's.
+_REQUIRES = (
+    *("babel", "cloudpickle", "filelock", "matplotlib", "numpy"),
+    *("psutil", "rich", "threadpoolctl", "typer"),
+)
+_LINK = re.compile(r"\[([^\]]*)\]\(([\w.-]+)\.ipynb(#[^)\s]*)?\)")
+
+
+def _wheel(released: Mapping[str, NotebookNode]) -> tuple[str, bytes]:
+    ours = metadata.distribution("flashcourse")
+    stem, requires = (
+        f"flashcourse-{ours.version}",
+        "".join(f"Requires-Dist: {r}\n" for r in _REQUIRES),
+    )
+    about = {
+        "METADATA": f"Metadata-Version: 2.1\nName: flashcourse\nVersion: {ours.version}\n"
+        f"Requires-Python: {ours.metadata['Requires-Python']}\n{requires}",
+        "WHEEL": "Wheel-Version: 1.0\nGenerator: flashgrade\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        "entry_points.txt": "[console_scripts]\nflashcourse = flashcourse.cli:app\n",
+        "LICENSE": ours.read_text("licenses/LICENSE") or "",
+    }
+    texts = {name: notebooks.to_text(notebook) for name, notebook in released.items()}
+    buffer = io.BytesIO(runtime.package(texts))
+    with zipfile.ZipFile(buffer, "a") as wheel:
+        for name, text in about.items():
+            wheel.writestr(zipfile.ZipInfo(f"{stem}.dist-info/{name}"), text)
+        # `flashcourse start` imports these. Nothing is registered with the host's Jupyter.
+        for name, code in contents.folder(paths.PACKAGE / "jupyter", "flashcourse/jupyter").items():
+            wheel.writestr(zipfile.ZipInfo(name), code)
+        record = zipfile.ZipInfo(f"{stem}.dist-info/RECORD")
+        rows = [_record_row(name, wheel.read(name)) for name in wheel.namelist()]
+        wheel.writestr(record, f"{''.join(rows)}{record.filename},,\n")
+    return f"{stem}-py3-none-any.whl", buffer.getvalue()
+
+
+def _record_row(name: str, content: bytes) -> str:
+    digest = base64.urlsafe_b64encode(hashlib.sha256(content).digest()).decode().rstrip("=")
+    return f'"{name}",sha256={digest},{len(content)}\n'
+
+
+def _url(option: str, location: str, schemes: Collection[str]) -> str:
+    """Quoted, so that neither pip nor Markdown reads any of it as syntax."""
+    try:
+        parts = urlsplit(location := location.strip())
+        if parts.scheme in schemes and (parts.netloc or parts.scheme == "file"):
+            return quote(location, safe=":/?&=#%@+,")
+    except ValueError:
+        pass
+    or_path = ", or a path on the readers' machine that begins with /" * ("file" in schemes)
+    raise Refused(
+        f"{option} needs an address that begins with https://{or_path}, not {location!r}."
+    )
+
+
+def _package_url(location: str, wheel: str) -> str:
+    if location.startswith("/"):
+        location = PurePosixPath(location).as_uri()
+    url = _url("--package-at", location, ("https", "http", "file"))
+    parts = urlsplit(url)
+    if unquote(parts.path).endswith(f"/{wheel}"):
+        return url
+    if parts.query or parts.fragment or parts.path.endswith((".whl", ".zip", ".git")):
+        raise Refused(
+            f"--package-at must name a folder, or the file {wheel} in it: pip goes by that name. "
+            f"{location} is neither."
+        )
+    return f"{url.rstrip('/')}/{wheel}"
+
+
+def _for_a_host(
+    name: str, released: NotebookNode, package: str, links: Mapping[str, str]
+) -> NotebookNode:
+    def relink(link: re.Match[str]) -> str:
+        text, target = link[1], link[2]
+        return f"[{text}]({links[target]})" if target in links else f"{text} (`{target}.ipynb`)"
+
+    notebook = copy.deepcopy(released)
+    for cell in notebook.cells:
+        if cell.cell_type == "markdown" and "nbgrader" not in cell.metadata:
+            cell.source = _LINK.sub(relink, cell.source)
+    # The grader runs only the top-level imports and definitions of a given cell, and this has none.
+    install = string.Template(contents.template("install_cell.py.in"))
+    source = install.substitute(package=repr(package), name=repr(name)).rstrip()
+    notebook.cells.insert(0, nbformat.v4.new_code_cell(source, id="install-the-course"))
+    if hosted.uses_a_gpu(from_cells(name, notebooks.cells_of(released))):
+        notebook.metadata.accelerator = "GPU"
+    return notebook
+
+
+def write(
+    out: Path, sources: Mapping[str, NotebookNode], package_at: str, notebooks_at: str
+) -> str:
+    """Returns what the publisher must do next."""
+    if not package_at.strip():
+        raise Refused(
+            "Say where the notebooks will find the package that this writes, as in: "
+            "--package-at https://example.org/course"
+        )
+    folder = notebooks_at and _url("--notebooks-at", notebooks_at, ("https", "http")).rstrip("/")
+    contents.require_empty(out)
+    released = {name: notebooks.student_notebook(source) for name, source in sources.items()}
+    wheel, content = _wheel(released)
+    package = _package_url(package_at.strip(), wheel)
+    links = {name: f"{folder}/{quote(name)}.ipynb" for name in sources if folder}
+    storage.write(out / wheel, content)
+    for name, notebook in released.items():
+        text = notebooks.to_text(_for_a_host(name, notebook, package, links))
+        storage.write(out / f"{name}.ipynb", text)
+    return f"Put {out / wheel} at {package}, where the notebooks look for it."

@@ -1,0 +1,105 @@
+"""All the files of a site, in every language."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote
+
+from nbformat import NotebookNode
+
+from autograder.formats.templates import templates_of
+from autograder.publish import notebooks
+from autograder.publish.bundles.contents import Files
+from autograder.publish.prose import BuildError
+from autograder.publish.site import assets
+from autograder.publish.site.chapters import Chapter
+from autograder.publish.site.demos import Outputs
+from autograder.publish.site.pages import LessonPage
+from flashcourse import languages
+from flashcourse.languages import ENGLISH
+
+_TEMPLATES = templates_of("autograder.publish.site")
+_TEMPLATES.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
+
+
+@dataclass(frozen=True)
+class SiteParts:
+    chapters: dict[str, Chapter]
+    outputs: Mapping[str, Outputs]
+    static: str
+    python: assets.BrowserPython
+
+
+def _folder(language: str) -> str:
+    return "" if language == ENGLISH else f"{language}/"
+
+
+def _passages(page: LessonPage, title: str) -> list[dict[str, str]]:
+    """Of the prose alone: a search should open no hint and no quiz's answer."""
+    file = quote(f"{page.chapter.name}.html")
+    return [
+        {"page": f"{file}#{s.id}", "lesson": title, "heading": s.heading, "text": s.text.strip()}
+        for s in page.sections
+        if s.heading or s.text.strip()
+    ]
+
+
+def _add_edition(site: Files, book: SiteParts, language: str) -> None:
+    root = "./" if language == ENGLISH else "../"
+
+    def keep_image(png: bytes) -> str:
+        return root + assets.add(site, "plots/plot.png", png)
+
+    pages, contents = {}, {}
+    for name, chapter in book.chapters.items():
+        outputs = book.outputs.get(name, {})
+        try:
+            pages[name] = LessonPage(chapter, language, outputs, book.chapters, keep_image)
+            contents[name] = pages[name].content()
+        except BuildError as error:
+            raise BuildError(f"{_folder(language)}{name}: {error}") from None
+    entries = [chapter.entry(language, book.python.checks) for chapter in book.chapters.values()]
+    passages = [p for entry in entries for p in _passages(pages[entry["name"]], entry["title"])]
+    data = {
+        "root": root,
+        "labels": languages.labels(language),
+        "search": assets.add(site, f"search/{language}.json", json.dumps(passages).encode()),
+        "worker": f"{book.static}/worker.js",
+        "python": book.python.downloads,
+        "chapters": entries,
+    }
+    names = {ENGLISH: "English"} | languages.available()
+    shared = {
+        "_": languages.gettext(language),
+        "text": lambda english: languages.text(english, language),
+        "language": language,
+        "others": [(c, name, root + _folder(c)) for c, name in names.items() if c != language],
+        "static": root + book.static,
+        "python_licence": root + book.python.licence,
+        "entries": entries,
+    }
+
+    def add(name: str, template: str, **values: Any) -> None:
+        page = _TEMPLATES.get_template(template).render(
+            shared | values, name=name, data=data | {"content": contents.get(name)}
+        )
+        site[f"{_folder(language)}{name}.html"] = page.encode()
+
+    add("index", "index.html")
+    for before, entry, after in zip([None, *entries], entries, [*entries[1:], None], strict=False):
+        name = entry["name"]
+        untranslated = language != ENGLISH and not languages.covers(name, language)
+        around = {"before": before, "entry": entry, "after": after}
+        add(name, "lesson.html", page=pages[name], untranslated=untranslated, **around)
+
+
+def files(sources: Mapping[str, NotebookNode], outputs: Mapping[str, Outputs]) -> Files:
+    """`sources` hold the answers and the hidden tests, which go no further than this."""
+    site: Files = {".nojekyll": b""}
+    chapters = {n: Chapter.of(n, source) for n, source in sources.items()}
+    released = {name: notebooks.to_text(chapter.notebook) for name, chapter in chapters.items()}
+    static, python = assets.add_script_and_style(site), assets.add_python(site, released)
+    for language in (ENGLISH, *languages.available()):
+        _add_edition(site, SiteParts(chapters, outputs, static, python), language)
+    return site

@@ -1,0 +1,103 @@
+"""The final scores, with hand marks and late penalties, and the plain CSV of them."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from autograder.course.exported import Exported
+from autograder.course.received import Handin
+from autograder.formats.errors import Refused
+from autograder.formats.tables import Table, as_text, written
+from autograder.grading.grades import TO_BE_MARKED, Grade
+from autograder.grading.term import Term
+from flashcourse.core.verdict import State
+
+
+@dataclass(frozen=True)
+class Learner:
+    id: str
+    name: str
+    handles: Sequence[str]
+    """What an LMS's file may call them."""
+    is_listed: bool
+    """False once they have left the roster."""
+    grades: dict[str, Grade] = field(default_factory=dict)
+    """For each notebook handed in."""
+    held: set[str] = field(default_factory=set)
+    """The notebooks for which nothing counts yet, but a file in question may."""
+    maybe: set[str] = field(default_factory=set)
+    """The notebooks that they lack, of which there is a file that does not say whose it is."""
+
+    def has_work(self, notebooks: Collection[str]) -> bool:
+        return any(name in self.grades or name in self.held for name in notebooks)
+
+    def total(self, notebooks: Collection[str]) -> float | None:
+        """None if any part is open, or if nothing was handed in."""
+        parts = [self.grades[name].score for name in notebooks if name in self.grades]
+        if not parts or None in parts or not (self.held | self.maybe).isdisjoint(notebooks):
+            return None
+        return sum(part or 0 for part in parts)
+
+    def uploads(self, notebooks: Collection[str]) -> list[Handin]:
+        """Their own, to the assignments in which these were set. A partner's files do not tell."""
+        own = (grade.submission for name, grade in self.grades.items() if name in notebooks)
+        return [f.handin for s in own for f in s.set_here if f.sent_by == self.id]
+
+    @property
+    def unsettled(self) -> list[str]:
+        found = []
+        for name, grade in self.grades.items():
+            if grade.review:
+                found.append(f"{name} (hand mark up for review)")
+            elif grade.problem or grade.is_held:
+                found.append(name)
+            elif grade.score is None:
+                found.append(f"{name} ({State.NOT_CHECKED if grade.unchecked else TO_BE_MARKED})")
+        return found + sorted(self.held)
+
+
+@dataclass(frozen=True)
+class Scores:
+    points: dict[str, float]
+    """Of each notebook that the export may hold."""
+    wanted: list[str]
+    """Those that were named, or else those that anyone has handed in."""
+    learners: list[Learner]
+    exported: Exported
+
+
+def gather(term: Term, grades: Sequence[Grade], named: Sequence[str]) -> Scores:
+    people, handles, assignments = term.people.by_id, term.people.handles(), term.course.assignments
+    points = {name: assignments[name].total_points for name in named or assignments}
+    learners = {s: Learner(s, people[s].name, handles[s], people[s].listed) for s in sorted(people)}
+    for grade in (grade for grade in grades if grade.notebook in points):
+        learners[grade.student].grades[grade.notebook] = grade
+    exported = Exported(term.course.root)
+    in_use = {grade.notebook for grade in grades} | {name for _, name in term.holding}
+    in_use = points.keys() & (in_use | exported.notebooks)
+    if not in_use:
+        raise Refused("Nothing has been graded yet. Run `flashgrade grade` first.")
+    unknown = [(s, n) for s, file in term.submissions.unknown for n in file.expected or in_use]
+    for student, name in (*term.holding, *unknown):
+        if student in learners and name in points and name not in learners[student].grades:
+            learners[student].held.add(name)
+    strays = {file.notebook or "" for file in term.submissions.strays if not file.passed_over}
+    for learner in learners.values():
+        learner.maybe.update(strays - learner.grades.keys())
+    in_class = [s for s in learners.values() if s.is_listed or s.has_work(points)]
+    return Scores(points, [name for name in points if named or name in in_use], in_class, exported)
+
+
+def plain_table(scores: Scores) -> Table:
+    names = scores.wanted
+    rows = [
+        [
+            as_text(learner.id),
+            as_text(learner.name),
+            *(written(learner.total([name])) for name in names),
+            written(learner.total(names)),
+            written(sum(scores.points[name] for name in names)),
+            "; ".join(learner.unsettled),
+        ]
+        for learner in scores.learners
+    ]
+    return Table(["student", "name", *names, "total", "max_total", "needs_attention"], rows)

@@ -1,0 +1,91 @@
+"""What is worth saying of a submission, beside its score."""
+
+from collections.abc import Iterator
+
+from autograder.grading.grades import TO_BE_MARKED, Grade
+from autograder.lms import systems
+
+
+def for_instructor(grade: Grade) -> list[str]:
+    questions = [question.text for question in (*grade.doubts, *grade.held_by)]
+    return _tidy([grade.result.problem, *questions, *_for_both(grade)])
+
+
+def for_student(grade: Grade) -> list[str]:
+    """A question or an error of the grader's may quote a hidden test, or a classmate's file."""
+    notes = [grade.attempt.problem]
+    if grade.result.problem and not grade.attempt.problem:
+        notes.append("The tests could not be run. That is not the fault of your work.")
+    if grade.is_held:
+        notes.append("The score waits for your instructor to settle a question.")
+    return _tidy([*notes, *_for_both(grade)])
+
+
+def _tidy(notes: list[str]) -> list[str]:
+    return list(dict.fromkeys(filter(None, notes)))
+
+
+def _for_both(grade: Grade) -> Iterator[str]:
+    submission, shown = grade.submission, grade.attempt.shown
+    if grade.unmarked:
+        yield f"Still {TO_BE_MARKED}: {', '.join(grade.unmarked)}."
+    if grade.unchecked:
+        yield f"Not checked here: {', '.join(mark.id for mark in grade.unchecked)}."
+    if not grade.is_held:
+        yield from (_lateness(grade), _choice(grade))
+    yield from submission.notes
+    if shown.body is not shown.handin:
+        yield f"{shown.handin.file} was replaced by the instructor's fix, and keeps its time."
+    for file in submission.files:
+        beside = file.batch == shown.batch and file.handin.file != shown.handin.file
+        if beside and file.passed_over and file.finding.may_be_work:
+            yield f"The file {file.handin.file} {file.passed_over}, and was not graded."
+    if shown.companions:
+        yield f"It was run with these files: {', '.join(shown.companions)}."
+    if submission.partners:
+        yield f"Group work of {', '.join(sorted((grade.student, *submission.partners)))}."
+    yield from grade.result.repairs
+    if grade.marked.marks:
+        yield f"Scored by hand: {', '.join(sorted(grade.marked.marks))}."
+    if grade.review:
+        yield f"The hand mark is up for review: {', '.join(sorted(grade.review))}."
+
+
+def _lateness(grade: Grade) -> str:
+    handin = grade.attempt.files[0].handin
+    if grade.attempt.seconds_late:
+        return (
+            f"Handed in {grade.attempt.lateness.in_words}; the penalty is {grade.penalty:g} points."
+        )
+    if handin.late:
+        return (
+            f"{systems.of(handin).title.capitalize()} marks it as late, but it counts as in time."
+        )
+    return ""
+
+
+def _choice(grade: Grade) -> str:
+    attempts, file = grade.attempts.all, grade.attempt.shown.handin.file
+    if len(attempts) < 2:
+        return ""
+    if grade.attempts.chosen_by:
+        why = f"the instructor chose {file}"
+    elif grade.attempt is attempts[-1]:
+        why = f"the latest, {file}, counts"
+    elif attempts[-1].seconds_late > grade.attempt.seconds_late:
+        why = f"the latest was late and would be worth less, so {file} counts"
+    else:
+        why = f"{file} went back to an earlier one, and counts"
+    return f"There were {len(attempts)} attempts; {why}."
+
+
+def arithmetic(grade: Grade) -> str:
+    """How the score follows from the points earned."""
+    if grade.score is None:
+        return f"No score yet. So far it has earned {grade.earned:g} of {grade.max_score:g}."
+    if grade.penalty:
+        return (
+            f"Score: {grade.earned:g} earned, less a late penalty of {grade.penalty:g}, is "
+            f"{grade.score:g} of {grade.max_score:g}."
+        )
+    return f"Score: {grade.score:g} of {grade.max_score:g}."

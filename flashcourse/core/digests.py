@@ -1,0 +1,28 @@
+"""A digest of all the installed code and data that a verdict can depend on."""
+
+import functools
+import hashlib
+from collections.abc import Iterable
+from pathlib import Path
+
+from flashcourse.core import paths
+
+# These draw, translate or show what was found, and cannot change it.
+_PRESENTATION = {"cli", "glossary.py", "jupyter", "languages", "plots", "start_page.py"}
+_WORDS = ("*.po", "*.md", "glossary.toml")
+
+
+def of_files(files: Iterable[Path]) -> str:
+    digests = (hashlib.sha256(file.read_bytes()).digest() for file in sorted(files))
+    return hashlib.sha256(b"".join(digests)).hexdigest()
+
+
+@functools.cache
+def of_checks() -> str:
+    code = [
+        file
+        for file in paths.PACKAGE.rglob("*.py")
+        if file.relative_to(paths.PACKAGE).parts[0] not in _PRESENTATION
+    ]
+    data = [file for file in paths.DATA.glob("*.*") if not any(map(file.match, _WORDS))]
+    return of_files([*code, *data])
