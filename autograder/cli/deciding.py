@@ -118,7 +118,8 @@ def extend(folder: CourseFolder, student: Student, when: When, notebook: Require
             raise Refused(f"{until.shown} is before {', '.join(later)} is due.")
         if later:
             say(f"These are due later than that, and stay so: {', '.join(later)}.")
-        summary = f"{term.people.label(student)} has until {until.shown or 'the due date'} for {', '.join(names)}."
+        who, shown = term.people.label(student), until.shown or "the due date"
+        summary = f"{who} has until {shown} for {', '.join(names)}."
         decisions = (made.Extension(student, n, until.stored, read_in=until.read_in) for n in names)
         _decide(record, folder, summary, *decisions)
 

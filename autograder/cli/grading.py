@@ -48,9 +48,7 @@ def grade(
     json_file: JsonFile = None,
     rosters: Annotated[
         list[Path] | None,
-        typer.Option(
-            "--roster", help="A CSV of the class, or a Moodle grading worksheet. Repeatable."
-        ),
+        typer.Option("--roster", help="A CSV of the class, or a grading worksheet. Repeatable."),
     ] = None,
     encoding: Encoding = None,
     timeout: Annotated[

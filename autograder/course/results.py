@@ -80,7 +80,8 @@ def load(path: Path) -> Result | None:
 def _mark(fields: dict[str, Any]) -> Mark:
     if "verdict" in fields:
         names = ("verdict", "for_student")
-        return Mark(**fields | {n: Verdict.from_json(fields[n]) for n in names if fields.get(n)})
+        fields |= {name: Verdict.from_json(fields[name]) for name in names if fields.get(name)}
+        return Mark(**fields)
     state = State.PASSED if fields["score"] else State.FAILED
     verdict = Verdict(state, fields["exercise"], state.value, evidence=fields["message"])
     return Mark(fields["id"], fields["max_score"], verdict)

@@ -151,7 +151,8 @@ def _unit(word: str) -> int:
 
 def length_in_words(seconds: float) -> str:
     """In the two largest units, as in "2 days 3 hours"."""
-    left, parts = max(1, round(seconds)), []
+    left = max(1, round(seconds))
+    parts: list[tuple[int, str]] = []
     for name, unit in _UNITS.items():
         count, left = divmod(left, unit)
         if count or parts:

@@ -137,9 +137,9 @@ def _rows(
     """Those that tell of a hand-in. Any other row says only who a participant is."""
     dating: dict[tuple[str, str], Item] = {}
     for item in files:
-        if isinstance(item.thing, SubmittedFile) and (row := item.thing.row):
-            if item.notebook or (item.student, row.time) not in dating:
-                dating[item.student, row.time] = item
+        own = item.thing.row if isinstance(item.thing, SubmittedFile) else None
+        if own and (item.notebook or (item.student, own.time) not in dating):
+            dating[item.student, own.time] = item
     newer = {g.submission.newer.row.time: g for g in by_key.values() if g.submission.newer}
     with_files = {item.student for item in files}
     without_files = {row for _, row in term.submissions.participants.without_files()}

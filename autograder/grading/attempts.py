@@ -159,8 +159,9 @@ def _without_drafts(live: list[SubmittedFile], reading: Reading) -> list[Submitt
     def counts(file: SubmittedFile) -> bool:
         if file.row is None or not file.row.draft:
             return True
+        state = file.row.status.partition(" - ")[0]
         text = (
-            f"{file.download.source} holds work that its worksheet calls {file.row.status.split(' - ')[0]!r}. "
+            f"{file.download.source} holds work that its worksheet calls {state!r}. "
             "It may be a draft that was never handed in. Does such work count?"
         )
         own = (("count", file.handin.id), ("ignore", file.handin.id))

@@ -28,7 +28,7 @@ class Deadlines:
         }
         likeliest = Reading(decisions.answers())
         self.due_dates = {
-            notebook: due for notebook in list(self._due) if (due := self.due(notebook, likeliest))
+            name: moment for name in list(self._due) if (moment := self.due(name, likeliest))
         }
         """Under the likeliest reading, to be shown."""
 

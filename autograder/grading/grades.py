@@ -119,7 +119,7 @@ def decide(term: Term, submission: Submission, result_of: ResultOf) -> Grade:
     """The one place where the readings of a record become a grade or a question."""
 
     def summary(grade: Grade | None) -> tuple[bool, float] | None:
-        return grade and (grade.score is None, round(grade.so_far, 6))
+        return (grade.score is None, round(grade.so_far, 6)) if grade else None
 
     explored = readings.explore(
         lambda reading: _under(reading, term, submission, result_of),

@@ -10,6 +10,7 @@ from autograder.grading.clock import Clock, Span
 from autograder.grading.deadlines import Deadlines
 from autograder.grading.files import SubmittedFile
 from autograder.grading.participants import Bound
+from autograder.grading.questions import Command
 from autograder.grading.readings import Doubt, Reading
 from autograder.grading.submissions import Submission
 from autograder.lms import systems
@@ -236,7 +237,9 @@ def _unread_status(file: SubmittedFile) -> str:
 def _doubt(file: SubmittedFile, late: Late, why: str) -> Doubt:
     words = ("WHEN",) if late.least else (IN_TIME, LATE, "WHEN")
     own = tuple(("handed-in", file.handin.id, word) for word in words)
-    commands = tuple(("handed-in", file.download.id, word) for word in words if word != "WHEN")
+    commands: tuple[Command, ...] = tuple(
+        ("handed-in", file.download.id, word) for word in words if word != "WHEN"
+    )
     has_status = file.row and file.row.status and file.bound is Bound.EXACT
     if systems.of(file.handin).has_worksheets and not has_status:
         commands = (("grade", file.download.source, "--roster", "WORKSHEET.csv"), *commands)

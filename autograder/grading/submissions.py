@@ -162,9 +162,18 @@ class Submissions:
             for handin in self.counted(upload):
                 finding, count = self.findings[handin.id], count + 1
                 file = SubmittedFile(
-                    *(handin, upload, download, count),
-                    first_seen.setdefault(handin.id, download.number),
-                    *(row, bound, expected, handin, finding, finding.notebook, finding.problem),
+                    handin,
+                    upload,
+                    download,
+                    arrival=count,
+                    first_seen=first_seen.setdefault(handin.id, download.number),
+                    row=row,
+                    bound=bound,
+                    expected=expected,
+                    body=handin,
+                    finding=finding,
+                    notebook=finding.notebook,
+                    problem=finding.problem,
                     sent_by=self.people.of_sender(handin),
                 )
                 file.time = self.clock.span(file, likeliest).known

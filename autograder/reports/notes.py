@@ -7,7 +7,7 @@ from autograder.lms import systems
 
 
 def for_instructor(grade: Grade) -> list[str]:
-    questions = [question.text for question in (*grade.doubts, *grade.held_by)]
+    questions = [doubt.text for doubt in grade.doubts] + [q.text for q in grade.held_by]
     return _tidy([grade.result.problem, *questions, *_for_both(grade)])
 
 

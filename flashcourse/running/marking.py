@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from flashcourse.core import calls, checking
 from flashcourse.core.calls import Proxy
-from flashcourse.core.checking import CannotRun
+from flashcourse.core.checking import CannotRun, CheckFailed
 from flashcourse.core.lazy import importing
 from flashcourse.core.verdict import State, Verdict
 from flashcourse.notebook import hindsight

@@ -45,7 +45,7 @@ def begin_record(course: Course, book: Book, received: Received, intake: Intake)
     handins = [_recovered(course, received, result, intake) for result in ordered]
     # A file in submitted/ may be newer than what was graded from it, but was beaten by anything else.
     for in_submitted in (True, False):
-        by_notebook = defaultdict(list)  # so that Moodle's weeks do not look like one download
+        by_notebook = defaultdict(list)  # so that an LMS's weeks do not look like one download
         for result, handin in zip(ordered, handins, strict=True):
             if (course.submitted / handin.file).is_file() == in_submitted:
                 by_notebook[result.notebook or ""].append(Upload.of([handin], Kind.RECOVERED))
