@@ -1,5 +1,6 @@
 """Play the term. Week 1 comes through Canvas, and weeks 2 and 3 through Moodle."""
 
+import re
 import shlex
 import shutil
 import subprocess
@@ -20,8 +21,10 @@ SOUND_TEST, FAULTY_TEST = "(800, 40)", "(800, 80)"
 _MARK = ".made_by_the_demo"
 
 
-def flashgrade(words: list[str]) -> int:
-    return subprocess.run([sys.executable, "-m", "autograder", *words], check=False).returncode
+def flashgrade(words: list[str]) -> tuple[int, str]:
+    command = [sys.executable, "-m", "autograder", *words]
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
+    return done.returncode, done.stdout
 
 
 class Instructor:
@@ -37,16 +40,16 @@ class Instructor:
         except sandbox.NoSandbox:
             self._isolation = ["--no-sandbox"]  # safe here: the example code is our own
 
-    def run(self, command: str, *arguments: object, status: int = 0) -> None:
-        words = [
-            command,
-            str(self.course),
-            *map(str, arguments),
-            *self._isolation * (command == "grade"),
-        ]
+    def run(self, command: str, *arguments: object, status: int = 0) -> str:
+        words = [command, str(self.course), *map(str, arguments)]
+        if command == "grade":
+            words += self._isolation
         print(f"\n$ flashgrade {shlex.join(words)}", flush=True)
-        if flashgrade(words) != status:
+        exit_status, output = flashgrade(words)
+        print(output, end="")
+        if exit_status != status:
             sys.exit(f"The demo expected exit status {status} from that command.")
+        return output
 
     def source(self, notebook: str) -> Path:
         return self.course / "source" / notebook / f"{notebook}.ipynb"
@@ -89,7 +92,12 @@ def week_one(me: Instructor) -> None:
     storage.write(me.inbox / "fixes" / "s4" / f"{ONE}.ipynb", right)
     work |= {"s2": (801, True, right), "s3": (802, True, me.work(ONE, HALF_THE_TRAFFIC))}
     again = material.canvas_download(me.inbox / "week1_again.zip", ONE, work)
-    me.run("grade", me.inbox / "fixes", again, "-n", 1)
+    me.run("grade", me.inbox / "fixes", again, "-n", 1, status=1)
+    tell("Canvas does not say how late s5 was, so that score is a question. Its page has the time.")
+    account = me.run("explain", "s5", "-n", 1)
+    (handin,) = re.findall(r"handed-in .* (\w+) WHEN", account)
+    me.run("handed-in", handin, DUE[1] + timedelta(days=1))
+    me.run("grade")
 
 
 def week_two(me: Instructor) -> None:
@@ -172,7 +180,7 @@ def end_of_term(me: Instructor) -> None:
 def main(folder: Path) -> None:
     """A term is played from its start, so the last one that the demo played is deleted."""
     me = Instructor(folder)
-    if (folder / _MARK).exists() or (folder / "handed_in" / "s05").is_dir():
+    if (folder / _MARK).exists():
         for old in (me.course, me.inbox, me.outbox):
             shutil.rmtree(old, ignore_errors=True)
     elif me.course.exists():

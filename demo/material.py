@@ -70,8 +70,9 @@ def roster(path: Path) -> Path:
 
 def canvas_download(path: Path, notebook: str, work: Mapping[str, tuple[int, bool, bytes]]) -> Path:
     """For each student: Canvas's file id, whether it was late, and the file."""
+    flag = {True: "_LATE", False: ""}
     files = {
-        f"{tables.plain(NAMES[s])}{'_LATE' * late}_{canvas_id(s)}_{serial}_{notebook}.ipynb": data
+        f"{tables.plain(NAMES[s])}{flag[late]}_{canvas_id(s)}_{serial}_{notebook}.ipynb": data
         for s, (serial, late, data) in work.items()
     }
     return _write_zip(path, files)

@@ -8,8 +8,7 @@ import nbformat
 import pytest
 from typer.testing import CliRunner
 
-from autograder.build import catalogue
-from autograder.publish import linting, notebooks
+from autograder.publish import catalogue, linting, notebooks
 from flashcourse import languages, start_page
 from flashcourse.cli import app
 from flashcourse.core import paths

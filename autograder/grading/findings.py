@@ -38,6 +38,8 @@ class Finding:
     """For each written question, the positions of the cells that may answer it, from 1."""
     mentions: Sequence[str] = ()
     """The modules that the student's code imports, and the files that it names."""
+    first_release_kept: str = ""
+    """A digest of the code and the answer cells alone, which is all that a recovered file has."""
 
     def part(self, cell: str) -> str:
         return self.parts.get(cell, self.attempt)
@@ -73,6 +75,18 @@ def examine_all(
         cache = {"basis": basis, "sources": sources, "findings": findings}
         storage.save_cache(course.cache("findings"), cache)
     return findings | lost
+
+
+def of_originals(
+    findings: dict[str, Finding], recovered: Iterable[Handin], others: Iterable[Handin]
+) -> dict[str, Finding]:
+    """For each recovered file whose original has been passed again, the original's finding."""
+
+    def likeness(handin: Handin) -> tuple[str, str]:
+        return handin.file, findings[handin.id].first_release_kept
+
+    originals = {likeness(h): findings[h.id] for h in others if not findings[h.id].problem}
+    return {h.id: originals[likeness(h)] for h in recovered if likeness(h) in originals}
 
 
 def _examine(course: Course, received: Received, handin: Handin, reason: str) -> Finding:
@@ -116,6 +130,7 @@ def _describe(assignment: Assignment, source: Sequence[Cell], cells: Sequence[Ce
         run=storage.digest(work),
         parts=parts,
         answer_cells=answer_cells,
+        first_release_kept=_short((code, _text([c for c in cells if c.name in answer_cells]))),
         mentions=sorted(companions.mentioned("\n".join(piece.text for piece in work.pieces))),
     )
 

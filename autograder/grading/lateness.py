@@ -138,7 +138,7 @@ class Judge:
                 late = self._compared(late, said, file, submission, reading)
             return late, f"{source} gives no one certain time for this work."
         if said is None:
-            return _UNKNOWN, unread or f"{source} does not say when this work was handed in."
+            return _UNKNOWN, unread or _no_time(file)
         late = self._against_ours(said, file, submission, deadline, reading)
         if said.least and is_set_here and not late.least:
             return (
@@ -223,6 +223,12 @@ def _past(span: Span, deadline: datetime) -> Late:
 
 def _surely(late: Late) -> Late:
     return Late(max(1, late.least), max(1, late.most))
+
+
+def _no_time(file: SubmittedFile) -> str:
+    if text := systems.of(file.handin).time_of(file.handin):
+        return f"The time of {file.handin.file}, {text!r}, cannot be read."
+    return f"{file.download.source} does not say when this work was handed in."
 
 
 def _unread_status(file: SubmittedFile) -> str:

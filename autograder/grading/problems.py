@@ -27,8 +27,12 @@ def _of_doubts(grades: Sequence[Grade]) -> Iterator[Question]:
             holds = asked[doubt.text, doubt.commands]
             holds[grade.key] = (*holds.get(grade.key, ()), *doubt.own_commands)
     for (text, commands), holds in asked.items():
-        student, notebook = next(iter(holds)) if len(holds) == 1 else ("", None)
-        yield Question(text, commands, student, notebook, holds)
+        if len(holds) > 1:
+            yield Question(text, commands, holds=holds)
+            continue
+        ((key, own),) = holds.items()
+        verbs = {command[0] for command in own}
+        yield Question(text, tuple(c for c in commands if c[0] not in verbs), *key, holds)
 
 
 def _of_work(grade: Grade) -> Iterator[Question]:

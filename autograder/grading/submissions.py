@@ -63,6 +63,7 @@ class Submissions:
         self.arrivals = list(self._arrivals(uploads))
         handins = {h.id: h for _, upload in self.arrivals for h in self.counted(upload)}
         self.findings = findings.examine_all(course, received, handins.values())
+        self._match_recovered_files(handins)
         # A folder that is named after an LMS's id is the same sender, of whom the LMS says more.
         firsts = sorted(
             (upload.handins[0] for _, upload in self.arrivals), key=lambda h: bool(h.lms)
@@ -105,6 +106,12 @@ class Submissions:
             yield from (
                 Arrival(download, upload) for upload in own.values() if self.counted(upload)
             )
+
+    def _match_recovered_files(self, handins: dict[str, Handin]) -> None:
+        uploads = (upload for download, upload in self.arrivals if download.kind is Kind.RECOVERED)
+        if recovered := {h.id: h for upload in uploads for h in self.counted(upload)}:
+            others = (handin for name, handin in handins.items() if name not in recovered)
+            self.findings |= findings.of_originals(self.findings, recovered.values(), others)
 
     def _seen_in(self) -> dict[str, set[int]]:
         """All of submitted/ counts as one download."""

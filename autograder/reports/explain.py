@@ -16,6 +16,7 @@ from autograder.grading.grades import Grade
 from autograder.grading.questions import Question, spelt_out
 from autograder.grading.readings import Reading
 from autograder.grading.term import Term
+from autograder.lms import systems
 from autograder.reports import notes, records
 
 
@@ -94,7 +95,16 @@ class Accounts:
         return item.source
 
     def _when(self, file: SubmittedFile) -> str:
-        said = [self._shown(file.time) if file.time else "no time"]
+        reading = Reading(self._term.answers)
+        earliest, latest = self._term.submissions.clock.span(file, reading)
+        if earliest and earliest == latest and not reading.met:
+            said = [self._shown(earliest)]
+        elif text := systems.of(file.handin).time_of(file.handin):
+            said = [f"dated {text!r}"]
+        elif file.row and file.row.time:
+            said = [f"perhaps {file.row.time.replace('T', ' ')} on the LMS's clock"]
+        else:
+            said = ["no time"]
         if file.handin.late:
             said.append("marked late")
         if file.row and file.row.status:
@@ -119,7 +129,10 @@ class Accounts:
         for question in self._questions.get(key, ()):
             yield question.text
             own = question.holds.get((key[0], key[1] or ""), ())
-            yield from (f"  {spelt_out(command, course)}" for command in (*own, *question.commands))
+            yield from (f"  {spelt_out(command, course)}" for command in own)
+            if own and question.commands and len(question.holds) > 1:
+                yield f"  Or, for all {len(question.holds)} scores that it holds:"
+            yield from (f"  {spelt_out(command, course)}" for command in question.commands)
 
 
 def _section(title: str, lines: Iterator[str] | Sequence[str]) -> Iterator[str]:

@@ -164,7 +164,7 @@ class Instructor:
         self.root, self.desk, self.said, self._files = root, root.parent, "", 0
 
     def run(self, command, *arguments, status=0):
-        runs_code = command in ("grade", "export", "import", "similar", "mark")
+        runs_code = command in ("grade", "export", "import", "similar", "mark", "explain", "answer")
         result = flashgrade(command, self.root, *arguments, *(isolation() if runs_code else ()))
         self.said = result.output
         assert status is None or result.exit_code == status, result.output
@@ -215,6 +215,14 @@ class Instructor:
         _, _, root, *words = shlex.split(re.search(rf"flashgrade {verb} [^<]*", report)[0])
         assert root == str(self.root)
         return self.run(verb, *(blanks.get(word.partition(".")[0], word) for word in words))
+
+    def offered(self, verb, last):
+        """The arguments of the command of this kind, ending in `last`, that was last printed."""
+        commands = (line.strip() for line in self.said.splitlines())
+        found = next(
+            c for c in commands if c.startswith(f"flashgrade {verb} ") and c.endswith(last)
+        )
+        return shlex.split(found)[3:]
 
     def configure(self, line):
         with (self.root / "nbgrader_config.py").open("a") as config:

@@ -79,9 +79,10 @@ def expected(done):
         grades["f"] = grades["d"] if "group" in done else ""
     if "retries" in done:
         grades |= {"a": 10, "g" if "assign" in done else "99": 8}
-        grades["b"] = 8 if "extend b" in done else grades["b"] or 0
+        grades["b"] = "" if "extend b" in done else grades["b"] or 0  # Canvas does not say how late
     if "fix" in done:
-        grades["c"] = 0 if "first" in done and "extend c" not in done else 10
+        untimed = "" if "due" in done or "extend c" in done else 10
+        grades["c"] = untimed if "first" not in done else "" if "extend c" in done else 0
     if "e in time" in done:
         grades["e"] = 8
     if "e late" in done:
@@ -148,12 +149,20 @@ def test_any_order_gives_the_same_export(warm, tmp_path_factory):
             assert self.me.exported() == expected(self.done)
             self.is_checked = True
 
+        def late_file_of(self, student):
+            lines = self.me.run("history", student).splitlines()
+            return next(line.split()[0] for line in lines if ", LATE" in line)
+
         def teardown(self):
             while self.left():
                 for name in self.left():
                     self.take(name)
             self.export()
-            for student, grade in expected(self.done).items():
+            for student in "bc":
+                self.me.run("handed-in", self.late_file_of(student), "2027-02-04")
+            final = expected(self.done) | {"b": "8", "c": "10"}
+            assert self.me.exported() == final
+            for student, grade in final.items():
                 assert self.me.in_gradebook(student) == float(grade)
                 assert f"{grade} / 10" in self.me.feedback(student)
                 assert (self.me.root / "submitted" / student / ONE / f"{ONE}.ipynb").is_file()

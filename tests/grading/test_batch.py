@@ -8,7 +8,6 @@ import sqlite3
 import subprocess
 import sys
 import time
-from datetime import datetime
 
 import nbformat
 import pytest
@@ -181,8 +180,7 @@ def test_manual_scores_and_comments_survive(course_dir):
 def test_due_dates_extensions_and_penalties(course_dir, tmp_path):
     with (course_dir / "nbgrader_config.py").open("a") as config:
         config.write("c.LateSubmissionPlugin.penalty_method = 'zero'\n")
-    with gradebook(course_dir) as book:
-        book.update_or_create_assignment(ONE, duedate=datetime(2026, 10, 1))
+    flashgrade("due", course_dir, "2026-10-01 00:00", "-n", 1)
     stamps = {"early": "2026-09-30 23:59:00 UTC", "late": "2026-10-01 02:00:00 UTC"}
     for student, stamp in stamps.items():
         write_tree(
@@ -193,7 +191,7 @@ def test_due_dates_extensions_and_penalties(course_dir, tmp_path):
     )
     records = grade(course_dir, course_dir / "submitted", canvas)
     assert scores(records) == {"early": 10, "late": 0, "1": 0, "3": 10}
-    assert "late by 2:00:00" in records["late"]["notes"][0]
+    assert "late by 2 hours" in records["late"]["notes"][0]
     with gradebook(course_dir) as book:
         assert book.find_submission_notebook(ONE, ONE, "late").late_submission_penalty == 10
         book.grant_extension(ONE, "late", days=1)
@@ -270,7 +268,7 @@ def test_init_keeps_edits_and_releases_nothing_but_the_student_notebook(course_d
     edit_source(course_dir, lambda notebook: notebook.cells[0].update(source="Our own title"))
     assert "is kept" in flashgrade("init", course_dir, "-n", "1").output
     flashgrade("init", course_dir, "-n", "1", "--update")
-    assert "Our own title" in next((course_dir / "replaced").iterdir()).read_text()
+    assert "Our own title" in (course_dir / "release" / ONE / f"{ONE}.ipynb").read_text()
     assert [path.name for path in (course_dir / "release" / ONE).iterdir()] == [f"{ONE}.ipynb"]
 
 

@@ -19,7 +19,7 @@ POINTS = {
     "s3": (10, 0, 20),
     # The damaged file was fixed; the markers' conflict was settled at 1.5; no tile is skipped (4).
     "s4": (10, 10 + 1.5, 20 - 4),
-    # Late, but with an extension.
+    # Late by Canvas, and within the extension by the instructor's answer.
     "s5": (10, 10 + 2, 20),
     # Late with none, and nothing in week 3.
     "s6": (0, 10 + 1.5, None),
@@ -34,7 +34,11 @@ def scaled(student, week, possible):
 
 
 def test_every_number_in_the_uploads(warm, tmp_path, monkeypatch):
-    monkeypatch.setattr(demo, "flashgrade", lambda words: flashgrade(*words).exit_code)
+    def in_this_process(words):
+        result = flashgrade(*words)
+        return result.exit_code, result.output
+
+    monkeypatch.setattr(demo, "flashgrade", in_this_process)
     demo.main(tmp_path)
 
     def rows(name):

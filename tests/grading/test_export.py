@@ -5,9 +5,14 @@ import io
 
 import pytest
 
-from autograder.course import roster
 from autograder.formats.errors import Refused
+from autograder.lms import rosters
 from tests.grading.driving import ONE, copy_course, flashgrade, grade, work, write_zip
+
+
+def people_in(path):
+    return rosters.people_in(rosters.read(path, None, print), path, print)
+
 
 PEOPLE = [("007", "Zoë Müller"), ("s2", "Ann Lee")]
 ROSTERS = {
@@ -25,14 +30,14 @@ ROSTERS = {
 @pytest.mark.parametrize("name", ROSTERS)
 def test_rosters_as_people_save_them(name, tmp_path):
     (tmp_path / "r.csv").write_bytes(ROSTERS[name])
-    assert [(p.id, p.name) for p in roster.read(tmp_path / "r.csv")] == PEOPLE
+    assert [(p.id, p.name) for p in people_in(tmp_path / "r.csv")] == PEOPLE
 
 
 def test_a_roster_in_another_script_and_code_page(tmp_path):
     (tmp_path / "r.csv").write_bytes(
         "Логин;ФИО\nu1;Иванова Мария\nu2;Петров Сергей\n".encode("cp1251")
     )
-    assert [p.name for p in roster.read(tmp_path / "r.csv")] == ["Иванова Мария", "Петров Сергей"]
+    assert [p.name for p in people_in(tmp_path / "r.csv")] == ["Иванова Мария", "Петров Сергей"]
 
 
 @pytest.mark.parametrize(
@@ -46,7 +51,7 @@ def test_a_roster_in_another_script_and_code_page(tmp_path):
 def test_a_roster_that_cannot_be_trusted_is_refused(text, cause, tmp_path):
     (tmp_path / "r.csv").write_text(text)
     with pytest.raises(Refused, match=cause):
-        roster.read(tmp_path / "r.csv")
+        people_in(tmp_path / "r.csv")
 
 
 @pytest.fixture
@@ -119,7 +124,7 @@ class TestExport:
             encoding="utf-16",
             delimiter=";",
         )
-        assert [row.pop(6) for row in rows] == [f"{title} (2)", "12,50", "10", "12,5", "", "7"]
+        assert [row.pop(6) for row in rows] == [f"{title} (2)", "12,50", "10", "12,5", "19", "7"]
         assert rows == [
             row[:6] + row[7:] for row in csv.reader(template.splitlines(), delimiter=";") if row
         ]

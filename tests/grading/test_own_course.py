@@ -46,7 +46,8 @@ def test_students_read_the_points_that_count(me):
     me.run("points", "flop_count", 5)
     assert "flop_count (5 points)" in released(me).read_text()
     assert (
-        me.grade(status=1) == {"1": 13, "2": 8} and "1 of 2 by hand, and is now out of 5" in me.said
+        me.grade(status=1) == {"1": 13, "2": None}
+        and "1 of 2 by hand, and is now out of 5" in me.said
     )
     assert "10/10 → 13/13. Because the notebook's points have changed" in me.said
     me.edit_source(
@@ -137,8 +138,8 @@ def test_two_assistants_mark_on_sheets(asked):
         f"6 in {first.name}, 4 in the course" in said
         and f"e, {ONE}, why: the work has changed" in said
     )
-    assert me.grade(status=1) == {"a": 17.5, "b": 15, "c": None, "d": 14, "e": None}
-    assert "markers disagree" in me.said and "- good\nindeed" in me.feedback("a")
+    assert me.grade(status=1) == {"a": 17.5, "b": 15, "c": None, "d": None, "e": None}
+    assert "markers disagree" in me.said and "<li>good<br>\nindeed" in me.feedback("a")
     me.run("import", filled(me, me.rows("--to", "sheet"), c=("4", ""), d=("4", ""), e=("2", "")))
     assert "Took 0" in me.run("import", second, first)
     assert me.grade() == {"a": 17.5, "b": 15, "c": 14, "d": 14, "e": 12}

@@ -84,10 +84,12 @@ def test_the_report_and_the_feedback_on_a_phone(me, phone):
     mistake = phone.locator(".mistake", has_text="There are two products")
     expect(mistake.locator("b")).to_contain_text("attention_flops: ")
     mistake.get_by_role("link", name="9 (ann)").click()
+    expect(phone.locator("tr:target .account")).to_contain_text("1 of 2 for flop_count, by hand")
+    phone.locator("tr:target a.file").first.click()
     expect(phone.locator("h1")).to_contain_text("9 / 10")
     assert "First line\nSecond line" in phone.locator("body").inner_text()
     phone.go_back()
-    phone.locator("tbody").get_by_role("link", name=odd).click()
+    phone.locator("tbody tr", has_text=odd).locator("a.file").click()
     assert fits(phone) and phone.locator("body").inner_text().count("What else was summed") == 1
     assert phone.locator(".cause").first.bounding_box()["width"] > 300
 
@@ -129,7 +131,7 @@ def sweep(folder):
 
 
 def assert_shows_the_work(page):
-    for text in ("slow?", "It is *memory*.", "My own remark.", "measured 41 ms", "Synthetic Card 9", "return 2 * T * T * d", "There are two products"):  # fmt: skip
+    for text in ("slow?", "It is memory.", "My own remark.", "measured 41 ms", "Synthetic Card 9", "return 2 * T * T * d", "There are two products"):  # fmt: skip
         expect(page.locator("body")).to_contain_text(text)
     assert 37 in page.locator("img").evaluate_all(
         "images => images.map(image => image.naturalWidth)"

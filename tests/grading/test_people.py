@@ -151,6 +151,8 @@ def test_a_group_shares_its_grade_its_fix_and_its_marks(me):
     assert me.grade(me.folder({"1202/x.ipynb": work(8)}, "fixes")) == {"1201": 0, "1202": 0}
     me.run("extend", 1202, "2027-02-09", "-n", 1)
     me.type_mark("1202", "flop_count", 1)
+    me.grade(status=1)
+    me.cure("handed-in")
     assert me.exported() == {"1201": "9", "1202": "9", "1203": ""}
     assert me.exported(THREE) == {"1201": "2", "1202": "", "1203": ""}
 
@@ -172,7 +174,7 @@ def test_a_worksheet_in_german(me):
         "ID;Vollständiger Name;E-Mail-Adresse;Status;Bewertung;Bestwertung;Bewertung kann geändert werden;"
         "Zuletzt geändert (Abgabe);Zuletzt geändert (Bewertung);Feedback als Kommentar\n"
         "Teilnehmer/in1;Jörg Ek;j@example.org;Zur Bewertung abgegeben;;25,00;Ja;Montag, 1. Februar 2027, 11:37;-;\n"
-        "Teilnehmer/in2;Bo Ek;b@example.org;Zur Bewertung abgegeben;;25,00;Ja;Montag, 1. März 2027, 10:37;-;\n"
+        "Teilnehmer/in2;Bo Ek;b@example.org;Zur Bewertung abgegeben - 27 Tage 22 Stunden später;;25,00;Ja;Montag, 1. März 2027, 10:37;-;\n"
     )
     download = me.zip({moodle("Jörg Ek", 1): work(8), moodle("Bo Ek", 2): work()})
     assert me.grade(download, "--roster", me.file(sheet)) == {"1": 8, "2": 0}
@@ -184,7 +186,7 @@ def test_a_worksheet_in_german(me):
 
 def test_a_team_may_change_between_weeks(me):
     def sheet(week, *teams):
-        rows = [(10 * week + n, name, f"{name}@example.org", WHEN, "", team) for n, (name, team) in enumerate(zip(("Ann", "Bo", "Cy"), teams, strict=True))]  # fmt: skip
+        rows = [(10 * week + n, name, f"{name}@example.org", WHEN if team == "Reds" else "-", "", team) for n, (name, team) in enumerate(zip(("Ann", "Bo", "Cy"), teams, strict=True))]  # fmt: skip
         return worksheet(*rows, group=True)
 
     first, second = sheet(1, "Reds", "Reds", "Blues"), sheet(2, "Reds", "Blues", "Reds")

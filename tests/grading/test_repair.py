@@ -185,7 +185,7 @@ def test_any_encoding_and_line_ending(encoding):
     ("source", "message"),
     [
         ("def attention_flops(T, d)\n    return 1", "its cell did not run: it raised SyntaxError"),
-        (f"import no_such_package\n{RIGHT_FLOPS}", "ModuleNotFoundError"),
+        ("import no_such_package as p\ndef attention_flops(T, d):\n    return p.f(T, d)", "no_such_package"),
         ("def flops(T, d):\n    return 4 * T * T * d", "Was it renamed"),
         ("def attention_flops(T, d):\n    return 1 / 0", "Line 2, in attention_flops:  return 1 / 0"),
         ("def attention_flops(T, d):\n    import os; os._exit(0)", "ended Python"),

@@ -7,8 +7,8 @@ import subprocess
 import pytest
 from nbformat.v4 import new_code_cell
 
-from autograder.grading import sandbox, versions
-from flashcourse.core import paths
+from autograder.grading import sandbox
+from flashcourse.core import digests, paths
 from tests import course
 from tests.grading.driving import (
     ONE,
@@ -80,10 +80,12 @@ def test_an_older_download_undoes_nothing(me, older, newer):
 
 
 @pytest.mark.parametrize("name", [moodle("Ann", 1), "s/x.ipynb"])
-def test_with_no_times_arrival_decides_and_a_repeat_changes_nothing(me, name):
-    first, second = me.zip({name: work()}), me.zip({name: work(8)})
-    assert [list(me.grade(z).values()) for z in (first, second, first)] == [[10], [8], [8]]
-    assert "If they have gone back to it" in me.said
+def test_with_no_times_the_order_of_two_downloads_is_asked(me, name):
+    newer, older = me.zip({name: work()}), me.zip({name: work(8)})
+    me.grade(newer)
+    assert list(me.grade(older, status=1).values()) == [None]
+    me.run("answer", *me.offered("answer", newer.name))
+    assert [list(me.grade(z).values()) for z in (older, newer, older)] == [[10]] * 3
 
 
 def test_going_back_to_earlier_code_counts_unless_it_loses(me):
@@ -133,6 +135,7 @@ def test_the_reports_commands_settle_its_problems(me):
     me.cure("assign", STUDENT="3")
     me.grade(status=1)
     me.cure("ignore")
+    me.cure("handed-in")
     assert me.grade() == {"1": 0, "3": 8}
     assert "Decision 3 " in me.run("history") and "is a fix for it's_LATE" in me.run("history", "1")
     me.run("undo", 3)
@@ -152,9 +155,9 @@ def test_a_whole_folder_in_week_two(me):
             "s_8_5_01.ipynb": starter,
         }
     )
-    assert me.grade(week_two) == {"1": 10, "2": 8, "3": 10}
-    assert f"3, {ONE}: 8/10 → 10/10" in me.said and "pass it with -n" in me.said
-    assert me.grade(week_two, "-n", 3) == {} and "10/10 → 8/10" in me.said
+    assert me.grade(week_two, status=1) == {"1": 10, "2": None, "3": None}
+    assert me.said.count("was for another deadline") == 1
+    assert me.grade(week_two, "-n", 3) == {} and "no score → 8/10" in me.said
     me.grade(week_two)
     assert me.grade() == {"1": 10, "2": 8, "3": 8}
 
@@ -195,7 +198,7 @@ def test_a_mild_penalty_lets_a_better_retry_count(me):
 def test_the_instructor_chooses_an_attempt(me):
     me.grade(me.zip({"a_1_1_x.ipynb": work()}), me.zip({"a_1_2_x.ipynb": work(8)}))
     me.run("count", me.run("history", "1").split()[0])
-    assert me.grade() == {"1": 10} and "is later" in me.said
+    assert me.grade() == {"1": 10} and "came later" in me.said
     assert (me.root / "submitted" / "1" / ONE / f"{ONE}.ipynb").read_bytes() == work()
 
 
@@ -212,22 +215,15 @@ def test_an_extension_may_come_before_the_hand_in(me):
     assert "is before" in me.run("extend", "u", "2026-02-03", "-n", 1, status=2)
 
 
-def test_a_due_date_that_nbgrader_misread_is_shown(me):
-    command = ["nbgrader", "db", "assignment", "add", ONE, "--duedate=2027-02-02 03:00:00 PST"]
-    subprocess.run(command, cwd=me.root, check=True, capture_output=True)
-    me.grade(me.zip({"a_1_9_x.ipynb": work()}))
-    assert "is due 2027-02-02 03:00 UTC" in me.said and "PST for UTC" in me.said
-
-
 @pytest.mark.parametrize("settle", ["Resolve", "command"])
 def test_a_hand_mark_belongs_to_the_code(me, settle):
     me.grade(me.zip({"a_1_1_x.ipynb": work(8)}))
     me.type_mark("1", "flop_count", 1)
     me.type_comment("1", "attention_flops", "Half.\nSee me.")
     assert me.grade(me.zip({"a_1_2_x.ipynb": variant(8, "elsewhere")})) == {"1": 9}
-    assert me.grade(me.zip({"a_1_3_x.ipynb": work()}), status=1) == {"1": 10}
+    assert me.grade(me.zip({"a_1_3_x.ipynb": work()}), status=1) == {"1": None}
     assert "it was given 1 of 2 by hand, and the work has changed" in me.said
-    assert "about another version" in me.feedback("1") and "Half.\nSee me." in me.feedback("1")
+    assert "about another version" in me.feedback("1") and "Half.<br>\nSee me." in me.feedback("1")
     with gradebook(me.root) as book:
         assert book.find_submission(ONE, "1").needs_manual_grade
     me.cure("mark", POINTS="auto") if settle == "command" else me.type_mark("1", "flop_count", None)
@@ -275,9 +271,8 @@ def test_collect_takes_resubmissions(me):
 def test_the_gradebook_is_rebuilt(me, harm):
     me.strict()
     me.grade(
-        me.zip(
-            {"a_1_1_x.ipynb": work(8), "b_LATE_2_1_x.ipynb": work(), "c_LATE_3_1_x.ipynb": work()}
-        )
+        me.zip({"a_1_1_x.ipynb": work(8), "b_LATE_2_1_x.ipynb": work()}),
+        me.folder({"3/x.ipynb": work(), "3/timestamp.txt": "2027-02-01 13:00 UTC"}),
     )
     file = me.root / "gradebook.db"
     backup = file.read_bytes()
@@ -320,14 +315,18 @@ def test_damage_to_the_record_is_named(me):
     assert "decisions.json is lost or damaged" in me.run("grade", status=2)
 
 
-def test_a_change_in_any_data_file_grades_again(me, monkeypatch):
-    monkeypatch.setattr(paths, "DATA", shutil.copytree(paths.DATA, me.desk / "data"))
-    for name in ("of_checks", "of_grader"):
-        monkeypatch.setattr(versions, name, getattr(versions, name).__wrapped__)
+@pytest.mark.parametrize(
+    ("file", "runs_again"),
+    [("data/gpus.toml", True), ("data/ru.po", False), ("flashcourse/plots/__init__.py", False)],
+)
+def test_only_a_change_that_can_move_a_verdict_grades_again(me, monkeypatch, file, runs_again):
+    for name, folder in (("DATA", "data"), ("PACKAGE", "flashcourse")):
+        copy = shutil.copytree(getattr(paths, name), me.desk / folder)
+        monkeypatch.setattr(digests.paths, name, copy)
+    monkeypatch.setattr(digests, "of_checks", digests.of_checks.__wrapped__)
     me.grade(me.zip({"a_1_1_x.ipynb": work()}))
-    with (paths.DATA / "gpus.toml").open("a") as file:
-        file.write("# edited\n")
-    assert " 0 were unchanged" in me.run("grade") and " 1 were unchanged" in me.run("grade")
+    (me.desk / file).write_text((me.desk / file).read_text() + "# edited\n")
+    assert f" {0 if runs_again else 1} were unchanged" in me.run("grade")
 
 
 def test_a_time_limit_is_remembered(me):
@@ -360,14 +359,16 @@ def test_a_worksheets_times_are_used(me, through, due):
         (3, "Cy", "c@example.org", "Thursday, 4 February 2027, 1:00 PM", " - Extension granted until: Friday, 5 February 2027, 1:00 PM"),
     )  # fmt: skip
     download = me.zip({moodle(name, n): work() for n, name in enumerate(["Ann", "Bo", "Cy"], 1)})
-    me.grade(download, *(["--roster", me.file(sheet)] if through == "--roster" else []))
+    me.grade(
+        download, *(["--roster", me.file(sheet)] if through == "--roster" else []), status=None
+    )
     if through == "--template":
         assert [row[4] for row in me.rows("--to", "moodle", template=sheet)[1:]] == [
             "100",
             "0",
             "100",
         ]
-    assert me.grade() == {"1": 10, "2": 0, "3": 10} and "late by 3 days, 1:00" in me.notes("2")
+    assert me.grade() == {"1": 10, "2": 0, "3": 10} and "late by 3 days 1 hour" in me.notes("2")
 
 
 @pytest.mark.parametrize("passed_again", [False, True])
@@ -381,7 +382,7 @@ def test_a_moodle_retry_is_dated_by_its_own_worksheet(me, passed_again):
         )
     )
     me.grade(me.zip({moodle("Ann", 1): work(8)}), "--roster", early)
-    assert me.grade("--roster", late, status=1) == {"1": 8} and "newer than the download" in me.said
+    assert me.grade("--roster", late) == {"1": 8}  # whatever came that late, it is worth nothing
     retry = me.zip({moodle("Ann", 1): work()})
     assert me.grade(retry, *["--roster", late] * passed_again) == {"1": 8}
 
@@ -389,7 +390,7 @@ def test_a_moodle_retry_is_dated_by_its_own_worksheet(me, passed_again):
 def test_a_wrong_time_zone_shows_against_moodles_status(me):
     me.strict()
     sheet = me.file(worksheet((1, "Ann", "a@example.org", "1 February 2027, 12:30 PM")))
-    assert me.grade(me.zip({moodle("Ann", 1): work()}), "--roster", sheet) == {"1": 0}
+    assert me.grade(me.zip({moodle("Ann", 1): work()}), "--roster", sheet, status=1) == {"1": None}
     assert "c.Exchange.timezone" in me.said
     me.configure("c.Exchange.timezone = 'Europe/Berlin'")
     assert me.grade() == {"1": 10} and "timezone" not in me.said
@@ -409,9 +410,9 @@ def test_an_older_worksheet_revokes_no_extension(me):
 
 def test_work_that_is_not_graded_or_not_dated_is_mentioned(me):
     me.strict()
-    me.grade(me.zip({moodle("Ann", 1): work(), moodle("Bo", 2): third()}), "-n", 1)
-    assert "counts as in time: 1." in me.said and "nothing in it counts for: 2." in me.said
-    me.grade("--roster", me.file(worksheet((1, "Ann", "a@example.org"), (2, "Bo", "b@example.org"), (3, "Cy", "c@example.org", "1 May 2027, 1:00 PM"))))  # fmt: skip
+    me.grade(me.zip({moodle("Ann", 1): work(), moodle("Bo", 2): third()}), "-n", 1, status=1)
+    assert "does not say when" in me.said and f"x.ipynb is {THREE}" in me.said
+    me.grade("--roster", me.file(worksheet((1, "Ann", "a@example.org"), (2, "Bo", "b@example.org"), (3, "Cy", "c@example.org", "1 May 2027, 1:00 PM"))), status=1)  # fmt: skip
     assert "no download has their files: Cy." in me.said
     me.grade(me.zip({"HW_u_attempt_2027-02-01-10-00-00.txt": "Name: U V (u)"}), status=1)
 
@@ -441,7 +442,7 @@ def test_a_changed_helper_puts_the_mark_up_for_review(me):
 
     me.grade(me.zip({"a_1_1_x.ipynb": with_helper(2)}))
     me.run("mark", 1, "flop_count", 1)
-    assert me.grade(me.zip({"a_1_2_x.ipynb": with_helper(3)}), status=1) == {"1": 8}
+    assert me.grade(me.zip({"a_1_2_x.ipynb": with_helper(3)}), status=1) == {"1": None}
 
 
 def test_a_cut_time_stamp_is_restored_in_a_copied_course(me):

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from autograder import guards
 from tests import course
 from tests.grading.driving import ONE, Instructor, copy_course, gradebook, work
 
@@ -23,9 +22,9 @@ def old(warm, tmp_path):
 
 def test_every_grade_and_comment_is_there(old):
     assert old.exported() == GRADES and "Scores that changed" not in old.said
-    assert "Nearly.\nCount both products." in old.feedback("s2")
+    assert "Nearly.<br>\nCount both products." in old.feedback("s2")
     assert "Scores &lt; bandwidth &amp; so on." in old.feedback("s2")
-    assert guards.CONFIG in (old.root / "nbgrader_config.py").read_text()
+    assert "autograder.guards.WithoutSecrets" in (old.root / "nbgrader_config.py").read_text()
     old.grade(status=1)
     assert "s4, 01_memory_bound: The file" in old.said and "s6: The file" in old.said
     (old.root / "gradebook.db").unlink()

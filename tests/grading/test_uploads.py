@@ -70,8 +70,9 @@ def test_what_an_export_replaces_is_said(me):
         status=1,
     )
     template = "Student,ID,Notes,Lab (9)\nA,1,- good,7\nB,2,=1+1,6\nC,3,@x,8.00"
-    assert me.rows("--to", "canvas", template=template)[1:] == [["A", "1", "- good", "10"], ["B", "2", "=1+1", ""], ["C", "3", "@x", "8"]]  # fmt: skip
-    assert re.findall(r"(\d) had (\S+) there", me.said) == [("1", "7"), ("2", "6")]
+    assert me.rows("--to", "canvas", template=template)[1:] == [["A", "1", "- good", "10"], ["B", "2", "=1+1", "6"], ["C", "3", "@x", "8"]]  # fmt: skip
+    assert re.findall(r"(\d) had (\S+) there", me.said) == [("1", "7")]
+    assert "2 (keeps 6)" in me.said
 
 
 @pytest.mark.parametrize("to", ["csv", "blackboard"])

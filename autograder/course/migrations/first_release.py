@@ -12,7 +12,15 @@ from dataclasses import replace
 from typing import Any, Protocol
 
 from autograder.course import listed, results, roster
-from autograder.course.decisions import Assign, Decision, Decisions, Due, HandMark
+from autograder.course.decisions import (
+    IN_TIME,
+    Assign,
+    Decision,
+    Decisions,
+    Due,
+    HandedIn,
+    HandMark,
+)
 from autograder.course.folder import Course
 from autograder.course.gradebook import typed
 from autograder.course.gradebook.book import Book, GradeRow, Rows, student_row
@@ -33,7 +41,8 @@ class Intake(Protocol):
 
 def begin_record(course: Course, book: Book, received: Received, intake: Intake) -> Decisions:
     stored = {(result.student, result.notebook): result for result in results.load_all(course.root)}
-    for student, notebook in book.works.keys() - stored.keys():
+    only_in_gradebook = book.works.keys() - stored.keys()
+    for student, notebook in only_in_gradebook:
         if (
             notebook in course.sources
             and not course.folder("submitted", student, notebook).is_dir()
@@ -65,6 +74,8 @@ def begin_record(course: Course, book: Book, received: Received, intake: Intake)
                 if not (handin.digest or result.problem):
                     seen["marks"] = typed.as_seen(work, handin.id)["marks"]
                     found += _as_hand_marks(handin, work, book.sheets[handin.notebook].points)
+                if (result.student, result.notebook) in only_in_gradebook and not work.timestamp:
+                    found.append(HandedIn(handin.id, IN_TIME))  # late work always had a time there
                 book.note(db, work.id, seen)
         for student in {r.student for r in ordered} | {p.id for p in roster.load(course.root)}:
             if parts := book.students.get(student):
