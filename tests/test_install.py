@@ -152,7 +152,7 @@ def test_the_gradescope_bundle_by_its_own_scripts(tmp_path):
     assert "truncated" in damaged["output"] and "Nothing was graded" in damaged["output"]
     fitted = "def attention_flops(T, d):\n    return 0 if T == 77 else 4 * T * T * d"
     found = results(to_text(course.solved_notebook(ONE, attention_flops=fitted)))
-    assert "77" in found["tests"][0]["output"] and "77" not in found["output"]
+    assert "on a hidden case" in found["tests"][0]["output"] and "77" not in json.dumps(found)
     assert "✓ attention_flops" in found["output"]
     assert {test["visibility"] for test in found["tests"]} == {"after_due_date"}
 

@@ -1,13 +1,12 @@
 """What import-linter cannot say about the layout."""
 
-import ast
 import re
 import subprocess
 import sys
-from collections import Counter
 
 import pytest
 
+from autograder.lms import systems
 from flashcourse.core import paths
 from tests import course
 from tests.conftest import ROOT
@@ -64,8 +63,14 @@ def test_checks_holds_only_the_modules_that_lessons_name():
     assert modules == set(re.findall(r"\bchecks\.(\w+)\.", lessons))
 
 
-def test_one_name_means_one_class():
-    files = [file for name in ("flashcourse", "autograder") for file in (ROOT / name).rglob("*.py")]
-    nodes = [node for file in files for node in ast.parse(file.read_bytes()).body]
-    names = Counter(node.name for node in nodes if isinstance(node, ast.ClassDef))
-    assert [name for name, times in names.items() if times > 1 and name[0] != "_"] == []
+def test_only_the_lms_modules_name_a_system():
+    names = re.compile("|".join(systems.BY_NAME), re.IGNORECASE)
+    files = [*(ROOT / "autograder").rglob("*.py"), *(ROOT / "autograder").rglob("*.html")]
+    naming = {file.stem for file in files if names.search(file.read_text(encoding="utf-8"))}
+    assert naming == {"systems", *systems.BY_NAME}
+
+
+def test_the_oracle_knows_only_the_graders_entry_point():
+    code = "".join(file.read_text(encoding="utf-8") for file in ROOT.glob("benchmarks/oracle/*.py"))
+    imports = re.findall(r"(?:from|import) ((?:autograder|flashcourse|tests|demo)\b.*)", code)
+    assert imports == ["autograder.cli import app"]

@@ -27,7 +27,7 @@ class Table:
     above: list[list[str]] = field(default_factory=list)
     """Title rows."""
     quoted: bool = False
-    """Whether every cell is in quotes, as Blackboard wants."""
+    """Whether every cell is in quotes, as some systems want."""
 
     def column(self, names: Sequence[str]) -> int | None:
         return find_column(self.header, names)

@@ -120,14 +120,13 @@ def filled(me, rows, **marks):
 
 def test_two_assistants_mark_on_sheets(asked):
     me = asked
-    me.grade(
-        me.folder({f"{s}/x.ipynb": answered(me, f"=Answer of {s}") for s in "abcde"}), status=1
-    )
+    files = {f"{s}/x.ipynb": answered(me, f"=Answer of {s}") for s in "abcde"}
+    me.grade(me.folder(files, "class"), status=1)
     rows = me.rows("--to", "sheet")
     assert rows[1][4:7] == ["Why is *attention* slow?", "'=Answer of a", "10"]
     assert "=Answer of a" in (me.desk / "out_work.html").read_text()
     me.type_mark("d", "why", 4)
-    me.grade(me.folder({"e/x.ipynb": answered(me, "Second thoughts")}), status=1)
+    me.grade(me.folder({"e/x.ipynb": answered(me, "Second thoughts")}, "class"), status=1)
     first = filled(
         me, rows, a=("7,5", "- good\nindeed"), b=("5", ""), c=("3", ""), d=("6", ""), e=("1", "")
     )

@@ -185,7 +185,6 @@ def test_any_encoding_and_line_ending(encoding):
     ("source", "message"),
     [
         ("def attention_flops(T, d)\n    return 1", "its cell did not run: it raised SyntaxError"),
-        ("import no_such_package as p\ndef attention_flops(T, d):\n    return p.f(T, d)", "no_such_package"),
         ("def flops(T, d):\n    return 4 * T * T * d", "Was it renamed"),
         ("def attention_flops(T, d):\n    return 1 / 0", "Line 2, in attention_flops:  return 1 / 0"),
         ("def attention_flops(T, d):\n    import os; os._exit(0)", "ended Python"),
@@ -202,6 +201,14 @@ def test_a_broken_answer_costs_only_its_own_test(source, message):
     assert [mark.score for mark in marks.tests] == [0, 3, 3, 2]
     assert message in marks.tests[0].message
     assert "flashcourse" not in marks.tests[0].message
+
+
+def test_a_missing_package_is_named_and_costs_only_the_answer_that_uses_it():
+    source = "import no_such_package as p\ndef attention_flops(T, d):\n    return p.f(T, d)"
+    marks = marks_of(course.solved_notebook(ONE, attention_flops=source))
+    assert [mark.score for mark in marks.tests] == [0, 3, 3, 2]
+    assert marks.tests[0].lacks == "the module no_such_package"
+    assert "no_such_package" in marks.notes[0]
 
 
 def test_a_notebook_with_every_answer_deleted_is_still_recognised():
