@@ -60,7 +60,8 @@ class Desk:
 
     def grade(self, week: Week, download: Download) -> None:
         worksheet = ("--roster", download.worksheet) if download.worksheet else ()
-        self.run("grade", download.path, "-n", week.notebook, *worksheet)
+        if download.uploads:
+            self.run("grade", download.path, "-n", week.notebook, *worksheet)
 
     def mark_written_answers(self, week: Week) -> None:
         """A marker gives what the text on the sheet deserves, whoever's it is."""

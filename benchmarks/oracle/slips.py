@@ -254,7 +254,7 @@ def a_file_is_cut_off_and_the_lms_holds_a_grade(plan: Plan, week: Week) -> None:
 @slip(changes="order")
 def two_students_share_a_name(plan: Plan, week: Week) -> None:
     students = plan.term.students
-    namesake = replace(plan.someone(week), id="u99999", number=7999)
+    namesake = replace(plan.someone(week), id="u99999", number=7900)
     students.append(namesake)
     plan.hands_in(week, -DAY, plan.involved[-1])
     plan.hands_in(week, -DAY, namesake, unsolved=1)
