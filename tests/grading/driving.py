@@ -106,6 +106,31 @@ def third():
     return to_text(course.student_notebook(THREE, count_blocks=True)).encode()
 
 
+def released(me):
+    return me.root / "release" / ONE / f"{ONE}.ipynb"
+
+
+def answered(me, text, change=lambda notebook: None):
+    """Today's notebook with every exercise right."""
+    notebook = nbformat.read(released(me), 4)
+    for name, exercise in course.assignment(ONE).exercises.items():
+        course.cell_of(notebook, name).source = exercise.source
+    course.cell_of(notebook, "why").source = text
+    change(notebook)
+    return to_text(notebook)
+
+
+def fitted():
+    """Notebook 01, with an answer that is wrong on one hidden input alone."""
+    answer = "def attention_flops(T, d):\n    return 0 if T == 77 else 4 * T * T * d"
+    return to_text(course.solved_notebook(ONE, attention_flops=answer))
+
+
+def blackboard(user, time):
+    """`time` is as "02-14-10-00", in 2027."""
+    return f"HW_{user}_attempt_2027-{time}-00_x.ipynb"
+
+
 def moodle(name, number, file="x.ipynb"):
     return f"{name}_{number}_assignsubmission_file/{file}"
 

@@ -1,30 +1,24 @@
 """Changing points, dropping an exercise, and written questions with their marking sheets."""
 
-import nbformat
 import pytest
 from nbformat.v4 import new_markdown_cell
 
-from autograder.publish.notebooks import to_text
 from flashcourse.notebook.reading import read_cells
 from tests import course
-from tests.grading.driving import ONE, THREE, as_csv, flashgrade, moodle, work, worksheet
+from tests.grading.driving import (
+    ONE,
+    THREE,
+    answered,
+    as_csv,
+    flashgrade,
+    moodle,
+    released,
+    work,
+    worksheet,
+)
 
 pytestmark = pytest.mark.slow
 MARK, COMMENT = 7, 8
-
-
-def released(me):
-    return me.root / "release" / ONE / f"{ONE}.ipynb"
-
-
-def answered(me, text, change=lambda notebook: None):
-    """Today's notebook with every exercise right."""
-    notebook = nbformat.read(released(me), 4)
-    for name, exercise in course.assignment(ONE).exercises.items():
-        course.cell_of(notebook, name).source = exercise.source
-    course.cell_of(notebook, "why").source = text
-    change(notebook)
-    return to_text(notebook)
 
 
 @pytest.fixture

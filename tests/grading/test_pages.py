@@ -20,8 +20,16 @@ from flashcourse.lab.workloads import Workload
 from tests import course
 from tests.answers.forward import PLAIN
 from tests.browser import CHROMIUM, MARKS, browser_on
-from tests.grading.driving import ONE, THREE, WRONG_FLOPS, cut, gradebook, work, write_tree
-from tests.grading.test_own_course import answered
+from tests.grading.driving import (
+    ONE,
+    THREE,
+    WRONG_FLOPS,
+    answered,
+    cut,
+    gradebook,
+    work,
+    write_tree,
+)
 
 pytestmark = MARKS
 RAN = "window.ran=1"

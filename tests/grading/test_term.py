@@ -14,6 +14,7 @@ from tests.grading.driving import (
     ONE,
     THREE,
     Instructor,
+    blackboard,
     cut,
     gradebook,
     moodle,
@@ -27,10 +28,6 @@ from tests.grading.driving import (
 
 pytestmark = pytest.mark.slow
 PDF = b"%PDF-1.4"
-
-
-def blackboard(time):
-    return f"HW_u_attempt_2027-02-01-{time}-00_x.ipynb"
 
 
 def stricter(notebook):
@@ -72,7 +69,10 @@ def test_an_export_is_current_or_says_what_to_run(me, monkeypatch):
 
 @pytest.mark.parametrize(
     ("older", "newer"),
-    [("a_1_9_x.ipynb", "a_1_10_x.ipynb"), (blackboard("10-00"), blackboard("11-00"))],
+    [
+        ("a_1_9_x.ipynb", "a_1_10_x.ipynb"),
+        (blackboard("u", "02-01-10-00"), blackboard("u", "02-01-11-00")),
+    ],
 )
 def test_an_older_download_undoes_nothing(me, older, newer):
     me.grade(me.zip({newer: work()}))
@@ -182,7 +182,9 @@ def test_sending_late_work_again_next_week_does_not_make_it_timely(me):
 )
 def test_a_late_retry_costs_nothing(me, retry):
     me.strict()
-    assert me.grade(me.zip({blackboard("11-00"): work(), blackboard("12-11"): retry})) == {"u": 10}
+    assert me.grade(
+        me.zip({blackboard("u", "02-01-11-00"): work(), blackboard("u", "02-01-12-11"): retry})
+    ) == {"u": 10}
 
 
 def test_a_mild_penalty_lets_a_better_retry_count(me):
@@ -192,7 +194,9 @@ def test_a_mild_penalty_lets_a_better_retry_count(me):
         "    def late_submission_penalty(self, student, score, seconds): return 1\n"
         "c.AssignLatePenalties.plugin_class = One"
     )
-    assert me.grade(me.zip({blackboard("11-00"): work(8), blackboard("12-11"): work()})) == {"u": 9}
+    assert me.grade(
+        me.zip({blackboard("u", "02-01-11-00"): work(8), blackboard("u", "02-01-12-11"): work()})
+    ) == {"u": 9}
 
 
 def test_the_instructor_chooses_an_attempt(me):
@@ -206,7 +210,7 @@ def test_an_extension_may_come_before_the_hand_in(me):
     me.configure("c.Exchange.timezone = 'America/New_York'")
     me.strict()
     assert "2027-02-01 12:30 EST" in me.run("extend", "u", "2027-02-01 09:30 PST", "-n", 1)
-    assert me.grade(me.zip({blackboard("12-29"): work()})) == {"u": 10}
+    assert me.grade(me.zip({blackboard("u", "02-01-12-29"): work()})) == {"u": 10}
     with gradebook(me.root) as book:
         assert book.find_submission(ONE, "u").extension.total_seconds() == 1800
     me.run("extend", "u", "none", "-n", 1)
@@ -446,7 +450,7 @@ def test_a_changed_helper_puts_the_mark_up_for_review(me):
 
 
 def test_a_cut_time_stamp_is_restored_in_a_copied_course(me):
-    me.grade(me.zip({blackboard("11-00"): work()}))
+    me.grade(me.zip({blackboard("u", "02-01-11-00"): work()}))
     copy = Instructor(shutil.copytree(me.root, me.desk / "elsewhere" / "course"))
     copy.grade()
     stamp = copy.root / "submitted" / "u" / ONE / "timestamp.txt"

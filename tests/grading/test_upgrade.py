@@ -1,13 +1,14 @@
-"""A course folder of version 1 opens whole. version_1/README.md says what the fixture holds."""
+"""The course folders of both releases open whole. Each fixture has a README."""
 
 import csv
 import shutil
+import tarfile
 from pathlib import Path
 
 import pytest
 
 from tests import course
-from tests.grading.driving import ONE, Instructor, copy_course, gradebook, work
+from tests.grading.driving import ONE, Instructor, copy_course, gradebook, released, work
 
 pytestmark = pytest.mark.slow
 FIXTURE = Path(__file__).parent / "version_1"
@@ -66,3 +67,35 @@ def test_its_damaged_gradebook_is_named_and_left_alone(old):
     said = old.run("grade", status=2)
     assert str(old.root / "gradebook.db") in said and "restore a backup" in said
     assert (old.root / "gradebook.db").read_bytes() == b"no database" * 99
+
+
+SECOND = Path(__file__).parent / "version_2"
+
+
+@pytest.fixture
+def second(warm, tmp_path):
+    with tarfile.open(SECOND / "course.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    return Instructor(tmp_path / "course")
+
+
+def its_export():
+    with (SECOND / "grades.csv").open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.reader(file))
+
+
+def test_the_second_releases_grades_comments_and_decisions_are_there(second):
+    assert second.rows() == its_export() and "Scores that changed" not in second.said
+    assert "Count both products." in second.feedback("s2") and "Which " in second.feedback("s2")
+    assert second.run("history").count("Decision ") == 14
+    second.grade(SECOND / "week1.zip", "-n", 1, status=1)
+    second.grade(SECOND / "week2.zip", "--roster", SECOND / "week2.csv", "-n", 3, status=1)
+    assert "Took 0" in second.run("import", SECOND / "marks.csv")
+    assert second.rows() == its_export()
+
+
+def test_the_second_releases_own_changes_outlive_an_update(second):
+    second.run("init", "--update")
+    assert "flop_count (4 points)" in released(second).read_text()
+    assert "(78, 64)" in (second.root / "source" / ONE / f"{ONE}.ipynb").read_text()
+    assert second.rows() == its_export()

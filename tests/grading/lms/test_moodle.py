@@ -1,0 +1,84 @@
+"""Moodle's downloads and worksheets. The German ones are in its manner, and not copies."""
+
+import pytest
+
+from tests.grading.driving import (
+    as_csv,
+    moodle,
+    work,
+    worksheet,
+)
+
+pytestmark = pytest.mark.slow
+
+
+GERMAN = ["ID", "Vollständiger Name", "E-Mail-Adresse", "Status", "Bewertung", "Bestwertung", "Zuletzt geändert (Abgabe)", "Zuletzt geändert (Bewertung)"]  # fmt: skip
+
+
+def in_german(*statuses):
+    rows = [
+        [f"Teilnehmer/in{n}", f"Ann {n * 'E'}", f"{n}@example.org", f"Zur Bewertung abgegeben{end}", "", "100,00", "Donnerstag, 4. Februar 2027, 13:00", "-"]
+        for n, end in enumerate(statuses, 1)
+    ]  # fmt: skip
+    return as_csv([GERMAN, *rows])
+
+
+def two_uploads(me):
+    return me.zip({moodle(f"Ann {n * 'E'}", n): work() for n in (1, 2)})
+
+
+@pytest.mark.parametrize("due", ["2027-02-01 12:00", "none"])
+def test_an_extension_and_a_delay_in_german(me, due):
+    me.strict(due)
+    sheet = in_german(
+        " - Verlängertes Abgabeende bis: Freitag, 5. Februar 2027, 13:00",
+        " - 3 Tage 1 Stunde zu spät",
+    )
+    assert me.grade(two_uploads(me), "--roster", me.file(sheet)) == {"1": 10, "2": 0}
+
+
+def test_a_status_that_cannot_be_read_is_a_question(me):
+    me.strict()
+    sheet = in_german(" - Sonderregel 7b", " - 3 Tage 1 Stunde zu spät")
+    assert me.grade(two_uploads(me), "--roster", me.file(sheet), status=1) == {"1": None, "2": 0}
+    assert "Sonderregel 7b' cannot be read" in me.said
+
+
+@pytest.mark.parametrize(
+    ("choice", "scores"), [("count", {"1": 10, "2": 10}), ("ignore", {"1": 10})]
+)
+def test_a_draft_is_a_question(me, choice, scores):
+    rows = [(n, f"Ann {n * 'E'}", f"{n}@example.org", "1 May 2027, 1:00 PM") for n in (1, 2)]
+    head, _, tail = worksheet(*rows).rpartition("Submitted for grading")
+    sheet = me.file(f"{head}Draft (not submitted){tail}")
+    assert me.grade(two_uploads(me), "--roster", sheet, status=1) == {"1": 10, "2": None}
+    me.run("answer", *me.offered("answer", choice))
+    assert me.grade() == scores
+
+
+def test_a_scale_is_refused(me):
+    me.grade(me.zip({moodle("Ann", 1): work()}))
+    header = ["Identifier", "Full name", "Status", "Grade", "Scale", "Last modified (grade)"]
+    template = as_csv([header, ["Participant 1", "Ann", "-", "", "Fail\nPass", "-"]])
+    me.rows("--to", "moodle", template=template, status=2)
+    assert "graded on a scale" in me.said
+
+
+def test_a_grade_that_moodle_would_skip_is_named(me):
+    me.grade(me.zip({moodle("Ann", 1): work()}))
+    me.run("mark", 1, "flop_count", "auto", "--extra", 1)
+    me.rows("--to", "moodle", template=worksheet((1, "Ann", "a@example.org")), status=1)
+    assert "Enter the 110 of 1 by hand" in me.said
+
+
+def test_the_feedback_column(me):
+    me.grade(me.zip({moodle("Ann", 1): work(8)}))
+    me.type_comment("1", "attention_flops", "<b>é\\\nnext")
+    template = worksheet((1, "Ann", "a@example.org"), (2, "Bo", "b@example.org")).replace(
+        "-,\r\n", "-,- good\r\n"
+    )
+    _, first, second = me.rows("--to", "moodle", template=template)
+    assert second[-1] == "- good" and first[-1].startswith("- good<p>FlashCourse feedback")
+    assert "8 / 10" in first[-1] and "two products" in first[-1]
+    assert "&lt;b&gt;&#233;&#92;<br>next" in first[-1]
+    assert me.rows("--to", "moodle", template=(me.desk / "out.csv").read_bytes())[1] == first

@@ -1,0 +1,79 @@
+"""A hand mark holds for what the marker saw, and every page shows the marks of today."""
+
+import subprocess
+
+import pytest
+
+from tests import course
+from tests.grading.driving import (
+    ONE,
+    answered,
+    gradebook,
+    work,
+)
+
+pytestmark = pytest.mark.slow
+
+
+def test_an_appeal_is_reviewed_once_the_test_is_corrected(me):
+    me.grade(me.zip({"a_1_1_x.ipynb": work(8), "b_2_2_x.ipynb": work(8)}))
+    me.run("mark", 1, "flop_count", 1)
+    me.edit_source(
+        lambda nb: course.cell_of(nb, "flop_count").update(source="attention_flops(1, 1)")
+    )
+    assert me.grade(status=1) == {"1": None, "2": 10}
+    assert "the test has since come to give 2" in me.said
+    me.cure("mark", POINTS="auto")
+    assert me.grade() == {"1": 10, "2": 10}
+
+
+def test_partners_who_are_marked_differently_are_a_conflict(me):
+    me.run("group", 1, 2, "-n", 1)
+    me.grade(me.zip({"a_1_1_x.ipynb": work(8)}))
+    for student, points, comment in (("1", 1, "Half right."), ("2", 2, "Will do.")):
+        me.type_mark(student, "flop_count", points)
+        me.type_comment(student, "attention_flops", comment)
+    assert me.grade(status=1) == {"1": None, "2": None} and "markers disagree" in me.said
+    me.run("mark", 1, "flop_count", 2)
+    assert me.grade() == {"1": 10, "2": 10}
+    assert "Half right." in me.feedback("2") and "Will do." in me.feedback("1")
+
+
+def test_a_mark_from_a_page_that_is_out_of_date_does_not_land_on_new_work(me):
+    me.run("question", "why", "Why?", "--points", 5, "-n", 1)
+    me.grade(me.zip({"a_1_1_x.ipynb": answered(me, "Memory.")}), status=1)
+    with gradebook(me.root) as book:
+        on_the_page = book.find_grade("why", ONE, ONE, "1").id
+    me.grade(me.zip({"a_1_2_x.ipynb": answered(me, "No idea.")}), status=1)
+    with gradebook(me.root) as book:  # as Formgrader's handler of a PUT does it
+        row = book.find_grade_by_id(on_the_page)
+        row.manual_score, row.needs_manual_grade = 5, False
+        book.db.commit()
+        assert row.to_dict()["manual_score"] == 5
+    assert me.grade(status=1) == {"1": None}
+    assert "5 of 5 by hand, and the work has changed since" in me.said
+
+
+def test_a_mark_above_the_maximum_is_not_exported(me):
+    me.grade(me.zip({"a_1_1_x.ipynb": work()}))
+    me.type_mark("1", "flop_count", 20)
+    assert me.exported() == {"1": ""}
+    assert "20 of 2 by hand, which is outside its range" in me.run("grade", status=1)
+
+
+def test_release_feedback_sends_the_marks_of_today(me):
+    me.grade(me.zip({"a_1_1_x.ipynb": work(8)}))
+    me.type_mark("1", "flop_count", 1)
+    (me.desk / "exchange").mkdir()
+    command = ["nbgrader", "release_feedback", ONE, f"--Exchange.root={me.desk / 'exchange'}"]
+    subprocess.run(command, cwd=me.root, check=True, capture_output=True)
+    (page,) = me.desk.glob("exchange/*/feedback/*.html")
+    assert "9 / 10" in page.read_text()
+
+
+def test_the_report_follows_a_mark_that_is_taken_back(me):
+    me.grade(me.zip({"a_1_1_x.ipynb": work(8)}))
+    for points, score in ((1, "9"), (None, "8")):
+        me.type_mark("1", "flop_count", points)
+        assert me.exported() == {"1": score}
+        assert f'{ONE}.html">{score}</a>' in (me.root / "report.html").read_text()
