@@ -297,6 +297,9 @@ def mark(
     notebook: Notebooks = None,
     extra: Annotated[float | None, typer.Option(help="Extra credit.")] = None,
     comment: Annotated[str | None, typer.Option(help="For the student.")] = None,
+    file: Annotated[
+        str | None, typer.Option(metavar="ID", help="Mark this attempt, whether or not it counts.")
+    ] = None,
     no_sandbox: NoSandbox = False,
 ) -> None:
     """Give a hand mark to the attempt that counts."""
@@ -315,9 +318,13 @@ def mark(
             raise Refused(f"{student} has not handed in {name}.")
         grades = current(term, no_sandbox, quietly=True).grades
         grade = next(grade for grade in grades if grade.key == (student, name))
-        handin = grade.attempt.shown.body.id
+        named = (a for a in grade.attempts.all if file in {f.handin.id for f in a.files})
+        if (attempt := next(named, None) if file else grade.attempt) is None:
+            raise Refused(f"No attempt of {student} at {name} has the id {file!r}.")
+        handin = attempt.shown.body.id
+        automatic = grade.automatic[cell] if attempt is grade.attempt else None
         decisions: list[made.Decision] = [
-            made.HandMark(handin, cell, score, extra, out_of, automatic=grade.automatic[cell])
+            made.HandMark(handin, cell, score, extra, out_of, automatic=automatic)
         ]
         if comment is not None:
             decisions.append(made.Comment(handin, assignment.exercise_of(cell), comment))

@@ -5,6 +5,7 @@ import functools
 import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from itertools import pairwise
 
 from dateutil import parser, tz
 
@@ -126,6 +127,12 @@ def parse(text: str, local: tzinfo) -> datetime:
 def length(text: str) -> tuple[float, float] | None:
     """The least and the most seconds that "3 days 1 hour" can stand for, in any language."""
     amounts = [(int(n), _unit(word)) for n, word in re.findall(r"(\d{1,4})\s*([^\W\d]+)", text)]
+    if len(amounts) == 2:
+        # They are neighbours, so either tells the other. Dictionaries lack some plurals.
+        (n, larger), (m, lesser) = amounts
+        below = dict(pairwise(_UNITS.values()))
+        above = {small: large for large, small in below.items()}
+        amounts = [(n, larger or above.get(lesser, 0)), (m, lesser or below.get(larger, 0))]
     if not amounts or not all(unit for _, unit in amounts):
         return None
     least = sum(n * unit for n, unit in amounts)

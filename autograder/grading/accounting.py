@@ -212,4 +212,6 @@ def _of_mark(made: OnCell, grade: Grade) -> Evidence:
         return Evidence(use="it is in the score")
     if isinstance(made, HandMark) and made.score is None and made.cell not in grade.marked.marks:
         return Evidence(use="it leaves the score to the test")
-    return Evidence(replacement="the cell was marked again")
+    if made.cell in grade.marked.marks or review:
+        return Evidence(replacement="the cell was marked again")
+    return Evidence(replacement="it was taken back, or given to an attempt that does not count")

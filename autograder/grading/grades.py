@@ -112,7 +112,7 @@ class Grade:
         return "repaired" if self.result.repairs or self.result.problem else "graded"
 
     def mark_command(self, cell: str, points: str = "POINTS") -> Command:
-        return _mark_command(self.submission, cell, points)
+        return "mark", self.student, cell, points, "-n", self.notebook
 
 
 def decide(term: Term, submission: Submission, result_of: ResultOf) -> Grade:
@@ -160,15 +160,16 @@ def _assess(
     automatic: dict[str, float | None] = dict.fromkeys(points)
     automatic |= {mark.id: mark.score for mark in result.tests}
     automatic |= {q.id: 0 for q in assignment.questions if not attempt.finding.part(q.id)}
-    marked = term.hand_marks.on(attempt, submission, points, automatic)
+    later = attempts.contenders[attempts.contenders.index(attempt) + 1 :]
+    marked = term.hand_marks.on(attempt, submission, points, automatic, later)
     scores = dict(automatic)
     for cell, mark in marked.marks.items():
         base = automatic[cell] if mark.score is None else mark.score
         scores[cell] = None if base is None else base + (mark.extra or 0)
     for cell, review in marked.review.items():
-        scores[cell] = _reviewed(reading, submission, attempt, cell, review, points, automatic)
+        scores[cell] = _reviewed(reading, attempts, attempt, cell, review, points, automatic)
     lacking = [test for test in result.tests if test.lacks and test.id not in marked.marks]
-    if lacking and _would_have_passed(reading, submission, attempt, lacking):
+    if lacking and _would_have_passed(reading, attempts, attempt, lacking):
         scores |= {test.id: test.max_score for test in lacking}
     earned = sum(score or 0 for score in scores.values())
     at_best = sum(points[cell] if score is None else score for cell, score in scores.items())
@@ -179,8 +180,11 @@ def _assess(
     )
 
 
-def _mark_command(submission: Submission, cell: str, points: str) -> Command:
-    return "mark", submission.student, cell, points, "-n", submission.notebook
+def _mark_command(attempts: Attempts, attempt: Attempt, cell: str, points: str) -> Command:
+    """Where attempts compete, the one in doubt may not be the one that leads."""
+    student, notebook = attempts.submission.key
+    which = ("--file", attempt.id) if len(attempts.contenders) > 1 else ()
+    return "mark", student, cell, points, "-n", notebook, *which
 
 
 def _review_id(attempt: Attempt, cell: str) -> str:
@@ -189,7 +193,7 @@ def _review_id(attempt: Attempt, cell: str) -> str:
 
 def _reviewed(
     reading: Reading,
-    submission: Submission,
+    attempts: Attempts,
     attempt: Attempt,
     cell: str,
     review: Review,
@@ -204,13 +208,13 @@ def _reviewed(
         if mark.out_of != points[cell] and mark.out_of and mark.score:
             options.append(mark.score * points[cell] / mark.out_of)
     words = ("POINTS",) if own is None else ("POINTS", "auto")
-    commands = tuple(_mark_command(submission, cell, word) for word in words)
+    commands = tuple(_mark_command(attempts, attempt, cell, word) for word in words)
     doubt = Doubt(_review_id(attempt, cell), f"Review {cell}: {review.why}.", commands)
     return reading.choose(doubt, list(dict.fromkeys(options)))
 
 
 def _would_have_passed(
-    reading: Reading, submission: Submission, attempt: Attempt, lacking: list[Mark]
+    reading: Reading, attempts: Attempts, attempt: Attempt, lacking: list[Mark]
 ) -> bool:
     """What ran in the student's notebook may fail here through no fault of theirs."""
     name = f"missing-{attempt.id}"
@@ -221,7 +225,7 @@ def _would_have_passed(
     )
     commands = (
         ("fix", attempt.id, "FILE.ipynb"),
-        *(_mark_command(submission, test.id, "POINTS") for test in lacking),
+        *(_mark_command(attempts, attempt, test.id, "POINTS") for test in lacking),
         ("answer", name, "fail"),
     )
     return name not in reading.answers and reading.choose(

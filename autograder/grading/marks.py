@@ -1,7 +1,7 @@
 """Which hand marks hold for an attempt. A mark belongs to the work, and the verdict, that was marked."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -47,7 +47,9 @@ class HandMarks:
         submission: Submission,
         points: Mapping[str, float],
         automatic: Mapping[str, float | None],
+        later: Sequence[Attempt],
     ) -> Marked:
+        """The `later` attempts compete with this one, and their marks say nothing about it."""
         marked, elsewhere = Marked(), {}
         for number, made in self.of(submission):
             marked.last_decision = number
@@ -66,7 +68,9 @@ class HandMarks:
             elif isinstance(made, HandMark) and same_work:
                 marked.marks[cell] = made
                 marked.review.pop(cell, None)
-            elif isinstance(made, HandMark):
+            elif isinstance(made, HandMark) and not any(
+                self._is_on(made, rival, submission) for rival in later
+            ):
                 elsewhere[cell] = made
         for cell, made in elsewhere.items():
             if cell not in marked.marks and (made.score is not None or made.extra):

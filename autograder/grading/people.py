@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from rapidfuzz import fuzz
 
-from autograder.course.decisions import Assign, Decisions, Enrol
+from autograder.course.decisions import Assign, Decisions, Enrol, Group
 from autograder.course.received import Download, Handin, Upload
 from autograder.course.roster import Person, better_name, key, name_key, names_agree
 from autograder.grading.directory import Directory, index, letters, only
@@ -52,6 +52,10 @@ class People:
         self._unplaced: dict[str, Handin] = {}
         for sender in sorted(senders.values(), key=lambda s: (not s.lms, source_of(s))):
             self._place(sender)
+        partners = (word for group in decisions.of(Group) for word in group.students)
+        self.only_in_groups = {word for word in partners if self.student(word) is None}
+        """Those of whom nothing else is known: a partner who never uploads, or a slip of the finger."""
+        self.by_id.update({word: Person(word, "") for word in self.only_in_groups})
         for edit in decisions.of(Enrol):
             person = self.by_id.get(self.student(edit.student) or "")
             if person and edit.name and person.name in (edit.was, ""):

@@ -80,7 +80,7 @@ def _idle_decisions(term: Term) -> Iterator[str]:
             case Extension(student=student) if term.people.student(student) is None:
                 unknown = [student]
             case Group(students=students):
-                unknown = [student for student in students if term.people.student(student) is None]
+                unknown = [student for student in students if student in term.people.only_in_groups]
             case _:
                 unknown = []
         if unknown:

@@ -55,7 +55,8 @@ def _filled_in(
             (desk.folder / name).write_bytes(content)
             return ["fix", handin, str(desk.folder / name)]
         case ["mark", who, cell, "POINTS", *rest] if counting:
-            return ["mark", who, cell, str(week.cell_scores(counting)[cell]), *rest]
+            scores = week.cell_scores(uploads.get(rest[-1], counting))
+            return ["mark", who, cell, str(scores[cell]), *rest]
         case ["due", _, "-n", week.notebook]:
             return ["due", desk.when(week), "-n", week.notebook]
         case ["answer", _, desk.term.zone.key | "day-first"]:

@@ -35,7 +35,8 @@ def test_partners_who_are_marked_differently_are_a_conflict(me):
         me.type_comment(student, "attention_flops", comment)
     assert me.grade(status=1) == {"1": None, "2": None} and "markers disagree" in me.said
     me.run("mark", 1, "flop_count", 2)
-    assert me.grade() == {"1": 10, "2": 10}
+    assert me.exported() == {"1": "10", "2": "10"}
+    assert "names 2, of whom nothing is known" in me.said
     assert "Half right." in me.feedback("2") and "Will do." in me.feedback("1")
 
 
@@ -49,9 +50,45 @@ def test_a_mark_from_a_page_that_is_out_of_date_does_not_land_on_new_work(me):
         row = book.find_grade_by_id(on_the_page)
         row.manual_score, row.needs_manual_grade = 5, False
         book.db.commit()
-        assert row.to_dict()["manual_score"] == 5
     assert me.grade(status=1) == {"1": None}
     assert "5 of 5 by hand, and the work has changed since" in me.said
+
+
+ONE_POINT_OFF = (
+    "from nbgrader.plugins import BasePlugin\nclass One(BasePlugin):\n"
+    "    def late_submission_penalty(self, student, score, seconds): return 1\n"
+    "c.AssignLatePenalties.plugin_class = One"
+)
+
+
+@pytest.fixture
+def mild(me):
+    me.configure(ONE_POINT_OFF)
+    me.run("question", "why", "Why?", "--points", 2, "-n", 1)
+    return me
+
+
+def test_a_mark_on_a_late_retry_says_nothing_of_the_first_attempt(mild):
+    me = mild
+    download = {"a_1_1_x.ipynb": answered(me, ""), "a_LATE_1_2_x.ipynb": answered(me, "Memory.")}
+    me.grade(me.zip(download), status=1)
+    me.run("mark", 1, "why", 2)
+    assert me.grade() == {"1": 11}
+
+
+def test_a_review_of_an_attempt_that_does_not_lead_can_be_settled(mild):
+    def wrong(factor):
+        source = f"def attention_flops(T, d):\n    return {factor} * T * T * d"
+        return lambda notebook: course.cell_of(notebook, "attention_flops").update(source=source)
+
+    me = mild
+    me.grade(me.zip({"a_1_1_x.ipynb": answered(me, "", wrong(2))}))
+    me.run("mark", 1, "flop_count", 2)
+    me.grade(me.zip({"a_LATE_1_2_x.ipynb": answered(me, "Memory.", wrong(3))}), status=1)
+    me.run("mark", 1, "why", 2, "--file", me.run("history", 1).splitlines()[2].split()[0])
+    assert me.grade(status=1) == {"1": None}
+    me.cure("mark", POINTS="2")
+    assert me.grade() == {"1": 11}
 
 
 def test_a_mark_above_the_maximum_is_not_exported(me):

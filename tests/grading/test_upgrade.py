@@ -87,7 +87,7 @@ def its_export():
 def test_the_second_releases_grades_comments_and_decisions_are_there(second):
     assert second.rows() == its_export() and "Scores that changed" not in second.said
     assert "Count both products." in second.feedback("s2") and "Which " in second.feedback("s2")
-    assert second.run("history").count("Decision ") == 14
+    assert "Decision 14 " in second.run("history")
     second.grade(SECOND / "week1.zip", "-n", 1, status=1)
     second.grade(SECOND / "week2.zip", "--roster", SECOND / "week2.csv", "-n", 3, status=1)
     assert "Took 0" in second.run("import", SECOND / "marks.csv")

@@ -39,9 +39,9 @@ def test_an_extension_and_a_delay_in_german(me, due):
 
 def test_a_status_that_cannot_be_read_is_a_question(me):
     me.strict()
-    sheet = in_german(" - Sonderregel 7b", " - 3 Tage 1 Stunde zu spät")
+    sheet = in_german(" - Frist verschoben", " - 3 Tage 1 Stunde zu spät")
     assert me.grade(two_uploads(me), "--roster", me.file(sheet), status=1) == {"1": None, "2": 0}
-    assert "Sonderregel 7b' cannot be read" in me.said
+    assert "Frist verschoben' cannot be read" in me.said
 
 
 @pytest.mark.parametrize(
