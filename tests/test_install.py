@@ -180,3 +180,27 @@ def test_gradescope_gets_a_released_python_and_the_cpu_build_of_torch(tmp_path):
     assert "python3.11" not in log and "bin/python3.12 -m venv" in log
     first, second = (line for line in log.splitlines() if "pip install" in line)
     assert "torch==" in first and first.endswith("/whl/cpu") and second.endswith("requirements.txt")
+
+
+@pytest.mark.ci
+def test_the_lab_box_holds_no_answer(tmp_path):
+    """The real recipe, in a folder that stands for the clone. Its Python lends it our dependencies."""
+    clone, prefix = tmp_path / "clone", tmp_path / "opt"
+    clone.mkdir(mode=0o755)
+    for name in ("Makefile", "constraints.txt"):
+        shutil.copy(ROOT / name, clone)
+    lending = (
+        f'#!/bin/sh\n{sys.executable} "$@" && cd "$3"/lib/*/site-packages\n'
+        f"echo {sysconfig.get_path('purelib')} > borrowed.pth\n"
+    )
+    write_tree(tmp_path, {"python": lending}).joinpath("python").chmod(0o755)
+    settings = [f"BIN={sysconfig.get_path('scripts')}", "READY=", f"PYTHON={tmp_path / 'python'}"]
+    run("make", "lab-box", f"PREFIX={prefix}", *settings, cwd=clone)
+    assert clone.stat().st_mode & 0o077 == 0
+    assert (prefix / "bin" / "flashcourse").exists() and not (
+        prefix / "bin" / "flashgrade"
+    ).exists()
+    (package,) = prefix.glob("lib/*/site-packages/flashcourse")
+    assert not (package.parent / "autograder").exists()
+    notebook = (package / "notebooks" / f"{ONE}.ipynb").read_text()
+    assert "def attention_flops" in notebook and not course.leaks(ONE, notebook)
