@@ -202,5 +202,5 @@ def test_the_lab_box_holds_no_answer(tmp_path):
     ).exists()
     (package,) = prefix.glob("lib/*/site-packages/flashcourse")
     assert not (package.parent / "autograder").exists()
-    notebook = (package / "notebooks" / f"{ONE}.ipynb").read_text()
+    notebook = (package / "_notebooks" / f"{ONE}.ipynb").read_text()
     assert "def attention_flops" in notebook and not course.leaks(ONE, notebook)
