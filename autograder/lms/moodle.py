@@ -91,7 +91,7 @@ class Moodle(System):
                     tuple(cells[column].strip() for column in ids if plain(cells[column])),
                     "" if group is None else cells[group].strip(),
                     "" if time is None else _time(cells[time], number),
-                    status="" if status is None else " ".join(cells[status].split()),
+                    status="" if status is None else _as_moodle_wrote_it(cells[status]),
                 )
             )
         grade = next(iter(self.grade_columns(table)), None)
@@ -221,6 +221,11 @@ def _time(text: str, number: str) -> str:
 # Statuses. Moodle joins these parts with " - " (col_status, in mod/assign/gradingtable.php): the
 # state of the submission; how late it was; that it is locked, graded or in a marking workflow; and
 # last the extension. Of a submission's parts, only the second has a length and only the last a date.
+
+
+def _as_moodle_wrote_it(status: str) -> str:
+    """A spreadsheet corrects a hyphen between spaces to a dash."""
+    return re.sub(" [–—] ", " - ", " ".join(status.split()))
 
 
 def _with_statuses(rows: Sequence[Row | None], is_graded: Sequence[bool]) -> list[Row | None]:

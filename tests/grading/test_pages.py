@@ -206,3 +206,49 @@ def test_nbgraders_own_feedback_holds_no_hidden_test(me):
         and "HIDDEN" not in me.feedback("s")
     )
     assert me.grade() == {"s": 5} and "5 / 10" in me.feedback("s")
+
+
+def test_markdown_and_formulas_are_set(me, phone):
+    me.run("question", "why", "Why is **attention** $O(T^2)$?", "--points", 5, "-n", 1)
+    me.grade(
+        me.folder({"s/x.ipynb": answered(me, r"As *every* pair meets: $\frac{a}{b}$.")}), status=1
+    )
+    me.run("mark", "s", "why", 4, "--comment", r"And `d`? See $\sqrt{d}$.")
+    me.rows("--to", "sheet")
+    phone.goto((me.root / "feedback" / "s" / ONE / f"{ONE}.html").as_uri())
+    for element in ("strong:text('attention')", "em:text('every')", "msup", "mfrac", "msqrt"):
+        expect(phone.locator(element)).to_be_visible()
+    assert "$" not in phone.locator("body").inner_text()
+    phone.goto((me.desk / "out_work.html").as_uri())
+    expect(phone.locator("mfrac").first).to_be_visible()
+
+
+def test_starters_are_no_mistake_and_copies_are_one_entry(me):
+    copy = to_text(course.student_notebook(THREE, flash_attention=PLAIN))
+    me.grade(me.folder({f"s{n}/x.ipynb": copy for n in range(9)}))
+    report = (me.root / "report.html").read_text()
+    assert "Not started: count_blocks" in report and 'class="mistake"' not in report
+    assert "Similar answers (1)" in report
+
+
+def test_the_report_in_jupyterlab_and_a_review_in_formgrader(me, tmp_path):
+    me.strict()
+    me.run("question", "why", "Why?", "--points", 5, "-n", 1)
+    me.grade(me.zip({"a_LATE_1_1_x.ipynb": answered(me, "Memory.")}), status=1)
+    me.run("mark", 1, "why", 4)
+    me.configure("c.LateSubmissionPlugin.penalty_method = 'none'")
+    me.grade(me.zip({"a_LATE_1_2_x.ipynb": answered(me, "Memory traffic.")}), status=1)
+    with gradebook(me.root) as book:
+        submission = book.find_submission_notebook(ONE, ONE, "1").id
+    with browser_on(["jupyter", "lab", "--allow-root"], me.root, tmp_path) as (page, address, _):
+        page.goto(f"{address}/lab/tree/report.html")
+        report = page.frame_locator(".jp-HTMLViewer iframe")
+        report.locator("tbody th a").click()
+        expect(report.locator(".account")).to_be_visible()
+        page.goto(f"{address}/formgrader/submissions/{submission}")
+        with page.expect_response(lambda r: r.request.method == "PUT" and "/grade/" in r.url):
+            page.locator(".mark-graded:visible").click()
+    assert me.grade() == {"1": 14}
+    me.configure("c.LateSubmissionPlugin.penalty_method = 'zero'")
+    me.grade()
+    assert "penalty" in (me.root / "autograded" / "1" / ONE / f"{ONE}.ipynb").read_text()

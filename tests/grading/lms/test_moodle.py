@@ -32,7 +32,7 @@ def test_an_extension_and_a_delay_in_german(me, due):
     me.strict(due)
     sheet = in_german(
         " - Verlängertes Abgabeende bis: Freitag, 5. Februar 2027, 13:00",
-        " - 3 Tage 1 Stunde zu spät",
+        " – 3 Tage 1 Stunde zu spät",
     )
     assert me.grade(two_uploads(me), "--roster", me.file(sheet)) == {"1": 10, "2": 0}
 
