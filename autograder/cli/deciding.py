@@ -120,6 +120,9 @@ def extend(folder: CourseFolder, student: Student, when: When, notebook: Require
             say(f"These are due later than that, and stay so: {', '.join(later)}.")
         who, shown = term.people.label(student), until.shown or "the due date"
         summary = f"{who} has until {shown} for {', '.join(names)}."
+        own = (term.submissions.by_key.get((student, name)) for name in names)
+        if any(submission and submission.lms_extension for submission in own):
+            summary += " They also have an extension in the LMS, and the later of the two holds."
         decisions = (made.Extension(student, n, until.stored, read_in=until.read_in) for n in names)
         _decide(record, folder, summary, *decisions)
 

@@ -65,6 +65,10 @@ def export(
             sheet, page = sheets.make(term, wanted, output.name)
             storage.write(beside := output.with_name(f"{output.stem}_work.html"), page)
             filled = Filled(sheet, notes=[f"The work, with its plots, is in {beside}."])
+            files = output.with_name(f"{output.stem}_files")
+            for name, data in sheets.enclosures(term, wanted):
+                storage.write(files / name, data)
+                filled.notes[1:] = [f"The scans and photographs that came with it are in {files}."]
         elif table and system.has_worksheets:
             filled = worksheets.fill(term, found, table, system, column, bool(named))
         elif table:
@@ -80,9 +84,7 @@ def export(
         "\n".join([f"Wrote {output}.", *filled.notes, *(f"Note: {text}" for text in outcome.notes)])
     )
     if to != SHEET and (waiting := _waiting(outcome.questions, list(found.points))):
-        say(
-            f"These need attention, and no score that is still open was written: {', '.join(waiting)}"
-        )
+        say(f"These need attention: {', '.join(waiting)}")
         say(f"For the reasons, run `flashgrade grade {folder}`.")
     if filled.unfinished:
         say("\n".join(dict.fromkeys(filled.unfinished)))

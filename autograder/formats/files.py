@@ -43,6 +43,8 @@ _ZIP_ERRORS = (
     NotImplementedError,
 )
 
+_DOCUMENTS = (".pdf", ".png", ".jpg", ".jpeg", ".heic", ".docx", ".odt", ".pages", ".tex")
+
 
 @dataclass(frozen=True)
 class File:
@@ -123,6 +125,11 @@ def head(file: File, size: int | None = 4096) -> bytes:
 def looks_like_work(file: File, data: bytes) -> bool:
     name = file.parts[-1].lower()
     return ".ipynb" in name or is_zip(name) or b'"cell_type"' in data[:4096].replace(b"\0", b"")
+
+
+def is_document(name: str) -> bool:
+    """A scan, a photograph or a text, which may hold a written answer."""
+    return name.lower().endswith(_DOCUMENTS)
 
 
 def unreadable(file: File, reason: str) -> File:

@@ -45,9 +45,12 @@ def _formula(latex: str, options: dict[str, Any]) -> str:
     return f"<code>{html.escape(latex)}</code>"
 
 
-# HTML in the text is shown as text. A picture would be fetched, so its link is shown instead.
+# HTML in the text is shown as text. A picture would be fetched, so it is only named.
 _MARKDOWN = MarkdownIt("commonmark", {"html": False, "breaks": True})
-_MARKDOWN.enable(["table", "strikethrough"]).disable("image")
+_MARKDOWN.enable(["table", "strikethrough"])
+_MARKDOWN.add_render_rule(
+    "image", lambda _, tokens, i, *rest: html.escape(f"(picture: {tokens[i].attrs['src'][:80]})")
+)
 _MARKDOWN.use(dollarmath_plugin, renderer=_formula, double_inline=True, allow_labels=False)
 _MARKDOWN.use(amsmath_plugin, renderer=lambda latex: _formula(latex, {}))
 

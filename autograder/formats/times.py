@@ -39,7 +39,7 @@ class Written:
     @property
     def clock(self) -> datetime:
         if len(self.clocks) > 1:
-            raise ValueError("does not say which number is the month")
+            raise ValueError("does not say which number is the month; write it as in 2027-02-01")
         return next(iter(self.clocks.values()))
 
 

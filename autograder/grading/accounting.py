@@ -68,7 +68,11 @@ def account(term: Term, grades: Sequence[Grade]) -> list[Item]:
             handin.id: f"{grade.notebook} uses it"
             for notebook in {file.notebook for file in files}
             if (grade := by_key.get((student, notebook or "")))
-            for handin in (*grade.attempt.shown.companions.values(), *grade.submission.sweeps)
+            for handin in (
+                *grade.attempt.shown.companions.values(),
+                *grade.attempt.shown.enclosures,
+                *grade.submission.sweeps,
+            )
         }
         for file in files:
             grade = by_key.get((student, file.notebook or ""))

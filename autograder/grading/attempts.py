@@ -82,6 +82,7 @@ class Selector:
         live = [f for f in live if not f.finding.untouched or (chosen_by and f is chosen)] or live
         if not chosen_by:
             live = _without_drafts(_with_the_meant_variants(live, everything, reading), reading)
+            live = live if _is_still_handed_in(submission, reading) else []
             live = order.under(reading, _of_one_partner(live, work, reading), work, self._clock)
         copies = defaultdict(list)
         for file in live:
@@ -169,6 +170,19 @@ def _without_drafts(live: list[SubmittedFile], reading: Reading) -> list[Submitt
         return reading.ask(doubt, {"count": True, "ignore": False})
 
     return [file for file in live if counts(file)]
+
+
+def _is_still_handed_in(submission: Submission, reading: Reading) -> bool:
+    if not submission.removed_by:
+        return True
+    text = (
+        f"By {submission.removed_by}, which is newer, this work was removed from the LMS. Does it "
+        "still count?"
+    )
+    last = submission.set_here[-1].handin.id
+    return reading.choose(
+        Doubt("removed", text, (("count", last), ("ignore", last))), (True, False)
+    )
 
 
 def _of_one_partner(

@@ -85,7 +85,7 @@ def _reasons(old: Listed, new: Listed, grade: Grade) -> Iterator[str]:
         yield "graded again by this version of FlashCourse"
         return
     if other_work := old.attempt != new.attempt and old.max_score == new.max_score:
-        if shown.body is not shown.handin:
+        if shown.is_fixed:
             yield f"{shown.handin.file} was fixed"
         else:
             chosen = "the chosen attempt, " if grade.attempts.chosen_by else ""

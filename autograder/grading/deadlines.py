@@ -64,8 +64,21 @@ class Deadlines:
                 untils.append(due + timedelta(seconds=granted.seconds))
         return max(untils, default=None)
 
+    def lms_extension(self, submission: Submission, reading: Reading) -> str:
+        """As the LMS's clock has it. The worksheet that was passed last need not be the newest."""
+        longest = submission.lms_extension
+        source, last = submission.last_extension or ("", longest)
+        if last >= longest:
+            return longest
+        text = (
+            f"A worksheet gave an extension until {longest.replace('T', ' ')}, which {source} does "
+            "not have. Was it withdrawn or shortened, or does it stand?"
+        )
+        name = f"extension-{submission.set_here[0].upload.id}"
+        return reading.ask(Doubt(name, text), {"stands": longest, "withdrawn": last})
+
     def granted_by_the_lms(self, submission: Submission, reading: Reading) -> datetime | None:
-        if not (until := submission.lms_extension):
+        if not (until := self.lms_extension(submission, reading)):
             return None
         return times.in_utc(datetime.fromisoformat(until), self._clock.zone(reading))
 

@@ -46,10 +46,16 @@ class SubmittedFile:
     """Under the likeliest reading."""
     companions: Mapping[str, Handin] = field(default_factory=dict)
     """The modules and data that its code uses, by their paths from its folder."""
+    enclosures: Sequence[Handin] = ()
+    """The documents that came with it, where it has written questions."""
 
     @property
     def out_of_scope(self) -> bool:
         return self.passed_over == OUT_OF_SCOPE
+
+    @property
+    def is_fixed(self) -> bool:
+        return (self.body.file, self.body.digest) != (self.handin.file, self.handin.digest)
 
     @property
     def batch(self) -> str:

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 from autograder.course.folder import Course
 from autograder.course.received import Handin, Received
@@ -121,6 +122,8 @@ def _describe(assignment: Assignment, source: Sequence[Cell], cells: Sequence[Ce
             n for n, c in enumerate(cells, 1) if any(c is f for f in found)
         ]
         text = _text(found)
+        if pictures := [o["data"] for cell in found for o in cell.outputs if _is_picture(o)]:
+            text = _short((text, pictures))
         parts[question.id] = _short((code, text)) if question.is_task and started else text
     answers = [parts[question.id] for question in assignment.questions]
     return Finding(
@@ -137,6 +140,11 @@ def _describe(assignment: Assignment, source: Sequence[Cell], cells: Sequence[Ce
 
 def _short(content: object) -> str:
     return storage.digest(content)[:12]
+
+
+def _is_picture(output: dict[str, Any]) -> bool:
+    data = output.get("data")
+    return isinstance(data, dict) and any(str(kind).startswith("image/") for kind in data)
 
 
 def _text(cells: Sequence[Cell]) -> str:

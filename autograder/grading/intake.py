@@ -37,7 +37,13 @@ def take(
     inventory.check(course.root, new_roster=bool(people))
     found = downloads.collect(places, course.sources.keys(), received.keep)
     if people:
-        roster.save(course.root, roster.merged(roster.load(course.root), people))
+        before = roster.load(course.root)
+        roster.save(course.root, after := roster.merged(before, people))
+        if renamed := sorted({p.id for p in before} - {p.id for p in after}):
+            record.say(
+                f"This roster gives other ids to {listed(renamed)}. To have the old ones back, pass "
+                "the old roster again."
+            )
     added = [received.add(replace(d, notebooks=tuple(only))) for d in found if d.uploads]
     for sheet in sheets:
         received.add(replace(sheet, downloads=tuple(download.id for download in added)))
@@ -63,7 +69,8 @@ def _remark_on(record: Record, download: Download, only: Sequence[str]) -> None:
     passes = (d for d in record.received.downloads[through:] if d.id == download.id)
     if (named := {name for d in passes for name in d.notebooks}) - set(only):
         record.say(
-            f"Of {download.source}, these count, as said before: {', '.join(sorted(named))}."
+            f"Of {download.source}, these count: {', '.join(sorted(named))}. To take one back, "
+            f"ignore the download, {download.id}, and pass it again with the right -n."
         )
 
 

@@ -125,6 +125,8 @@ class Judge:
         unread = ""
         if file.row and file.row.seconds_late is None and is_set_here:
             unread = _unread_status(file)
+        if deadline is None and submission.lms_extension:  # which was withdrawn
+            return _UNKNOWN, "With its extension gone, nothing says how late this work was."
         if deadline is None:  # only the LMS knows of one
             if said is None:
                 return (_UNKNOWN if unread and file.row and file.row.status else _IN_TIME), unread
@@ -187,8 +189,8 @@ class Judge:
             self._lms_deadline(file, submission, reading),
             deadlines.of(submission, reading),
         )
-        if file.row and file.row.extension != submission.lms_extension:
-            return late  # it was said before the extension was granted
+        if file.row and file.row.extension != deadlines.lms_extension(submission, reading):
+            return late  # it was said of another deadline
         if not said.least:
             if theirs is None or not late.least:
                 return _IN_TIME

@@ -98,7 +98,7 @@ def _wrong_notebooks(found: Submissions, answers: Mapping[str, str]) -> Iterator
         (file.upload.id, file.notebook): (student, file)
         for student, own in found.by_student.items()
         for file in own
-        if file.sent_by in (student, "") and file.body is file.handin
+        if file.sent_by in (student, "") and not file.is_fixed
     }
     wrong: dict[str, list[tuple[Download, str, SubmittedFile]]] = defaultdict(list)
     for download, upload in found.arrivals:

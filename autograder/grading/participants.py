@@ -35,6 +35,9 @@ class Dated(NamedTuple):
 
 class Participants:
     def __init__(self, downloads: Sequence[Download], senders: Iterable[Handin]) -> None:
+        """`senders` are those with a file that is not ignored."""
+        everyone = (upload.handins[0] for download in downloads for upload in download.uploads)
+        self._with_files = {key(h.sender) for h in everyone if systems.of(h).has_worksheets}
         self.all = [(sheet, row) for sheet in downloads for row in sheet.rows]
         self._by_number: dict[str, list[Sighting]] = defaultdict(list)
         self._by_group: dict[tuple[str, ...], list[Sighting]] = defaultdict(list)
@@ -74,6 +77,39 @@ class Participants:
         )
         return same or (numbered if renamed else [])
 
+    def _is_named_with_group(self, sender: Handin) -> bool:
+        """In a team assignment, each member may get a copy of the files, under the group's name."""
+        names = (f"{row.group}-{row.name}" for _, row in self.rows(sender) if row.group)
+        return name_key(sender.name) in map(name_key, names)
+
+    def name_of(self, sender: Handin) -> str:
+        return self.rows(sender)[-1][1].name if self._is_named_with_group(sender) else sender.name
+
+    def _in_order(self, sender: Handin) -> list[Sighting]:
+        """The sender's rows that have a status, by when each worksheet was first passed."""
+        firsts: dict[str, Sighting] = {}
+        for sheet, row in self.rows(sender) or self.team_rows(sender):
+            if row.status:
+                firsts.setdefault(f"{sheet.id} {row.participant}", (sheet, row))
+        return list(firsts.values())
+
+    def last_extension(self, sender: Handin) -> tuple[str, str] | None:
+        """The worksheet that was passed last, and the extension in it, which may be none."""
+        sightings = self._in_order(sender)
+        if not sightings:
+            return None
+        last = sightings[-1][0]
+        return last.source, max(row.extension for sheet, row in sightings if sheet is last)
+
+    def removal(self, sender: Handin) -> str:
+        """A worksheet that is newer than the sender's last hand-in, and does not have it."""
+        own = self.rows(sender)
+        latest = max((row.time for _, row in own), default="")
+        for sheet, row in own if latest else ():
+            if not row.time and any(other.time > latest for other in sheet.rows):
+                return sheet.source
+        return ""
+
     def team(self, download: Download, upload: Upload) -> list[Row]:
         """Those who share this upload with its sender."""
         sender = upload.handins[0]
@@ -85,7 +121,7 @@ class Participants:
                 for its_sheet, other in members
                 if its_sheet is sheet
                 and other.time == row.time
-                and not self._sent[other.participant]
+                and (self._is_named_with_group(sender) or not self._sent[other.participant])
             ]
         sheet_of = self._team_sheet(download, upload)
         return [row for sheet, row in self.team_rows(sender) if sheet is sheet_of]
@@ -121,6 +157,7 @@ class Participants:
             (row.participant, row.name): (sheet, row)
             for sheet, row in self.all
             if row.time and not row.draft and not self._sent[row.participant]
+            if row.participant not in self._with_files
             if not self._team_has_sent(sheet, row)
         }
         return list(found.values())
@@ -154,6 +191,7 @@ class Participants:
             if len(beside) == 1:
                 ((name, arrival),) = beside.items()
                 dated.setdefault((name, _moment(row)), Dated(arrival, rows[_moment(row)]))
+        dated = _without_stale_rows(dated)
         left_over = []
         for sheet, row in sightings:
             if any(moment == _moment(row) for _, moment in dated):
@@ -164,7 +202,7 @@ class Participants:
             dated |= {(found.arrival.upload.id, _moment(row)): found for found in fitting}
             if not fitting:
                 left_over.append((sheet, row))
-        found = _with_shared_times_as_bounds(list(dated.values()))
+        found = list(dated.values())
         known = {d.arrival.upload.id for d in found}
         found += [Dated(a, None) for a in distinct(arrivals) if a.upload.id not in known]
         latest = max((d.row.time for d in found if d.row), default="")
@@ -228,9 +266,29 @@ def _was_here_before(download: Download, sheet: Download, row: Row, zone: tzinfo
     return taken < then <= seen
 
 
-def _with_shared_times_as_bounds(dated: list[Dated]) -> list[Dated]:
-    """Of two uploads that are given one time, one is older, and its own time is not known."""
-    holders = Counter(d.row.time for d in dated if d.row)
-    return [
-        d._replace(bound=Bound.NOT_AFTER) if d.row and holders[d.row.time] > 1 else d for d in dated
-    ]
+def _without_stale_rows(dated: dict[tuple[str, object], Dated]) -> dict[tuple[str, object], Dated]:
+    """`dated` is by upload and time. A worksheet may have been passed beside the wrong download."""
+
+    def sharing(moment: object) -> list[str]:
+        return [upload for upload, other in dated if other == moment]
+
+    with_own_row = {upload for upload, moment in dated if len(sharing(moment)) == 1}
+    kept = {}
+    for (upload, moment), found in dated.items():
+        rivals = [name for name in sharing(moment) if name not in with_own_row] or [upload]
+        if upload != rivals[0]:
+            continue  # of two uploads that are given one time, this may be the older or the newer
+        times_given = [
+            other.row.time
+            for (name, _), other in dated.items()
+            if name == upload
+            and other.row
+            and other.arrival.download.id == found.arrival.download.id
+            if len(sharing(_moment(other.row))) == 1
+        ]
+        if len(rivals) > 1:
+            found = found._replace(bound=Bound.NOT_AFTER)
+        elif found.row and found.row.time < max(times_given, default=""):
+            found = found._replace(bound=Bound.NOT_BEFORE)  # one download was given two times
+        kept[upload, moment] = found
+    return kept

@@ -136,9 +136,10 @@ class People:
             student = self._recognised(sender, trail) or self._own_id(sender)
             if student not in self.by_id or (self.has_roster and student in self._known.numbered):
                 self._unplaced[source_of(sender)] = sender
+        called = self._participants.name_of(sender)
         if student not in self.by_id:
-            self.by_id[student] = Person(student, sender.name)
-        elif (name := better_name(sender.name, self.name(student))) != self.name(student):
+            self.by_id[student] = Person(student, called)
+        elif (name := better_name(called, self.name(student))) != self.name(student):
             self.by_id[student] = replace(self.by_id[student], name=name)
         self._of_source[source_of(sender)] = student
         return student

@@ -11,7 +11,7 @@ from autograder.course.decisions import Decisions, Group, Ignore
 from autograder.course.folder import Course
 from autograder.course.listed import Key
 from autograder.course.received import Download, Handin, Kind, Received, Row, Upload
-from autograder.grading import companions, findings
+from autograder.grading import companions, enclosures, findings
 from autograder.grading.clock import Clock
 from autograder.grading.files import DRAFT, OUT_OF_SCOPE, SubmittedFile, in_order, is_scratch, sift
 from autograder.grading.participants import Arrival, Dated, Participants, Sighting, distinct
@@ -40,6 +40,10 @@ class Submission:
     notes: list[str] = field(default_factory=list)
     partners: tuple[str, ...] = ()
     sweeps: list[Handin] = field(default_factory=list)
+    last_extension: tuple[str, str] | None = None
+    """See `Participants.last_extension`."""
+    removed_by: str = ""
+    """A worksheet by which the LMS no longer has this work."""
 
     @property
     def key(self) -> Key:
@@ -47,6 +51,7 @@ class Submission:
 
     @functools.cached_property
     def lms_extension(self) -> str:
+        """The longest that any worksheet has."""
         return max((file.row.extension for file in self.set_here if file.row), default="")
 
 
@@ -238,6 +243,7 @@ class Submissions:
     def _gather(self, student: str, files: list[SubmittedFile]) -> None:
         sift(files)
         companions.attach(files)
+        enclosures.attach(files, self._course, self.findings)
         by_notebook = defaultdict(list)
         for file in files:
             by_notebook[file.notebook].append(file)
@@ -256,6 +262,7 @@ class Submissions:
             asked_for = notebook in self._course.with_sweeps
             wanted = {f.handin.digest: f.handin for f in sweeps if asked_for or f.batch in batches}
             newer = set_here and self._newer.get(systems.source_of(set_here[-1].handin))
+            extensions = (self.participants.last_extension(file.handin) for file in set_here)
             self.by_key[student, notebook] = Submission(
                 student,
                 notebook,
@@ -264,6 +271,8 @@ class Submissions:
                 Newer(*newer, set_here[-1]) if newer else None,
                 [f"{file.problem} It was ignored." for file in scratch],
                 sweeps=list(wanted.values()),
+                last_extension=max(filter(None, extensions), key=lambda e: e[1], default=None),
+                removed_by=self.participants.removal(set_here[-1].handin) if set_here else "",
             )
 
     def _find_partners(self) -> None:

@@ -9,7 +9,15 @@ from pathlib import Path
 
 from autograder.course.received import Download, Handin, Kind, Upload
 from autograder.formats.errors import Refused
-from autograder.formats.files import File, head, is_zip, list_files, looks_like_work, unpack
+from autograder.formats.files import (
+    File,
+    head,
+    is_document,
+    is_zip,
+    list_files,
+    looks_like_work,
+    unpack,
+)
 from autograder.lms import systems
 from autograder.lms.system import Sender
 from flashcourse.notebook import companions
@@ -107,7 +115,7 @@ def kept(file: File, facts: Handin, keep: Keep) -> Iterator[Handin]:
 
 
 def _that_matter(members: Sequence[File]) -> list[File]:
-    """Work, and the data that it names. The rest stays in the ZIP, which is kept whole."""
+    """Work, documents, and the data that the work names. The rest stays in the ZIP, which is kept whole."""
     work = [
         member
         for member in members
@@ -116,7 +124,7 @@ def _that_matter(members: Sequence[File]) -> list[File]:
     named: set[str] = set()
     for member in work if len(work) < len(members) else ():
         named |= companions.mentioned(head(member, None).decode(errors="replace"))
-    return [member for member in members if member in work or member.parts[-1] in named]
+    return [m for m in members if m in work or m.parts[-1] in named or is_document(m.parts[-1])]
 
 
 def usable(student: str) -> bool:

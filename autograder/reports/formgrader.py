@@ -32,7 +32,7 @@ def _cell(block: Block) -> dict[str, Any]:
         outputs = [_output(output) for output in block.outputs]
         return cell | {"cell_type": "code", "execution_count": None, "outputs": outputs}
     if block.kind != "question":
-        parts = [_plain(block.text) if block.kind == "note" else str(prose.to_html(block.text))]
+        parts = [str(prose.to_html(block.text)) if block.kind == "text" else _plain(block.text)]
         parts += map(_as_html, block.outputs)
         cell["source"] = f"<div>{''.join(parts).translate(_INERT)}</div>"
     return cell | {"cell_type": "markdown"}

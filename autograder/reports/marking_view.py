@@ -2,13 +2,16 @@
 
 import base64
 import contextlib
+import mimetypes
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 from typing import Any, Literal
 
 from autograder.course.received import Handin, Received
+from autograder.formats.words import inert
 from autograder.grading import written
 from autograder.grading.grades import Grade
 from autograder.grading.term import Term
@@ -19,6 +22,8 @@ from flashcourse.notebook.reading import Cell, parse_cells
 MAX_OUTPUT_CHARS = 10_000
 MAX_OUTPUTS = 20
 MAX_SWEEP_BYTES = 2**20
+MAX_PICTURE_BYTES = 2 * 2**20
+_BITMAPS = ("image/png", "image/jpeg")
 _COLOURS = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 
 
@@ -32,8 +37,8 @@ class Shown:
 
 @dataclass(frozen=True)
 class Block:
-    kind: Literal["question", "text", "note", "code"]
-    """The instructor's Markdown, the student's, the grader's plain words, or code."""
+    kind: Literal["question", "text", "note", "enclosure", "code"]
+    """The instructor's Markdown, the student's, the grader's plain words, a document, or code."""
     text: str
     outputs: Sequence[Shown] = ()
     flags: dict[str, Any] = field(default_factory=dict)
@@ -68,6 +73,7 @@ def blocks(term: Term, grade: Grade) -> list[Block]:
             if scheme := mark_scheme(f"{questions[name].prompt}\n{cell.source}"):
                 found.append(Block("question", f"**Marking scheme**\n\n{scheme}", for_markers=True))
             found.append(Block(kind, text, _outputs(answers[name]), flags))
+            found += [_enclosure(received, grade, h) for h in grade.attempt.shown.enclosures]
         elif flags.get("solution"):
             own = cells[code[name].number - 1] if name in code else theirs.get(name, Cell("", ""))
             found.append(
@@ -88,6 +94,22 @@ def blocks(term: Term, grade: Grade) -> list[Block]:
             found.append(Block("code" if cell.kind == "code" else "question", text, (), flags))
         found += added[name]
     return found
+
+
+def enclosure_path(grade: Grade, handin: Handin) -> str:
+    """Of its copy, in the folder that goes with a marking sheet."""
+    return f"{inert(grade.student)}/{handin.id}_{inert(PurePosixPath(handin.file).name)[-60:]}"
+
+
+def _enclosure(received: Received, grade: Grade, handin: Handin) -> Block:
+    kind = mimetypes.guess_type(handin.file)[0] or ""
+    text = f"{PurePosixPath(handin.file).name} came with the notebook, and may hold this answer."
+    if kind in _BITMAPS and (data := received.read(handin)) and len(data) <= MAX_PICTURE_BYTES:
+        return Block("enclosure", text, [Shown(kind, base64.b64encode(data).decode())])
+    place = (
+        f"With a marking sheet comes a folder of files. This is {enclosure_path(grade, handin)}."
+    )
+    return Block("enclosure", f"{text} {place}")
 
 
 def _as_markdown(cell: Cell) -> str:
@@ -125,7 +147,7 @@ def _outputs(cells: Sequence[Cell]) -> list[Shown]:
 
 def _output(raw: dict[str, Any]) -> Iterator[Shown]:
     data = raw["data"] if isinstance(raw.get("data"), dict) else {}
-    for kind in ("image/png", "image/jpeg"):
+    for kind in _BITMAPS:
         with contextlib.suppress(KeyError, ValueError):
             yield Shown(kind, base64.b64encode(base64.b64decode(_joined(data[kind]))).decode())
             return

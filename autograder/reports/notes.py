@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from autograder.formats.words import counted
 from autograder.grading.grades import TO_BE_MARKED, Grade
 from autograder.lms import systems
 
@@ -34,7 +35,7 @@ def _for_both(grade: Grade) -> Iterator[str]:
     if not grade.is_held:
         yield from (_lateness(grade), _choice(grade))
     yield from submission.notes
-    if shown.body is not shown.handin:
+    if shown.is_fixed:
         yield f"{shown.handin.file} was replaced by the instructor's fix, and keeps its time."
     for file in submission.files:
         beside = file.batch == shown.batch and file.handin.file != shown.handin.file
@@ -42,6 +43,9 @@ def _for_both(grade: Grade) -> Iterator[str]:
             yield f"The file {file.handin.file} {file.passed_over}, and was not graded."
     if shown.companions:
         yield f"It was run with these files: {', '.join(shown.companions)}."
+    if shown.enclosures:
+        names = ", ".join(systems.of(h).own_path(h) for h in shown.enclosures)
+        yield f"The marker is also shown these files: {names}."
     if submission.partners:
         yield f"Group work of {', '.join(sorted((grade.student, *submission.partners)))}."
     yield from grade.result.repairs
@@ -54,9 +58,7 @@ def _for_both(grade: Grade) -> Iterator[str]:
 def _lateness(grade: Grade) -> str:
     handin = grade.attempt.files[0].handin
     if grade.attempt.seconds_late:
-        return (
-            f"Handed in {grade.attempt.lateness.in_words}; the penalty is {grade.penalty:g} points."
-        )
+        return f"Handed in {grade.attempt.lateness.in_words}; the penalty is {counted(grade.penalty, 'point')}."
     if handin.late:
         return (
             f"{systems.of(handin).title.capitalize()} marks it as late, but it counts as in time."

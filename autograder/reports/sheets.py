@@ -82,6 +82,8 @@ def make(term: Term, grades: Sequence[Grade], name: str) -> tuple[Table, str]:
             if review:
                 asked += f"\nReview: {review}."
             answer = texts.get(grade.assignment.exercise_of(cell), "")[:MAX_CELL_CHARS]
+            if grade.attempt.shown.enclosures and cell in prompts:
+                answer += "\n(Files came with it: see the page with the work.)"
             key = f"k-{grade.attempt.shown.body.id}-{_state(grade, cell)}-{_print(comment)}"
             out_of = written(grade.assignment.points[cell])
             row = [
@@ -101,6 +103,13 @@ def make(term: Term, grades: Sequence[Grade], name: str) -> tuple[Table, str]:
         raise Refused("There is nothing to mark: no written answer, and no mark up for review.")
     page = TEMPLATES.get_template("marking.html").render(sheet=name, submissions=submissions)
     return Table(HEADER, rows), page
+
+
+def enclosures(term: Term, grades: Sequence[Grade]) -> Iterator[tuple[str, bytes]]:
+    """The documents that came with the work, by their paths in the sheet's folder."""
+    for grade in grades:
+        for handin in grade.attempt.shown.enclosures:
+            yield marking_view.enclosure_path(grade, handin), term.record.received.read(handin)
 
 
 @dataclass(frozen=True)

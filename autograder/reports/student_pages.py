@@ -36,6 +36,7 @@ class Publisher:
                 *(versions.of_grader(), self._sources[grade.notebook], name),
                 *(notes.for_instructor(grade), notes.arithmetic(grade), grade.marked.review),
                 *(grade.attempt.shown.body.digest, grade.submission.sweeps),
+                grade.attempt.shown.enclosures,
                 *([mark.message for mark in result.tests], result.timestamp, result.secret),
                 *(
                     grade.scores,

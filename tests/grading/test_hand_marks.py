@@ -114,3 +114,32 @@ def test_the_report_follows_a_mark_that_is_taken_back(me):
         me.type_mark("1", "flop_count", points)
         assert me.exported() == {"1": score}
         assert f'{ONE}.html">{score}</a>' in (me.root / "report.html").read_text()
+
+
+def test_another_photograph_is_another_answer(mild):
+    def pasted(picture):
+        attachments = {"image.png": {"image/png": picture}}
+        change = lambda nb: course.cell_of(nb, "why").update(attachments=attachments)  # noqa: E731
+        return answered(mild, "![image.png](attachment:image.png)", change)
+
+    mild.grade(mild.zip({"a_1_1_x.ipynb": pasted("AAAA")}), status=1)
+    mild.run("mark", 1, "why", 2)
+    assert mild.grade(mild.zip({"a_1_2_x.ipynb": pasted("BBBB")}), status=1) == {"1": None}
+
+
+def test_a_scan_beside_the_notebook_goes_to_the_marker(mild):
+    me, notebook = mild, answered(mild, "")
+    files = {"s/x.ipynb": notebook, "s/why.pdf": b"%PDF first"}
+    assert me.grade(me.folder(files, "class"), status=1) == {"s": None}
+    me.rows("--to", "sheet")
+    (copy,) = me.desk.glob("out_files/s/*why.pdf")
+    assert (
+        copy.read_bytes() == b"%PDF first" and copy.name in (me.desk / "out_work.html").read_text()
+    )
+    me.run("mark", "s", "why", 1)
+    assert me.grade() == {"s": 11}
+    assert me.grade(me.folder({"s/why.pdf": b"%PDF second"}, "class"), status=1) == {"s": None}
+    me.run("export", "--to", "feedback", "-o", me.desk / "f.zip")
+    assert "Left out, until their questions are settled: s." in me.said
+    me.run("mark", "s", "why", 2)
+    assert me.grade() == {"s": 12}

@@ -35,7 +35,8 @@ def _entry(grade: Grade) -> tuple[System, str]:
 
 def archive(course: Course, scores: Scores) -> tuple[bytes, list[str]]:
     """The ZIP, and how to upload it. A group that sent one file gets one page."""
-    entries = {_entry(grade): grade for s in scores.learners for grade in s.grades.values()}
+    grades = [grade for learner in scores.learners for grade in learner.grades.values()]
+    entries = {_entry(grade): grade for grade in grades if not grade.is_held}
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as zipped:
         for (_, name), grade in entries.items():
@@ -45,6 +46,8 @@ def archive(course: Course, scores: Scores) -> tuple[bytes, list[str]]:
             zipped.writestr(info, page.read_bytes(), zipfile.ZIP_DEFLATED, compresslevel=1)
     counts = Counter(system for system, _ in entries)
     notes = [f"{counted(n, 'page')} {system.feedback_advice}." for system, n in counts.items()]
+    if held := sorted({grade.student for grade in grades if grade.is_held}):
+        notes.append(f"Left out, until their questions are settled: {', '.join(held)}.")
     if len(scores.wanted) > 1:
         notes.append("An upload is for one assignment. If these are several, choose with -n.")
     return buffer.getvalue(), notes

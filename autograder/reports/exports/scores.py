@@ -75,7 +75,10 @@ def gather(term: Term, grades: Sequence[Grade], named: Sequence[str]) -> Scores:
     in_use = {grade.notebook for grade in grades} | {name for _, name in term.holding}
     in_use = points.keys() & (in_use | exported.notebooks)
     if not in_use:
-        raise Refused("Nothing has been graded yet. Run `flashgrade grade` first.")
+        of_these = f" for {', '.join(named)}" if named else ""
+        raise Refused(
+            f"Nothing has been graded yet{of_these}. Pass a download to `flashgrade grade`."
+        )
     unknown = [(s, n) for s, file in term.submissions.unknown for n in file.expected or in_use]
     for student, name in (*term.holding, *unknown):
         if student in learners and name in points and name not in learners[student].grades:

@@ -31,6 +31,8 @@ def fill(
         table, system, _owners(term, scores, rows), labels(rows), system.upload_notes(table)
     )
     notebooks = scores.wanted if named else _notebooks(term, scores, filled, rows)
+    if named:
+        _require_set_here(term, rows, notebooks)
     has_work = any(owner and owner.has_work(notebooks) for owner in filled.owners)
     if not (has_work or _exported_before(scores, filled, notebooks)):
         raise Refused(
@@ -47,6 +49,23 @@ def fill(
     else:
         write_feedback(filled, place, notebooks)
     return filled
+
+
+def _require_set_here(term: Term, rows: Sequence[Row | None], notebooks: Sequence[str]) -> None:
+    """Refuses notebooks that came through another assignment, if this one has notebooks of its own."""
+    listed = {(row.participant, row.name) for row in rows if row}
+    here: set[str] = set()
+    elsewhere: set[str] = set()
+    for (_, notebook), submission in term.submissions.by_key.items():
+        for file in submission.set_here:
+            if own := term.submissions.participants.rows(file.handin):
+                is_here = any((row.participant, row.name) in listed for _, row in own)
+                (here if is_here else elsewhere).add(notebook)
+    if here and here.isdisjoint(notebooks) and elsewhere.issuperset(notebooks):
+        raise Refused(
+            f"This worksheet is for {', '.join(sorted(here))}, and {', '.join(notebooks)} came "
+            "through another assignment. Check -n and --template."
+        )
 
 
 def _exported_before(scores: Scores, filled: Filled, notebooks: Sequence[str]) -> list[str]:

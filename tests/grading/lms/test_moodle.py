@@ -3,8 +3,10 @@
 import pytest
 
 from tests.grading.driving import (
+    THREE,
     as_csv,
     moodle,
+    third,
     work,
     worksheet,
 )
@@ -82,3 +84,70 @@ def test_the_feedback_column(me):
     assert "8 / 10" in first[-1] and "two products" in first[-1]
     assert "&lt;b&gt;&#233;&#92;<br>next" in first[-1]
     assert me.rows("--to", "moodle", template=(me.desk / "out.csv").read_bytes())[1] == first
+
+
+EARLY, LATE = (
+    ("1 February 2027, 11:00 AM", ""),
+    ("3 February 2027, 1:00 PM", " - 2 days 1 hour late"),
+)
+
+
+def anns(me, time, status):
+    return me.file(worksheet((1, "Ann", "a@example.org", time, status)))
+
+
+def test_last_times_worksheet_does_not_make_a_late_retry_timely(me):
+    me.strict()
+    first, retry = (me.zip({moodle("Ann", 1): work(points)}) for points in (8, 10))
+    me.grade(first, "--roster", anns(me, *EARLY))
+    assert me.grade(retry, "--roster", anns(me, *EARLY), status=1) == {"1": None}
+    me.run("answer", *me.offered("answer", retry.name))
+    assert me.grade(status=1) == {"1": None}
+    assert me.grade(retry, "--roster", anns(me, *LATE)) == {"1": 8}
+
+
+def test_one_download_with_two_worksheets_is_a_question(me):
+    me.strict()
+    download = me.zip({moodle("Ann", 1): work()})
+    me.grade(download, "--roster", anns(me, *EARLY))
+    assert me.grade(download, "--roster", anns(me, *LATE), status=1) == {"1": None}
+    me.run("handed-in", *me.offered("handed-in", "late"))
+    assert me.grade() == {"1": 0}
+
+
+@pytest.mark.parametrize(("choice", "score"), [("stands", 10), ("withdrawn", 0)])
+def test_an_extension_that_a_later_worksheet_lacks_is_a_question(me, choice, score):
+    me.strict()
+    granted = anns(me, LATE[0], " - Extension granted until: 5 March 2027, 1:00 PM")
+    assert me.grade(me.zip({moodle("Ann", 1): work()}), "--roster", granted) == {"1": 10}
+    assert me.grade("--roster", anns(me, *LATE), status=1) == {"1": None}
+    me.run("answer", *me.offered("answer", choice))
+    assert me.grade() == {"1": score}
+
+
+def test_work_that_was_removed_from_moodle_is_a_question(me):
+    ann, bo = (1, "Ann", "a@example.org"), (2, "Bo", "b@example.org")
+    me.grade(me.zip({moodle("Ann", 1): work()}), "--roster", me.file(worksheet((*ann, *EARLY), bo)))
+    assert me.grade("--roster", me.file(worksheet(ann, bo))) == {"1": 10}  # it may be the older
+    later = me.file(worksheet(ann, (*bo, *LATE)))
+    me.grade(me.zip({moodle("Bo", 2): work()}), "--roster", later, status=1)
+    me.cure("ignore")
+    assert me.grade() == {"2": 10}
+
+
+def test_a_team_whose_members_each_have_a_folder(me):
+    people = [(1, "Ann", "a@example.org"), (2, "Bo", "b@example.org")]
+    sheet = me.file(worksheet(*((*person, *EARLY, "Reds") for person in people), group=True))
+    me.grade(
+        me.zip({moodle(f"Reds-{name}", n): work(8) for n, name, _ in people}), "--roster", sheet
+    )
+    me.run("mark", 1, "flop_count", 1)
+    assert [row[:3] for row in me.rows()[1:]] == [["1", "Ann", "9"], ["2", "Bo", "9"]]
+
+
+def test_another_weeks_grades_do_not_go_into_a_worksheet(me):
+    weeks = {n: worksheet((n, "Ann", "a@example.org", *EARLY)) for n in (1, 21)}
+    me.grade(me.zip({moodle("Ann", 1): work()}), "--roster", me.file(weeks[1]))
+    me.grade(me.zip({moodle("Ann", 21): third()}), "--roster", me.file(weeks[21]))
+    me.rows("--to", "moodle", "-n", 1, template=weeks[21], status=2)
+    assert f"This worksheet is for {THREE}" in me.said
