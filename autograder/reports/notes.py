@@ -58,7 +58,8 @@ def _for_both(grade: Grade) -> Iterator[str]:
 def _lateness(grade: Grade) -> str:
     handin = grade.attempt.files[0].handin
     if grade.attempt.seconds_late:
-        return f"Handed in {grade.attempt.lateness.in_words}; the penalty is {counted(grade.penalty, 'point')}."
+        penalty = counted(grade.penalty, "point")
+        return f"Handed in {grade.attempt.lateness.in_words}; the penalty is {penalty}."
     if handin.late:
         return (
             f"{systems.of(handin).title.capitalize()} marks it as late, but it counts as in time."
