@@ -22,8 +22,8 @@ import psutil
 from threadpoolctl import threadpool_limits
 
 from flashcourse.running.marking import given_namespace, run_test
-from tests import course
 from tests.answers import costs, forward
+from tests.support import course
 
 NOTEBOOK = "03_blocked_forward"
 CORES = 2
@@ -103,7 +103,7 @@ def flashgrade(root: Path) -> tuple[float, float, dict[str, dict[str, float]]]:
 
 
 def against_stock(folder: Path) -> None:
-    from tests.grading.driving import gradebook
+    from tests.support.driving import gradebook
 
     students = synthetic_class(30)
     ours, _, scores = flashgrade(make_course(folder / "ours", students))

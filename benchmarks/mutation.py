@@ -24,7 +24,7 @@ from benchmarks import mutants
 from benchmarks.mutants import Mutant
 from flashcourse.notebook.assignment import Assignment
 from flashcourse.running import marking
-from tests import course
+from tests.support import course
 
 TARGET = 0.98
 EQUIVALENT = Path(__file__).with_name("equivalent_mutants.toml")

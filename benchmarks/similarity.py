@@ -14,7 +14,8 @@ from collections.abc import Iterator
 
 from autograder.reports.similarity.pairs import MIN_TOKENS, REFERENCE, matches
 from autograder.reports.similarity.shapes import shape
-from tests import answers, course
+from tests import answers
+from tests.support import course
 
 # These are written as edits of the reference.
 FROM_THE_REFERENCE = (

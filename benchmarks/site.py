@@ -13,8 +13,8 @@ from pathlib import Path
 from playwright.sync_api import Browser
 
 from autograder.build import site
-from flashcourse.panel.outline import runs_in_a_browser
-from tests import course, sites
+from flashcourse.frontend.panel.outline import runs_in_a_browser
+from tests.support import course, sites
 
 VISITS = 3
 MAX_MEGABYTES, MAX_FIRST_SECONDS, MAX_LATER_SECONDS = 25, 10, 2

@@ -15,9 +15,9 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from autograder.publish.notebooks import to_text
-from tests import course
 from tests.answers import collection
-from tests.grading.driving import moodle, worksheet, write_zip
+from tests.support import course
+from tests.support.driving import moodle, worksheet, write_zip
 
 SIZES = (150, 600)
 TARGET_SECONDS = 10

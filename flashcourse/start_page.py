@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from flashcourse import languages
 from flashcourse.core import files, paths
 from flashcourse.core.verdict import SIGNS, State
+from flashcourse.frontend import languages
+from flashcourse.frontend.panel.progress import UNCHECKED, Progress
 from flashcourse.notebook.assignment import Assignment, released
 from flashcourse.notebook.contents import ROUTES, title_and_time
 from flashcourse.notebook.picking import pick
 from flashcourse.notebook.reading import Unreadable, read_cells
-from flashcourse.panel.progress import UNCHECKED, Progress
 from flashcourse.running.marking import mark_work
 
 if TYPE_CHECKING:

@@ -12,9 +12,9 @@ import pytest
 
 from autograder.publish.notebooks import to_text
 from flashcourse.notebook.reading import read_cells
-from tests import course
 from tests.conftest import ROOT
-from tests.grading.driving import ONE, flashgrade, has_sandbox, isolation, work, write_tree
+from tests.support import course
+from tests.support.driving import ONE, flashgrade, has_sandbox, isolation, work, write_tree
 
 pytestmark = pytest.mark.slow
 UNSET = ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE")

@@ -4,7 +4,7 @@ import sys
 
 from autograder.publish import notebooks
 from autograder.publish.prose import BuildError
-from flashcourse import glossary
+from flashcourse.frontend import glossary
 from flashcourse.core import paths
 
 

@@ -7,7 +7,7 @@ import sys
 
 from autograder.publish import catalogue
 from autograder.publish.prose import BuildError
-from flashcourse import languages
+from flashcourse.frontend import languages
 
 if __name__ == "__main__":
     try:

@@ -10,10 +10,11 @@ from babel.messages.pofile import write_po
 from nbformat import NotebookNode
 
 from autograder.publish import notebooks
-from flashcourse import languages, start_page
+from flashcourse import start_page
 from flashcourse.core import files, paths
-from flashcourse.languages import entries, paragraphs, tooltips
-from flashcourse.languages.entries import LABEL, NoTranslation
+from flashcourse.frontend import languages
+from flashcourse.frontend.languages import entries, paragraphs, tooltips
+from flashcourse.frontend.languages.entries import LABEL, NoTranslation
 from flashcourse.notebook.contents import ROUTES, route_of, title_and_time_in
 
 _ROOT = paths.PACKAGE.parent

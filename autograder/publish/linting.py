@@ -11,9 +11,9 @@ from nbformat import NotebookNode
 from autograder.course.results import Result
 from autograder.grading import pool
 from autograder.publish import catalogue, notebooks
-from flashcourse import languages
-from flashcourse.languages import entries
-from flashcourse.languages.fidelity import differences
+from flashcourse.frontend import languages
+from flashcourse.frontend.languages import entries
+from flashcourse.frontend.languages.fidelity import differences
 from flashcourse.notebook import syntax
 from flashcourse.notebook.assignment import DEMO_LINE, TEST_PREFIX, from_cells
 from flashcourse.notebook.contents import title_and_time_in

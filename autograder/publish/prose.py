@@ -7,7 +7,7 @@ import html
 import re
 
 from autograder.formats.errors import Refused
-from flashcourse.languages.tooltips import expand
+from flashcourse.frontend.languages.tooltips import expand
 from flashcourse.notebook.folds import CURTAIN, HINT, RESET, RIGHT, WRONG, quantity
 
 _OPTION = re.compile(r"^- \[([ x])\] ", re.MULTILINE)

@@ -10,7 +10,7 @@ import typer
 from rich.console import Console
 
 from flashcourse.cli import verifying, workspace
-from flashcourse.cli.installation import examine
+from flashcourse.cli.doctor.installation import examine
 from flashcourse.leases.board import NoLease
 
 app = typer.Typer(
@@ -38,8 +38,9 @@ def start(
 
     Other options, such as --no-browser or --port=8890, go to JupyterLab.
     """
-    from flashcourse import languages, start_page
-    from flashcourse.jupyter import launch
+    from flashcourse import start_page
+    from flashcourse.frontend import languages
+    from flashcourse.frontend.jupyter import launch
 
     extra = context.args
     if str(folder).startswith("-"):  # an option for JupyterLab, with no DIR before it
@@ -86,8 +87,8 @@ def check(notebooks: Annotated[list[Path], typer.Argument(metavar="NOTEBOOK...")
 app.command()(verifying.verify)
 
 
-@app.command()
-def doctor() -> None:
+@app.command("doctor")
+def examine_installation() -> None:
     """Check the install, try each GPU and the ring, and say how to mend what is wrong."""
     broken = False
     for finding in examine():  # one at a time, since trying the cards takes a while

@@ -12,7 +12,7 @@ import typer
 
 from flashcourse import workbench
 from flashcourse.leases.board import NoLease
-from flashcourse.workbench import cures
+from flashcourse.workbench import error_hints
 
 
 def _stop(message: str) -> NoReturn:
@@ -46,7 +46,11 @@ def _load(target: str) -> Any:
         own = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)]
         lines = [f"{file} does not import. {type(error).__name__}: {error}"]
         lines += [f"Line {frame.lineno}:  {frame.line}" for frame in own[-1:]]
-        _stop("\n  ".join(filter(None, [*lines, cures.of(type(error).__name__, str(error), [])])))
+        _stop(
+            "\n  ".join(
+                filter(None, [*lines, error_hints.of(type(error).__name__, str(error), [])])
+            )
+        )
     if not hasattr(module, name):
         own_names = [
             n for n, v in vars(module).items() if getattr(v, "__globals__", 0) is vars(module)

@@ -4,8 +4,8 @@ import hashlib
 import json
 from pathlib import Path
 
-from flashcourse import languages
 from flashcourse.core import files, paths
+from flashcourse.frontend import languages
 from flashcourse.notebook.reading import Unreadable, parse_cells, read_cells
 
 # What each notebook was when it was copied, which tells an untouched one from one with work in it.

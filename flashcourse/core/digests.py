@@ -8,7 +8,10 @@ from pathlib import Path
 from flashcourse.core import paths
 
 # These draw, translate or show what was found, and cannot change it.
-_PRESENTATION = {"cli", "glossary.py", "jupyter", "languages", "plots", "start_page.py"}
+_PRESENTATION = (
+    *("cli/", "plots/", "start_page.py"),
+    *("frontend/glossary.py", "frontend/jupyter/", "frontend/languages/"),
+)
 _WORDS = ("*.po", "*.md", "glossary.toml")
 
 
@@ -22,7 +25,7 @@ def of_checks() -> str:
     code = [
         file
         for file in paths.PACKAGE.rglob("*.py")
-        if file.relative_to(paths.PACKAGE).parts[0] not in _PRESENTATION
+        if not file.relative_to(paths.PACKAGE).as_posix().startswith(_PRESENTATION)
     ]
     data = [file for file in paths.DATA.glob("*.*") if not any(map(file.match, _WORDS))]
     return of_files([*code, *data])

@@ -15,7 +15,7 @@ MOVED = {
     "checks.kernel_cases": "workbench.heads",
     "checks.results": "core.results",
     "checks.verdict": "core.checking",
-    "doctor": "cli.installation",
+    "doctor": "cli.doctor.installation",
     "paths": "core.paths",
     "running.assignment": "notebook.assignment",
     "running.picking": "notebook.picking",

@@ -17,7 +17,7 @@ from flashcourse.gpus import Gpu, gpu
 from flashcourse.judging.diagnosis import Wrong
 from flashcourse.judging.fairness import CHANGED_INPUT, Skipped
 from flashcourse.probes import kernels
-from flashcourse.workbench import cures
+from flashcourse.workbench import error_hints
 from flashcourse.workbench.compiler import Build, Demand
 
 TARGET_CARDS = ("A100", "RTX 4080", "H100")
@@ -104,7 +104,7 @@ def faults(seen: Observation) -> Iterator[Wrong]:
     for kind, text, line in seen.hazards:
         if kind in ("logic", "undefined"):
             rule = text + ", and they reach an output" * (kind == "undefined")
-            yield Wrong(rule, cures.of("", text, []), lines=[line]).named(kind, anywhere=True)
+            yield Wrong(rule, error_hints.of("", text, []), lines=[line]).named(kind, anywhere=True)
 
 
 def races(seen: Observation) -> Iterator[Wrong]:
@@ -124,7 +124,7 @@ def explained(crash: Crashed) -> CheckFailed:
     *outer, innermost = crash.verdict.lines or [None]
     lines = [line for line in outer if line and "](" not in line.source]
     lines += filter(None, [innermost])
-    cure = crash.verdict.cause or cures.of(crash.kind, crash.text, lines)
+    cure = crash.verdict.cause or error_hints.of(crash.kind, crash.text, lines)
     if crash.kind == "OutOfBounds":
         return Wrong("it goes out of bounds", f"Its {crash.text}.", cure, lines=lines)
     return crash.amend(cause=cure, lines=tuple(lines))

@@ -10,7 +10,7 @@ from flashcourse.core import calls, checking
 from flashcourse.core.attempt import describe, failure_from
 from flashcourse.core.checking import CheckFailed, Crashed, NotStarted
 from flashcourse.core.verdict import State
-from flashcourse.notebook import hindsight, syntax
+from flashcourse.notebook import explanations, syntax
 from flashcourse.notebook.assignment import TEST_PREFIX, released
 
 _SET_UP = "the set-up cell at the top of the notebook"
@@ -22,11 +22,11 @@ _tested = _source = ""
 def unfinished(error: BaseException) -> CheckFailed | None:
     """The failure for an exercise that is untouched or whose cell has not been run."""
     if isinstance(error, NotStarted):
-        return hindsight.explained(error, error.verdict.exercise)
+        return explanations.explained(error, error.verdict.exercise)
     report = describe(error)
     if report["not_started"] and report["function"]:
         function = report["function"]
-        return hindsight.explained(NotStarted(function, stub=report["stub"]), function)
+        return explanations.explained(NotStarted(function, stub=report["stub"]), function)
     return _not_run(error.name or "") if isinstance(error, NameError | Crashed) else None
 
 
@@ -78,8 +78,8 @@ def _in_a_test(error: Exception) -> CheckFailed | None:
         error = failure_from(report | {"lines": lines})
     if isinstance(error, checking.BROKEN_TEST):
         return None
-    failure = hindsight.explained(checking.failed(_tested, error), _tested)
-    return hindsight.with_prints(failure, _source, line)
+    failure = explanations.explained(checking.failed(_tested, error), _tested)
+    return explanations.with_prints(failure, _source, line)
 
 
 def show(shell: Any, kind: type, error: Exception, traceback: Any, tb_offset: Any = None) -> None:

@@ -15,7 +15,7 @@ from flashcourse.core.calls import Proxy
 from flashcourse.core.checking import CannotRun, CheckFailed
 from flashcourse.core.lazy import importing
 from flashcourse.core.verdict import State, Verdict
-from flashcourse.notebook import hindsight
+from flashcourse.notebook import explanations
 from flashcourse.notebook.assignment import Assignment, Test
 from flashcourse.notebook.namespace import readable
 from flashcourse.notebook.picking import Work
@@ -168,7 +168,7 @@ def _failure_of(test: Test, namespace: dict[str, Any]) -> CheckFailed | None:
     except checking.BROKEN_TEST as error:
         raise CannotRun(f"The test {test.id!r} could not run: {error!r}") from error
     except Exception as error:
-        failure = hindsight.explained(checking.failed(test.exercise, error), test.exercise)
+        failure = explanations.explained(checking.failed(test.exercise, error), test.exercise)
         line = traceback.extract_tb(error.__traceback__, limit=2)[-1].lineno or 0
-        return hindsight.with_prints(failure, test.source, line)
+        return explanations.with_prints(failure, test.source, line)
     return None

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable, Iterator
 
 from flashcourse.core.attempt import describe
-from flashcourse.workbench import cures
+from flashcourse.workbench import error_hints
 from flashcourse.workbench.internals import interpreting, launches
 from flashcourse.workbench.internals.launches import Call
 from flashcourse.workbench.lines import is_authors
@@ -27,7 +27,7 @@ def interpret(call: Call, watcher: LaunchWatcher, follower: Follower | None = No
         if last is not None:
             last.tb_next = None
         report = describe(error)
-        cure = cures.of(report["kind"], report["text"], report["lines"])
+        cure = error_hints.of(report["kind"], report["text"], report["lines"])
         words = [f"{report['kind']}: {report['text']}", *map(str, report["lines"]), cure]
         if cure:
             error.add_note(cure)

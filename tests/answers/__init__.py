@@ -4,7 +4,7 @@ import importlib
 import pkgutil
 from dataclasses import dataclass
 
-from tests import course
+from tests.support import course
 
 
 @dataclass(frozen=True)

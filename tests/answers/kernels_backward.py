@@ -1,7 +1,7 @@
 """Synthetic answers to notebook 06."""
 
-from tests import course
 from tests.answers import Answer, edit
+from tests.support import course
 
 EXERCISE = "triton_attention_backward"
 REFERENCE = course.assignment("06_triton_backward").exercises[EXERCISE].source

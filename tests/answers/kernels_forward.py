@@ -1,7 +1,7 @@
 """Synthetic answers to notebook 05."""
 
-from tests import course
 from tests.answers import Answer, edit
+from tests.support import course
 
 ADD, MATMUL, ATTENTION = (
     course.assignment("05_triton_forward").exercises[name].source

@@ -1,7 +1,7 @@
 """Synthetic answers to notebook 12."""
 
-from tests import course
 from tests.answers import edit, variations
+from tests.support import course
 
 REFERENCE = {name: e.source for name, e in course.assignment("12_making_it_fast").exercises.items()}
 PRODUCT = 'tl.dot(p.to(v.dtype), v, input_precision="ieee")'

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from tests.kernels import DEVICE, assert_accurate, lesson_module, timing_cells
+from tests.support.kernels import DEVICE, assert_accurate, lesson_module, timing_cells
 
 # isort: split
 from flashcourse import workbench

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from flashcourse import workbench
-from flashcourse.checkup import box
+from flashcourse.cli.doctor import box
 from flashcourse.lab import devices
 from flashcourse.leases import board, cards, holding
 

@@ -5,7 +5,7 @@ import functools
 import pytest
 import torch
 
-from tests.kernels import DEVICE
+from tests.support.kernels import DEVICE
 
 # isort: split
 from flashcourse import workbench
@@ -15,7 +15,7 @@ from solutions.kernels.backward import backward
 from solutions.kernels.decoding import decode
 from solutions.kernels.forward import forward
 from solutions.kernels.tilings import candidates, decoding_candidates
-from tests import tuned
+from tests.support import tuned
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(DEVICE != "cuda", reason="needs a CUDA device")]
 

@@ -51,7 +51,9 @@ def _wheel(released: Mapping[str, NotebookNode]) -> tuple[str, bytes]:
         for name, text in about.items():
             wheel.writestr(zipfile.ZipInfo(f"{stem}.dist-info/{name}"), text)
         # `flashcourse start` imports these. Nothing is registered with the host's Jupyter.
-        for name, code in contents.folder(paths.PACKAGE / "jupyter", "flashcourse/jupyter").items():
+        for name, code in contents.folder(
+            paths.PACKAGE / "frontend/jupyter", "flashcourse/frontend/jupyter"
+        ).items():
             wheel.writestr(zipfile.ZipInfo(name), code)
         record = zipfile.ZipInfo(f"{stem}.dist-info/RECORD")
         rows = [_record_row(name, wheel.read(name)) for name in wheel.namelist()]

@@ -16,8 +16,8 @@ from autograder.publish.site import assets
 from autograder.publish.site.chapters import Chapter
 from autograder.publish.site.demos import Outputs
 from autograder.publish.site.pages import LessonPage
-from flashcourse import languages
-from flashcourse.languages import ENGLISH
+from flashcourse.frontend import languages
+from flashcourse.frontend.languages import ENGLISH
 
 _TEMPLATES = templates_of("autograder.publish.site")
 _TEMPLATES.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}

@@ -9,12 +9,12 @@ from nbformat import NotebookNode
 
 from autograder.formats import storage
 from autograder.publish import notebooks
-from flashcourse import languages
+from flashcourse.frontend import languages
+from flashcourse.frontend.panel.outline import outline, runs_in_a_browser
 from flashcourse.notebook import folds
 from flashcourse.notebook.assignment import Assignment, Exercise, from_cells
 from flashcourse.notebook.contents import route_of, title_and_time_in
 from flashcourse.notebook.picking import pick
-from flashcourse.panel.outline import outline, runs_in_a_browser
 
 
 @dataclass(frozen=True)

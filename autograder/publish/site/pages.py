@@ -16,7 +16,7 @@ from autograder.publish import notebooks
 from autograder.publish.site import markup
 from autograder.publish.site.chapters import Chapter
 from autograder.publish.site.demos import Outputs
-from flashcourse import languages
+from flashcourse.frontend import languages
 from flashcourse.notebook.assignment import DEMO_LINE, GIVEN_PREFIX
 from flashcourse.notebook.folds import without_curtain
 

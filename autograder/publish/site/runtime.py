@@ -109,7 +109,7 @@ def package(notebooks: Mapping[str, str]) -> bytes:
     members = {
         name: content
         for name, content in code.items()
-        if not name.startswith("flashcourse/jupyter/")
+        if not name.startswith("flashcourse/frontend/jupyter/")
     }
     members |= contents.folder(paths.DATA, "flashcourse/_data")
     for stem, text in notebooks.items():

@@ -1,4 +1,4 @@
-// Requests to flashcourse/jupyter/handlers.py.
+// Requests to flashcourse/frontend/jupyter/handlers.py.
 
 import { URLExt } from "@jupyterlab/coreutils";
 import { ServerConnection } from "@jupyterlab/services";

@@ -1,6 +1,6 @@
 let labels: Record<string, string> = {};
 
-/** From `flashcourse.languages.labels`. */
+/** From `flashcourse.frontend.languages.labels`. */
 export function setLabels(catalogue: Record<string, string>): void {
   labels = catalogue;
 }

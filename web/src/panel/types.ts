@@ -1,4 +1,4 @@
-// The JSON that flashcourse/panel/ writes. Cells are named by position, from 0.
+// The JSON that flashcourse/frontend/panel/ writes. Cells are named by position, from 0.
 
 export type State = "passed" | "failed" | "not started" | "not checked here";
 

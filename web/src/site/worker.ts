@@ -44,7 +44,7 @@ async function start(files: Map<string, Blob>): Promise<Serve> {
   for (const [name, blob] of files) {
     if (/^(numpy|package)/.test(name)) python.unpackArchive(await blob.arrayBuffer(), "zip", { extractDir });
   }
-  return python.runPython("from flashcourse.panel.browser import serve; serve") as Serve;
+  return python.runPython("from flashcourse.frontend.panel.browser import serve; serve") as Serve;
 }
 
 async function take(message: ToWorker): Promise<void> {

@@ -1,0 +1,63 @@
+"""What is installed, what will run where, and how to mend what is wrong."""
+
+import platform
+import sys
+from collections.abc import Iterator
+
+from flashcourse.cli.doctor import box, toolchain
+from flashcourse.cli.doctor.diagnostics import REINSTALL, Diagnostic, version
+from flashcourse.core import paths, platforms
+
+
+def examine() -> Iterator[Diagnostic]:
+    """Never raises: a part that cannot be examined is a finding too."""
+    parts = {"Python": _python, "packages": _packages, "course files": _files, "GPU": box.examine}
+    for subject, part in parts.items():
+        try:
+            yield from part()
+        except Exception as error:
+            detail = f"Could not be examined: {type(error).__name__}: {error}"
+            yield Diagnostic(subject, "broken", detail, REINSTALL)
+
+
+def _python() -> Iterator[Diagnostic]:
+    faults = {"Python": platforms.python_fault(), "system": platforms.system_fault()}
+    facts = {"Python": platform.python_version(), "system": platform.platform(terse=True)}
+    for subject, fault in faults.items():
+        detail, _, cure = fault.partition("\n")
+        yield Diagnostic(subject, "broken" if fault else "ok", detail or facts[subject], cure)
+
+
+def _package(name: str) -> Diagnostic:
+    if found := version(name):
+        return Diagnostic(name, "ok", found)
+    return Diagnostic(name, "broken", "Missing.", REINSTALL)
+
+
+def _optional(name: str, found: str | None, use: str, cure: str) -> Diagnostic:
+    return Diagnostic(name, "ok", found) if found else Diagnostic(name, "optional", use, cure)
+
+
+def _packages() -> Iterator[Diagnostic]:
+    yield from map(_package, ("numpy", "matplotlib", "jupyterlab", "filelock", "torch"))
+    if sys.platform == "linux":
+        yield _package("triton")
+    else:
+        cure = "Use WSL, a container or the lab box for the Triton notebooks; the rest run here."
+        yield _optional("triton", version("triton"), "Linux only.", cure)
+    use = "Only for running a real GPT-2."
+    yield _optional("transformers", version("transformers"), use, "pip install transformers")
+    use = "Only for grading other people's work."
+    yield _optional("nbgrader", version("nbgrader"), use, "pip install nbgrader")
+    yield _optional("bubblewrap", toolchain.program("bwrap"), use, "apt install bubblewrap")
+
+
+def _files() -> Iterator[Diagnostic]:
+    count = len(list(paths.NOTEBOOKS.glob("*.ipynb")))
+    if count and (paths.DATA / "gpt2_activations.npz").exists():
+        yield Diagnostic("course files", "ok", f"{count} notebooks and their data")
+    else:
+        yield Diagnostic("course files", "broken", "The notebooks or data are missing.", REINSTALL)
+
+
+Finding = Diagnostic  # the name that it was released with

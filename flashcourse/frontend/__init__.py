@@ -1,0 +1,1 @@
+"""What JupyterLab and the site show around the cells: the panel, languages and the glossary."""

@@ -1,0 +1,185 @@
+"""The site's files: every lesson in every language, with its formulas set and none of its secrets."""
+
+import base64
+import html
+import io
+import json
+import re
+import zipfile
+from pathlib import Path
+from urllib.parse import unquote
+
+import nbformat
+import pytest
+
+from autograder.build import site
+from autograder.formats.errors import Refused
+from autograder.publish import notebooks
+from autograder.publish.bundles import web
+from autograder.publish.site import demos, markup
+from flashcourse.frontend.panel import browser
+from tests.support import course
+from tests.support.driving import ONE, flashgrade, write_tree
+
+pytestmark = pytest.mark.slow
+TWO = "02_online_softmax"
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    site.build(out := tmp_path_factory.mktemp("site"), run_demos=False)
+    return out
+
+
+def data_of(page):
+    return json.loads(re.search(r'<script id="page"[^>]*>(.*?)</script>', page, re.DOTALL)[1])
+
+
+def strings_in(value):
+    if isinstance(value, list) and all(isinstance(each, str) for each in value):
+        return ["".join(value)]  # a notebook's lines
+    if isinstance(value, dict | list):
+        parts = value.values() if isinstance(value, dict) else value
+        return [text for part in parts for text in strings_in(part)]
+    return [str(value)]
+
+
+def readable(name, content):
+    """All the text in a file, with its packing undone."""
+    if name.endswith(".zip"):
+        archive = zipfile.ZipFile(io.BytesIO(content))
+        return " ".join(readable(member, archive.read(member)) for member in archive.namelist())
+    text = content.decode(errors="replace")
+    if name.endswith((".json", ".ipynb")):
+        return " ".join(strings_in(json.loads(text)))
+    if name.endswith(".html"):
+        return " ".join([html.unescape(re.sub("<[^>]+>", "", text)), *strings_in(data_of(text))])
+    return text
+
+
+def all_text(folder):
+    files = [file for file in folder.rglob("*") if file.is_file()]
+    ours = [file for file in files if file.parent.parent.name != "python"]  # not Pyodide or NumPy
+    texts = [readable(f.name, f.read_bytes()) for f in ours if f.suffix not in (".woff2", ".png")]
+    return " ".join(" ".join(texts).split())
+
+
+@pytest.mark.ci
+def test_it_holds_no_answer_and_no_hidden_test(whole):
+    text = all_text(whole)
+    for stem in course.LESSONS:
+        assert course.leaks(stem, text) == []
+    assert "def online_normalizer(xs):" in text
+
+
+def test_the_search_for_secrets_sees_into_pages_archives_and_the_index():
+    source = course.source_notebook(TWO)
+    answer, packed = course.cell_of(source, "merge_states").source, io.BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("a.ipynb", notebooks.to_text(source))
+    hiding = {
+        "a.zip": packed.getvalue(),
+        "a.json": json.dumps([{"text": answer}]).encode(),
+        "a.html": f'<script id="page">{json.dumps(answer)}</script>'.encode(),
+        "b.html": f'{markup.code(answer)}<script id="page">0</script>'.encode(),
+    }
+    for name, content in hiding.items():
+        assert len(course.leaks(TWO, readable(name, content))) > 1, name
+
+
+@pytest.mark.ci
+def test_every_address_is_relative_and_every_formula_is_set(whole):
+    pages = list(whole.rglob("*.html"))
+    assert len(pages) == 2 * (len(course.LESSONS) + 1)
+    for file in pages:
+        page = file.read_text(encoding="utf-8")
+        data, body = data_of(page), re.sub("<script id.*?</script>", "", page, flags=re.DOTALL)
+        links = re.findall(r'(?:href|src)="(?!data:|#)([^"#]+)', re.sub('<a href="http', "", body))
+        named = [data["search"], data["worker"], *(each["url"] for each in data["python"])]
+        for link in [*links, *(data["root"] + each for each in named)]:
+            assert not link.startswith("/") and (file.parent / unquote(link)).is_file(), link
+        prose = re.sub(r"<(pre|code|math)\b.*?</\1>", "", body, flags=re.DOTALL)
+        assert re.findall(r".{0,30}(?:\$|\\[a-z]+).{0,30}", prose) == []
+        assert file.stem == "index" or 'class="katex"' in prose
+
+
+@pytest.mark.ci
+def test_what_needs_torch_or_triton_is_for_reading(whole):
+    chapters = data_of((whole / "index.html").read_text(encoding="utf-8"))["chapters"]
+    offered = [each for each in chapters if any(task["runs"] for task in each["tasks"])]
+    assert [each["name"][:2] for each in offered] == ["01", "02", "03", "04", "09", "10", "11"]
+    others = [task["name"] for each in offered for task in each["tasks"] if not task["runs"]]
+    assert others == ["attention_function", "fp8_scores"]
+    for stem in ("04_backward", "05_triton_forward"):
+        assert 'href="index.html#locally"' in (whole / f"{stem}.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.ci
+def test_an_instructors_own_course_with_its_plots(course_dir, tmp_path):
+    flashgrade("drop", course_dir, "saved_probability_bytes")
+    flashgrade("question", course_dir, "why", "Why </script> $T^2$?", "--points", 2, "-n", 1)
+    out, options = tmp_path / "site", ("--for", "web", "--course", course_dir, "-n", 1)
+    assert flashgrade("bundle", out, *options).exit_code == 0
+    page = (out / f"{ONE}.html").read_text(encoding="utf-8")
+    assert 'data-unchecked="why"' in page and 'id="saved_probability_bytes"' not in page
+    assert f"{TWO}.html" not in page and "From the reference answers" in page
+    plots = re.findall(r'<img src="([^"]+)"[^>]* alt="([^"]+)"', page)
+    assert plots and all((out / plot).is_file() and "Figure" not in alt for plot, alt in plots)
+    package = zipfile.ZipFile(next(out.glob("python/package-*.zip")))
+    (notebook,) = [name for name in package.namelist() if name.endswith(".ipynb")]
+    assert json.loads(package.read(notebook)) == data_of(page)["content"]["notebook"]
+    assert course.leaks(ONE, all_text(out)) == []
+
+
+@pytest.mark.ci
+def test_a_demo_that_quotes_an_answer_has_the_line_left_out():
+    source = course.source_notebook(TWO)
+    quoting = "import inspect\nprint(inspect.getsource(merge_states))"
+    source.cells = [cell for cell in source.cells if cell.id in ("setup", "merge_states")]
+    source.cells += [nbformat.v4.new_code_cell(code) for code in (quoting, "1 / 0")]
+    said = []
+    outputs = demos.run({TWO: source}, said.append)[TWO]
+    shown = outputs[2][0].text
+    assert "m_a, l_a, acc_a = a" in shown and demos.LEFT_OUT in shown and "math.exp" not in shown
+    assert 3 not in outputs and "ZeroDivisionError" in said[-1]
+
+
+def test_a_second_build_replaces_only_its_own_files(tmp_path):
+    def build(out, stem):
+        web.write(out, {stem: course.source_notebook(stem)}, False, print)
+        return {f.relative_to(out): f.read_bytes() for f in out.rglob("*") if f.is_file()}
+
+    first_release = {"index.html": "<title>FlashCourse</title>", "03_blocked_forward.html": ""}
+    build(out := write_tree(tmp_path / "site", first_release), ONE)
+    (out / "CNAME").write_text("mine")
+    again, fresh = build(out, TWO), build(tmp_path / "fresh", TWO)
+    assert again.pop(Path("CNAME")) == b"mine" and again == fresh
+    assert course.leaks(TWO, all_text(out)) == []
+
+
+@pytest.mark.parametrize("mine", ["index.html", "notes/grades.csv"])
+def test_a_folder_that_is_not_ours_is_refused(mine, tmp_path):
+    write_tree(tmp_path, {mine: "mine"})
+    result = flashgrade("bundle", tmp_path, "--for", "web", "-n", 1)
+    assert result.exit_code == 2 and "is not a site that this command made" in result.output
+    assert (tmp_path / mine).read_text() == "mine" and len(list(tmp_path.iterdir())) == 1
+
+
+def test_a_formula_that_cannot_be_set_is_named(tmp_path):
+    source = course.source_notebook(ONE)
+    source.cells[0].source += r" $\nosuch{x}$"
+    with pytest.raises(Refused, match=rf"{ONE}: the formula \$\\nosuch.*Undefined control"):
+        web.write(tmp_path / "site", {ONE: source}, False, print)
+    assert not (tmp_path / "site").exists()
+
+
+def test_reading_a_notebook_brings_helpers_but_no_second_try():
+    answer = "def merge_states(a, b):\n    return helper(a)"
+    notebook, events = course.student_notebook(TWO, merge_states=answer), []
+    helper = "def helper(a):\n    return a"
+    added = [helper, "def merge_states(a, b):\n    return None", "print(1)"]
+    notebook.cells += map(nbformat.v4.new_code_cell, added)
+    file = base64.b64encode(notebooks.to_text(notebook).encode("utf-16")).decode()
+    browser.serve(json.dumps({"action": "read", "base64": file}), events.append)
+    expected = {"lesson": TWO, "answers": {"merge_states": f"{answer}\n\n\n{helper}"}, "left": 2}
+    assert [json.loads(event) for event in events] == [{"read": expected}]
