@@ -49,13 +49,13 @@ def traffic() -> bool:
     import torch
 
     from solutions.kernels.forward import forward
-    from solutions.kernels.tilings import plan
+    from solutions.kernels.tilings import candidates
 
     T, met = 2048, True
     for d in (64, 128):
         q, k, v = torch.randn(3, 1, 1, T, d).half()
         traced = workbench.tracer.trace(forward, q, k, v).n_bytes
-        formula = 2 * T * d * (1 + T // plan(q).forward.block_q) * q.itemsize
+        formula = 2 * T * d * (1 + T // candidates(q).forward[0].block_q) * q.itemsize
         print(f"T={T}, d={d}: {traced:,} bytes traced, {formula:,} by the formula")
         met &= abs(traced / formula - 1) <= TRAFFIC_EXCESS
     return met

@@ -35,6 +35,3 @@ def page() -> str:
         "|---|---|---|---|",
     ]
     return "\n".join([*head, *rows, ""])
-
-
-Term = GlossaryTerm  # the name that it was released with

@@ -130,6 +130,3 @@ def standard(folder: Path = Path(), tuned_folder: Path | None = None) -> list[Ba
 def fused(device: Device) -> Backend:
     """SDPA's flash back end, or its stand-in on cards older than Ampere, which also lack bf16."""
     return FLASH if device.has_bf16 else EFFICIENT
-
-
-Unavailable = Unmeasurable  # the name that it was released with

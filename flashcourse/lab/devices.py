@@ -12,7 +12,6 @@ from flashcourse.leases import cards as leasing
 from flashcourse.leases import cell
 
 BUSY_SHARE = leasing.BUSY_SHARE
-loads = leasing.loads
 
 
 @dataclass(frozen=True)

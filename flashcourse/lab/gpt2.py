@@ -60,6 +60,3 @@ def compare(baseline: Backend, others: Sequence[Backend], device: Device, **size
         text = repr(found.text) if first == found.backend else f"the same text as {first}"
         print(f"{found.backend}: {found.seconds * 1e3:.1f} ms a batch; {text}")
     return None
-
-
-Run = Generation  # the name that it was released with

@@ -216,6 +216,3 @@ def gather(folder: Path | str = ".") -> list[Results]:
     for results in found:
         latest.setdefault((results.devices[0].model, results.versions.get("system")), results)
     return list(latest.values())
-
-
-Cell = Measurement  # the name that it was released with

@@ -10,7 +10,7 @@ from .backward import backward
 from .decoding import decode
 from .forward import forward
 
-# The package can be imported under two names in one process, and an operator has only one owner.
+# `flashcourse bench --tuned` imports this package under a second name, and an operator has one owner.
 _NAMESPACE = "flashcourse_" + __name__.rpartition(".")[0].replace(".", "_")
 
 

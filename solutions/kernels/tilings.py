@@ -31,14 +31,6 @@ class Candidates(NamedTuple):
     dkdv: tuple[Tiling, ...]
 
 
-@dataclass(frozen=True)
-class Plan:
-    forward: Tiling
-    dq: Tiling
-    dkdv: Tiling
-    descriptors: bool = False
-
-
 def _tma(*sizes: int, specialised: bool = False) -> Tiling:
     return Tiling(*sizes, described=True, specialised=specialised)
 
@@ -129,9 +121,3 @@ def candidates(q: torch.Tensor, arch: int | None = None, describable: bool = Tru
 
 def decoding_candidates(q: torch.Tensor, arch: int | None = None) -> tuple[Tiling, ...]:
     return _DECODING if _family(q, arch) else _SMALL_DECODING
-
-
-def plan(q: torch.Tensor, arch: int | None = None) -> Plan:
-    """The first candidates."""
-    forward, dq, dkdv = (listed[0] for listed in candidates(q, arch))
-    return Plan(forward, dq, dkdv, forward.described)

@@ -58,6 +58,3 @@ def _files() -> Iterator[Diagnostic]:
         yield Diagnostic("course files", "ok", f"{count} notebooks and their data")
     else:
         yield Diagnostic("course files", "broken", "The notebooks or data are missing.", REINSTALL)
-
-
-Finding = Diagnostic  # the name that it was released with

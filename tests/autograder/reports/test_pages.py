@@ -128,7 +128,7 @@ def with_plots_and_prose(notebook):
 
 
 def sweep(folder):
-    cell = results.Cell(
+    cell = results.Measurement(
         "flash", Workload(1, 8, 1024, 64, "float16"), "cuda:0", results.Status.OK, "", 0.002, 2**20
     )
     found = results.Results(

@@ -1,9 +1,7 @@
 """solutions/kernels in the interpreter: values, traffic, operators and refusals."""
 
 import functools
-import importlib
 import re
-import sys
 
 import pytest
 import torch
@@ -21,7 +19,7 @@ from solutions.kernels.attention import attention, packed_attention, paged_decod
 from solutions.kernels.backward import backward
 from solutions.kernels.decoding import decode
 from solutions.kernels.forward import forward
-from solutions.kernels.tilings import Plan, Tiling, plan
+from solutions.kernels.tilings import Tiling, candidates
 from tests.support import tuned
 
 pytestmark = pytest.mark.slow
@@ -183,7 +181,7 @@ def test_it_keeps_the_exercises_rules(function, which):
 def test_traffic_is_within_five_percent_of_the_formula(d):
     T = 512
     q, k, v = torch.randn(3, 1, 1, T, d).half()
-    formula = 2 * T * d * (1 + T // plan(q).forward.block_q) * q.itemsize
+    formula = 2 * T * d * (1 + T // candidates(q).forward[0].block_q) * q.itemsize
     assert formula <= trace(forward, q, k, v).n_bytes <= 1.05 * formula
 
 
@@ -227,31 +225,15 @@ def test_all_three_compile_into_one_graph(backend):
         torch.testing.assert_close(*both)
 
 
-def test_the_older_import_works_beside_this_one(monkeypatch):
-    monkeypatch.syspath_prepend(SOLUTIONS)
-    for name in [name for name in sys.modules if name.partition(".")[0] == "kernels"]:
-        monkeypatch.delitem(sys.modules, name)
-    try:
-        older = importlib.import_module("kernels.attention").attention
-    finally:  # transformers has a package of that name
-        for name in [name for name in sys.modules if name.partition(".")[0] == "kernels"]:
-            del sys.modules[name]
-    tensors = tuned.heads(1, 1, 1, 9, 9, 16)
-    assert older is not attention
-    for function in (older, attention):
-        tuned.assert_as_plain(tuned.with_gradients(function, *tensors), *tensors)
-
-
 def test_the_pages_example_runs():
     page, names = (SOLUTIONS.parent / "docs/kernels.md").read_text("utf-8"), {}
     exec(re.search(r"```python\n(.*?)```", page, re.S)[1].replace('"cuda"', "None"), names)
     assert names["o"].shape == (2, 4, 64) and names["o"].isfinite().all()
 
 
-def test_a_plan_is_as_it_was_released():
-    found = plan(torch.ones(1, 1, 4, 64).half(), 90)
-    assert found == Plan(found.forward, found.dq, found.dkdv, True)
-    assert plan(torch.ones(1, 1, 4, 64)).forward == Tiling(32, 32, 4, 1)
+def test_the_first_candidate_suits_the_architecture_and_the_dtype():
+    assert candidates(torch.ones(1, 1, 4, 64).half(), 90).forward[0].described
+    assert candidates(torch.ones(1, 1, 4, 64)).forward[0] == Tiling(32, 32, 4, 1)
 
 
 ONES, ROWS, CACHE = torch.ones(1, 2, 4, 16), torch.ones(4, 2, 16), torch.ones(3, 8, 2, 16)
