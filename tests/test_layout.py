@@ -8,8 +8,8 @@ import pytest
 
 from autograder.lms import systems
 from flashcourse.core import paths
-from tests.conftest import ROOT
 from tests.support import course
+from tests.support.paths import ROOT
 
 NUMPY_LESSONS = [
     stem for stem in course.LESSONS if stem[:2] in ("01", "02", "03", "04", "09", "10", "11")

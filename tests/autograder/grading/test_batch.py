@@ -15,7 +15,6 @@ import pytest
 from autograder.publish.notebooks import to_text
 from autograder.reports import feedback
 from autograder.reports.html import script
-from tests.conftest import ROOT
 from tests.support import course
 from tests.support.driving import (
     ONE,
@@ -31,6 +30,7 @@ from tests.support.driving import (
     write_tree,
     write_zip,
 )
+from tests.support.paths import ROOT
 
 pytestmark = pytest.mark.slow
 

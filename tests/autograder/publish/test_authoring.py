@@ -9,9 +9,9 @@ from autograder.publish import notebooks
 from flashcourse import start_page
 from flashcourse.notebook.picking import Piece, Work
 from flashcourse.running.marking import mark_work
-from tests.conftest import ROOT
 from tests.support import course
 from tests.support.driving import ONE, Instructor, flashgrade
+from tests.support.paths import ROOT
 
 pytestmark = pytest.mark.slow
 PLAIN, TRITON, CHECK = re.findall(

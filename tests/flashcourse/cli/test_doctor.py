@@ -20,8 +20,8 @@ from flashcourse.cli.doctor.driver import TorchView
 from flashcourse.core import platforms
 from flashcourse.leases.board import Lease
 from flashcourse.leases.turns import Wish
-from tests.conftest import ROOT
 from tests.support import simulated_box
+from tests.support.paths import ROOT
 from tests.support.simulated_box import ADA, BLACKWELL
 
 RELEASE = torch.__version__.partition("+")[0]

@@ -12,12 +12,12 @@ from playwright.sync_api import expect
 from typer.testing import CliRunner
 
 from flashcourse.cli import app
-from tests.conftest import ROOT
 from tests.support import course
 from tests.support.browser import MARKS, browser_on
 from tests.support.driving import ONE, THREE, WRONG_FLOPS, grade, scores
+from tests.support.installing import install, wheel
 from tests.support.lab_driving import Lab, points
-from tests.test_install import install, wheel
+from tests.support.paths import ROOT
 
 pytestmark = [*MARKS, pytest.mark.ci]
 FLOPS, TWO = "attention_flops", "02_online_softmax"

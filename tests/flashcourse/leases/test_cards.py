@@ -18,10 +18,9 @@ from flashcourse.leases import board, cards, holding
 from flashcourse.leases.board import Lease
 from flashcourse.leases.turns import Wish
 from flashcourse.ring import processes, ranks
-from tests.flashcourse.leases.test_leases import until
-from tests.flashcourse.ring.test_ranks import is_gone
 from tests.support import course, simulated_box
 from tests.support.simulated_box import ADA, T4
+from tests.support.waiting import is_gone, until
 
 LOADS = [
     "GPU-a, 97, 900, 16376",

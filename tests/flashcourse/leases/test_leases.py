@@ -22,6 +22,7 @@ from flashcourse.leases.sharing import Share
 from flashcourse.leases.turns import Ticket
 from tests.support import classroom
 from tests.support.classroom import CARDS
+from tests.support.waiting import until
 
 DEMO, TIMING, RING = classroom.WISHES.values()
 ONLY_A = replace(TIMING, cards=("a",))
@@ -44,14 +45,6 @@ def ask(folder):
 
 def ticket(number, wish, held="", since=0):
     return Ticket(str(number), number, "ada", 1, wish, since, tuple(held))
-
-
-def until(condition):
-    deadline = time.monotonic() + 90
-    while not (found := condition()):
-        assert time.monotonic() < deadline, board.tickets()
-        time.sleep(0.02)
-    return found
 
 
 def test_demos_spread_out_then_share_but_never_with_a_timing():

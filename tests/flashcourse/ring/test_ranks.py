@@ -26,6 +26,7 @@ from flashcourse.ring.watch import Watch
 from flashcourse.running.limits import Limits
 from tests.answers import ring as answers
 from tests.support import course
+from tests.support.waiting import is_gone
 
 pytestmark = pytest.mark.slow
 
@@ -122,17 +123,6 @@ def test_a_rank_that_gets_no_time_on_a_core_is_not_a_deadlock():
 def test_jobs_before_a_failure_keep_their_results():
     outcome = ranks.launch([dist.get_rank, cell(RAISES), dist.get_rank], ranks.on_cpu(2))
     assert outcome.results == [[0, 1]] and "rank 1" in outcome.failure.headline
-
-
-def is_gone(pid):
-    for _ in range(600):
-        try:
-            if psutil.Process(pid).status() == psutil.STATUS_ZOMBIE:
-                return True
-        except psutil.NoSuchProcess:
-            return True
-        time.sleep(0.05)
-    return False
 
 
 def test_what_a_rank_started_is_ended_with_it():

@@ -23,7 +23,7 @@ from flashcourse.verify import attention_plan, cards
 from tests.answers import collection, edit
 from tests.answers.kernels_backward import ATOMIC
 from tests.answers.kernels_forward import ATTENTION
-from tests.conftest import ROOT
+from tests.support.paths import ROOT
 
 pytestmark = pytest.mark.slow
 PAGE = (ROOT / "docs/verify.md").read_text("utf-8")

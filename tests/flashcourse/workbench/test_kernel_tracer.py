@@ -18,18 +18,7 @@ from flashcourse import workbench
 from flashcourse.workbench.internals import layout
 from flashcourse.workbench.tracer import trace, under
 from flashcourse.workbench.watching import OutOfBounds, Scrutiny
-
-
-@triton.jit
-def copy_kernel(x, y, n, shift, step):
-    i = tl.program_id(0) * step + tl.arange(0, 4)
-    tl.store(y + i + shift, tl.load(x + i, mask=i < n), mask=i < n)
-
-
-def copy(x, y=None, programs=3, shift=0, step=4):
-    y = torch.empty(len(x)) if y is None else y
-    copy_kernel[(programs,)](x, y, len(x), shift, step)
-    return y
+from tests.support.copy_kernel import copy
 
 
 @triton.jit
@@ -203,7 +192,8 @@ def test_without_triton_the_set_up_says_what_to_do(monkeypatch):
 @pytest.mark.slow
 def test_a_triton_that_was_imported_to_interpret_still_traces_but_will_not_compile():
     script = (
-        "import triton, torch; from tests.flashcourse.workbench.test_kernel_tracer import copy, trace, workbench;"
+        "import triton, torch; from tests.support.copy_kernel import copy;"
+        "from flashcourse import workbench; from flashcourse.workbench.tracer import trace;"
         "print(trace(copy, torch.ones(10)).n_bytes);"
         "workbench.compiler.build('sm_80', copy, torch.ones(10))"
     )
