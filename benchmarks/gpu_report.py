@@ -6,7 +6,6 @@ the tests pass and the tuned kernels meet every target.
 
 import os
 import signal
-import subprocess
 import sys
 import time
 from collections import Counter
@@ -17,6 +16,7 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 from benchmarks import gpu_targets
+from flashcourse.core import subprocesses
 from flashcourse.lab import backends, devices, results, sweep, table, workloads
 from flashcourse.lab.backends import Backend
 from flashcourse.lab.devices import Device
@@ -86,24 +86,20 @@ def run_tests(folder: Path, out: Path, limit_seconds: float) -> Tests:
     command += ["-p", "no:cacheprovider", f"--junitxml={junit}", str(folder)]
     environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     environment.pop("TRITON_INTERPRET", None)
-    with (out / "gpu-tests.log").open("wb") as log:
-        pytest = subprocess.Popen(command, cwd=ROOT, env=environment, stdout=log, stderr=log)
-    try:
-        finished = pytest.wait(limit_seconds) in (0, 1)
-    except subprocess.TimeoutExpired:
-        finished = False
-        pytest.send_signal(signal.SIGINT)  # so that pytest reports what it has done
-        try:
+    with (
+        (out / "gpu-tests.log").open("wb") as log,
+        subprocesses.Child(command, stdout=log, stderr=log, cwd=ROOT, env=environment) as pytest,
+    ):
+        status = pytest.wait(limit_seconds)
+        if status is None:
+            os.kill(pytest.pid, signal.SIGINT)  # so that pytest reports what it has done
             pytest.wait(GRACE_SECONDS)
-        except subprocess.TimeoutExpired:
-            pytest.kill()
-            pytest.wait()
     outcomes = {}
     for case in ElementTree.parse(junit).iter("testcase") if junit.exists() else ():
         if name := case.get("name"):  # the test that was interrupted has none
             kinds = [part.tag for part in case if part.tag in ("failure", "error", "skipped")]
             outcomes[f"{case.get('classname')}::{name}"] = kinds[0] if kinds else "passed"
-    return Tests(finished, outcomes)
+    return Tests(status in (0, 1), outcomes)
 
 
 def main() -> int:

@@ -1,30 +1,22 @@
 """Start the ranks' processes, and end them."""
 
 import contextlib
+import functools
 import io
 import marshal
-import multiprocessing
 import os
 import pickle
-import signal
-import subprocess
 import sys
-import warnings
 from collections.abc import Iterator
-from multiprocessing.process import BaseProcess
 from types import CodeType
 from typing import Any
 
 import torch
 
-from flashcourse.core import paths
+from flashcourse.core import subprocesses
 from flashcourse.ring import rank
 
-Process = BaseProcess | subprocess.Popen[bytes]
-
-
-def exit_status(process: Process) -> int | None:
-    return process.exitcode if isinstance(process, BaseProcess) else process.poll()
+Process = subprocesses.Child | subprocesses.Fork
 
 
 def can_fork() -> bool:
@@ -52,43 +44,33 @@ def _serialise(plan: rank.Plan) -> bytes:
 def _start(plan: rank.Plan, stack: contextlib.ExitStack) -> Iterator[Process]:
     numbers = range(len(plan.devices))
     if can_fork():
-        context = multiprocessing.get_context("fork")
-        for fork in (context.Process(target=rank.live, args=(plan, number)) for number in numbers):
-            with warnings.catch_warnings(action="ignore"):  # about other threads; a rank uses none
-                fork.start()
-            yield fork
+        for number in numbers:
+            yield subprocesses.Fork(functools.partial(rank.main, plan, number))
         return
     from filelock import FileLock
 
     stack.enter_context(FileLock(plan.file("launcher")))  # tells the ranks that we are alive
     # multiprocessing's "spawn" would run the user's script again in each rank.
     plan.file("plan").write_bytes(_serialise(plan))
-    path = os.pathsep.join([str(paths.PACKAGE.parent), *map(os.path.abspath, sys.path)])
+    environment = subprocesses.environment([*map(os.path.abspath, sys.path)])
     for number in numbers:
+        command = subprocesses.python("-m", rank.__name__, str(plan.file("plan")), str(number))
         with plan.file("output", number).open("ab") as output:
-            yield subprocess.Popen(
-                [sys.executable, "-P", "-m", rank.__name__, str(plan.file("plan")), str(number)],
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                env=os.environ | {"PYTHONPATH": path},
+            yield subprocesses.Child(
+                command, stdout=output, stderr=output, env=environment, own_group=True
             )
 
 
 @contextlib.contextmanager
 def running(plan: rank.Plan) -> Iterator[list[Process]]:
-    """One process for each rank. However the block ends, none is left."""
+    """Start one process for each rank. However the block ends, none is left."""
     started: list[Process] = []
-    stack = contextlib.ExitStack()
-    try:
-        started.extend(_start(plan, stack))
-        yield started
-    finally:
-        for process in started:
-            if sys.platform != "win32" and process.pid:
-                with contextlib.suppress(OSError):
-                    os.killpg(process.pid, signal.SIGKILL)
-            process.kill()
-        for process in started:
-            process.join() if isinstance(process, BaseProcess) else process.wait()
-        stack.close()
+    with contextlib.ExitStack() as stack:
+        try:
+            started.extend(_start(plan, stack))
+            yield started
+        finally:
+            for process in started:  # all of them first, so that they end at the same time
+                process.kill()
+            for process in started:
+                process.close()

@@ -139,13 +139,11 @@ def _launcher_lives(plan: Plan, forked: bool) -> Callable[[], bool]:
     return holds_its_lock
 
 
-def live(plan: Plan, rank: int, forked: bool = True) -> NoReturn:
+def main(plan: Plan, rank: int, forked: bool = True) -> NoReturn:
     """Never returns: a rank that left early would make the others fail, and hide the cause."""
     global device
     try:
         device = plan.devices[rank]
-        if sys.platform != "win32":
-            os.setpgid(0, 0)  # so that whatever the job starts can be ended with it
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         output = plan.file("output", rank).open("ab", buffering=0)
         for stream in (1, 2):
@@ -166,6 +164,6 @@ def live(plan: Plan, rank: int, forked: bool = True) -> NoReturn:
 
 if __name__ == "__main__":
     # Run from the imported copy, which is the one that the jobs see.
-    from flashcourse.ring.rank import live as imported
+    from flashcourse.ring.rank import main as imported
 
     imported(pickle.loads(Path(sys.argv[1]).read_bytes()), int(sys.argv[2]), forked=False)

@@ -64,7 +64,7 @@ def _supervise(
     silent_polls = [0] * len(started)
 
     def look() -> CheckFailed | None:
-        exits = [processes.exit_status(process) for process in started]
+        exits = [process.status() for process in started]
         news = [reader.news() for reader in readers]
         silent_polls[:] = [0 if new else n + 1 for n, new in zip(silent_polls, news, strict=True)]
         watch.read(news)

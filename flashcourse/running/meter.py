@@ -5,16 +5,8 @@ import sys
 
 import psutil
 
+from flashcourse.core import subprocesses
 from flashcourse.running.limits import Limits
-
-
-def process_tree(pid: int) -> list[psutil.Process]:
-    """A process and its descendants, or nothing if it has gone."""
-    try:
-        root = psutil.Process(pid)
-        return [root, *root.children(recursive=True)]
-    except psutil.Error:
-        return []
 
 
 def _wants_a_core(process: psutil.Process) -> bool:
@@ -51,7 +43,7 @@ class Meter:
 
     def spare_helpers(self) -> None:
         """Call before student code runs: all but one of the processes so far are the sandbox's."""
-        self._helpers = max(0, len(process_tree(self._pid)) - 1)
+        self._helpers = max(0, len(subprocesses.tree(self._pid)) - 1)
 
     def allow(self, seconds: float) -> None:
         """Start a new allowance."""
@@ -59,7 +51,7 @@ class Meter:
 
     def exceeded(self, waited_seconds: float) -> str | None:
         """Name the limit that is passed, if any. `waited_seconds` is the wait since the last reading."""
-        limits, tree = self._limits, process_tree(self._pid)
+        limits, tree = self._limits, subprocesses.tree(self._pid)
         if len(tree) - self._helpers > limits.processes:
             return f"started more than {limits.processes} processes"
         cpu_seconds, memory_bytes, threads, runnable = 0.0, 0, 0, False

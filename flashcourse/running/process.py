@@ -20,7 +20,7 @@ class StudentProcess:
     def __init__(self, limits: Limits, launch: Launch = Spawned) -> None:
         self._worker = launch(limits)
         self._meter = Meter(self._worker.pid, limits)
-        self._complaint = self._passed_limit = ""
+        self._start_error = self._passed_limit = ""
         self._waiting, self._closed = False, threading.Event()
         self.allow(START_SECONDS)
         self._watchdog = threading.Thread(target=self._watch, daemon=True)
@@ -28,7 +28,7 @@ class StudentProcess:
         try:
             self.keyrings_closed = bool(self._exchange(None)["value"])
         except Stopped:
-            raise CannotRun(f"The student's process did not start: {self._complaint}") from None
+            raise CannotRun(f"The student's process did not start: {self._start_error}") from None
         self._meter.spare_helpers()
 
     @property
@@ -76,5 +76,4 @@ class StudentProcess:
             return
         self._closed.set()
         self._watchdog.join()
-        self._worker.kill()
-        self._complaint = self._worker.wait()
+        self._start_error = self._worker.close()

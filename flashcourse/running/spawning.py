@@ -1,18 +1,12 @@
 """Start a worker as a new Python, with or without a command that isolates it."""
 
-import contextlib
 import os
-import signal
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
 
-import psutil
-
-from flashcourse.core import paths
+from flashcourse.core import paths, subprocesses
 from flashcourse.running.limits import Limits
-from flashcourse.running.meter import process_tree
 
 _SYSTEM_VARIABLES = ("PATH", "LD_LIBRARY_PATH", "SYSTEMROOT")
 _FIXED_VARIABLES = {
@@ -55,39 +49,27 @@ class Spawned:
         )
         # Outside a user namespace the kernel would count all of the user's tasks against it.
         rlimits = (limits.memory_bytes, limits.disk_bytes, limits.threads if prefix else 0)
-        self._process = process = subprocess.Popen(
-            [*prefix, sys.executable, "-P", "-c", _WORKER, *map(str, rlimits)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
+        # Errors go to a pipe and not to the log, so that no file of ours is open in the sandbox.
+        self._child = child = subprocesses.Child(
+            [*prefix, *subprocesses.python("-c", _WORKER, *map(str, rlimits))],
+            stdin=subprocesses.PIPE,
+            stdout=subprocesses.PIPE,
+            stderr=subprocesses.PIPE,
             cwd=self._scratch.name,
             env=_environment("/tmp" if prefix else self._scratch.name),
-            start_new_session=True,
+            own_group=True,
+            sandboxed="--unshare-pid" in prefix,
         )
-        assert process.stdin and process.stdout and process.stderr
-        self.pid, self.requests, self.replies = process.pid, process.stdin, process.stdout
-        self._complaints = process.stderr
-        self._sandboxed = "--unshare-pid" in prefix
+        self.pid, self.requests, self.replies = child.pid, child.stdin, child.stdout
 
     def kill(self) -> None:
         """End it and all that it started. Any thread may call this."""
-        # A sandbox takes all its processes with it; without one, some may have left the group.
-        if not self._sandboxed:
-            for process in process_tree(self.pid):
-                with contextlib.suppress(psutil.Error):
-                    process.kill()
-        if sys.platform != "win32":
-            with contextlib.suppress(OSError):
-                os.killpg(self.pid, signal.SIGKILL)
+        self._child.kill()
 
-    def wait(self) -> str:
-        """Wait for the end, release everything, and return what it said if it could not start."""
-        complaint = b""
-        with contextlib.suppress(BrokenPipeError), self._process:  # closes the pipes, and waits
-            complaint = self._complaints.read()
-        self._process.wait()
-        self._scratch.cleanup()
-        return complaint.decode(errors="replace").strip()
+    def close(self) -> str:
+        """End it, release everything, and return its error message if it could not start."""
+        with self._scratch:
+            return self._child.close().output
 
 
 Launch = Callable[[Limits], Spawned]

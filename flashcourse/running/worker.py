@@ -4,17 +4,15 @@ It holds no test and no expected value.
 """
 
 import contextlib
-import ctypes
 import functools
 import gc
 import os
 import pickle
-import signal
 import sys
 from pathlib import Path
 from typing import Any
 
-from flashcourse.core import wire
+from flashcourse.core import subprocesses, wire
 from flashcourse.core.attempt import attempt
 from flashcourse.notebook.namespace import Namespace
 from flashcourse.running import keyrings
@@ -25,8 +23,6 @@ def _set_limits(memory_bytes: int, file_bytes: int, tasks: int) -> None:
         return
     import resource
 
-    # An endless loop must not outlive a grader that was killed. Option 1 is PR_SET_PDEATHSIG.
-    ctypes.CDLL(None).prctl(1, signal.SIGKILL)
     wanted = {
         resource.RLIMIT_DATA: memory_bytes,
         resource.RLIMIT_FSIZE: file_bytes,
@@ -41,6 +37,7 @@ def _set_limits(memory_bytes: int, file_bytes: int, tasks: int) -> None:
 
 def serve(memory_bytes: int, file_bytes: int, tasks: int) -> None:
     """Answer requests on standard input until it ends."""
+    subprocesses.exit_with_parent()  # an endless loop must not outlive a grader that was killed
     _set_limits(memory_bytes, file_bytes, tasks)
     keyrings_closed = keyrings.deny()
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")

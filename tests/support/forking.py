@@ -14,6 +14,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from flashcourse.core import subprocesses
 from flashcourse.running import spawning
 
 PARENT = Path(__file__).with_name("fork_parent.py")
@@ -36,7 +37,7 @@ class Forked(spawning.Spawned):
     """`library` is "numpy", "torch" or "triton". Only one such worker may live at a time."""
 
     def __init__(self, library, limits):
-        self._parent, self._sandboxed = _parent(library), False
+        self._parent = _parent(library)
         self._scratch = tempfile.TemporaryDirectory(
             prefix="flashcourse-", ignore_cleanup_errors=True
         )
@@ -48,7 +49,12 @@ class Forked(spawning.Spawned):
         self.requests, self.replies = os.fdopen(requests, "wb"), os.fdopen(replies, "rb")
         self.pid = int(self._parent.recv(64))
 
-    def wait(self):
+    def kill(self):
+        subprocesses.kill_tree(self.pid)
+        subprocesses.kill_group(self.pid)
+
+    def close(self):
+        self.kill()
         assert self._parent.recv(64) == b"ended"
         with contextlib.suppress(BrokenPipeError), self.replies:
             self.requests.close()

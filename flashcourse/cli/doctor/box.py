@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-from flashcourse.cli.doctor import apart, driver, toolchain
+from flashcourse.cli.doctor import driver, toolchain, trial_runner
 from flashcourse.cli.doctor.diagnostics import REINSTALL, Diagnostic, version
 from flashcourse.cli.doctor.driver import Driver, SeenCard, TorchView
 from flashcourse.leases import board, listing
@@ -32,7 +32,7 @@ def _card(card: SeenCard, torch: TorchView, found: Driver) -> Diagnostic:
     subject = f"GPU {card.name.removeprefix('cuda:')}"
     about = f"{card.model}, sm_{card.capability}, {card.memory_bytes / 2**30:.0f} GiB."
     with_triton = bool(version("triton"))
-    answer = apart.run(
+    answer = trial_runner.run(
         "kernel", str(WAIT_SECONDS), card.name, "triton" * with_triton, seconds=TRIAL_SECONDS
     )
     if "busy" in answer:
@@ -63,7 +63,7 @@ def _ring(cards: list[SeenCard]) -> Diagnostic:
         )
         return Diagnostic("ring", "optional", detail)
     trial = ("ring", str(WAIT_SECONDS), *names)
-    answer = apart.run(*trial, seconds=RING_SECONDS)
+    answer = trial_runner.run(*trial, seconds=RING_SECONDS)
     if "busy" in answer:
         cure = "Run the doctor again when they are free."
         return Diagnostic("ring", "optional", "Not tried: cards are leased.", cure)
@@ -74,7 +74,7 @@ def _ring(cards: list[SeenCard]) -> Diagnostic:
         "In a container, enlarge /dev/shm. For a log, set NCCL_DEBUG=INFO NCCL_DEBUG_FILE=nccl.%p."
     )
     if os.environ.get("NCCL_P2P_DISABLE") != "1":
-        again = apart.run(*trial, seconds=RING_SECONDS, NCCL_P2P_DISABLE="1")
+        again = trial_runner.run(*trial, seconds=RING_SECONDS, NCCL_P2P_DISABLE="1")
         if not again:
             detail += " One did with NCCL_P2P_DISABLE=1."
             cure = "Set NCCL_P2P_DISABLE=1 for everybody, as in JupyterHub's c.Spawner.environment."
@@ -86,7 +86,7 @@ def _ring(cards: list[SeenCard]) -> Diagnostic:
 
 
 def examine() -> Iterator[Diagnostic]:
-    found, answer = driver.find(), apart.run("view", seconds=TRIAL_SECONDS)
+    found, answer = driver.find(), trial_runner.run("view", seconds=TRIAL_SECONDS)
     if "error" in answer:
         cure = REINSTALL + " If it hung or crashed, try `nvidia-smi`, and reboot." * bool(found)
         yield Diagnostic("GPU", "broken", f"torch could not look for one: {answer['error']}", cure)

@@ -1,9 +1,10 @@
 """One line of the doctor's report, and running a program to get one."""
 
-import subprocess
 from dataclasses import dataclass
 from importlib import metadata
 from typing import Literal
+
+from flashcourse.core import subprocesses
 
 Health = Literal["ok", "optional", "broken"]
 REINSTALL = "Run `make env` in the course's folder, or install the course again with pip."
@@ -28,15 +29,9 @@ def version(package: str) -> str:
 def output(*command: str, seconds: float = 30) -> tuple[bool, str]:
     """Whether a program succeeded, and what it said."""
     try:
-        done = subprocess.run(
-            command,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            errors="replace",
-            timeout=seconds,
-        )
-    except subprocess.TimeoutExpired:
-        return False, f"it did not answer in {seconds:g} s"
+        finished = subprocesses.run(command, seconds)
     except OSError as error:
         return False, error.strerror or str(error)
-    return done.returncode == 0, (done.stdout + done.stderr * bool(done.returncode)).strip()
+    if finished.status is None:
+        return False, f"it did not answer in {seconds:g} s"
+    return finished.status == 0, finished.output

@@ -14,8 +14,8 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from flashcourse.cli.doctor.apart import ANSWER
 from flashcourse.cli.doctor.driver import SeenCard, TorchView
+from flashcourse.cli.doctor.trial_runner import ANSWER
 from flashcourse.lab import devices
 from flashcourse.leases import cards, holding
 from flashcourse.leases.turns import Wish

@@ -3,19 +3,17 @@
 import asyncio
 import contextlib
 import json
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
-import psutil
 from jupyter_server.auth.decorator import authorized
 from jupyter_server.base.handlers import APIHandler
 from jupyter_server.utils import to_os_path, url_path_join
 from tornado import web
 from tornado.iostream import StreamClosedError
 
+from flashcourse.core import subprocesses
 from flashcourse.frontend import languages
 from flashcourse.frontend.panel import memory
 from flashcourse.frontend.panel.actions import cells_in
@@ -24,7 +22,6 @@ from flashcourse.lesson.reset import save_copy
 from flashcourse.notebook.assignment import released
 from flashcourse.notebook.picking import pick, recognise
 from flashcourse.notebook.reading import Unreadable
-from flashcourse.running.meter import process_tree
 
 
 class _Handler(APIHandler):
@@ -80,37 +77,30 @@ class CopyHandler(_Handler):
 class EventsHandler(_Handler):
     """Check, Run and progress. Closing the connection stops them."""
 
-    _process: subprocess.Popen[bytes] | None = None
+    _process: subprocesses.Child | None = None
 
     @web.authenticated
     @authorized(action="execute")
     async def post(self) -> None:
         _, folder = self.read()
-        command = [sys.executable, "-P", "-m", "flashcourse.frontend.panel", str(folder)]
-        # Not asyncio's processes: on Windows, Jupyter's event loop has none.
-        with tempfile.TemporaryFile() as request, tempfile.TemporaryFile() as errors:
+        command = subprocesses.python("-m", "flashcourse.frontend.panel", str(folder))
+        with tempfile.TemporaryFile() as request:
             request.write(self.request.body)
             request.seek(0)
-            self._process = process = subprocess.Popen(
-                command, stdin=request, stdout=subprocess.PIPE, stderr=errors
-            )
-            assert process.stdout
-            self.set_header("X-Accel-Buffering", "no")  # or nginx would hold the verdicts back
-            with process.stdout, contextlib.suppress(StreamClosedError):
-                while line := await asyncio.to_thread(process.stdout.readline):
-                    self.write(line)
-                    await self.flush()
+            # Not asyncio's processes: on Windows, Jupyter's event loop has none.
+            self._process = subprocesses.Child(command, stdin=request, stdout=subprocesses.PIPE)
+        self.set_header("X-Accel-Buffering", "no")  # or nginx would hold the verdicts back
+        with self._process as process, contextlib.suppress(StreamClosedError):
+            while line := await asyncio.to_thread(process.stdout.readline):
+                self.write(line)
+                await self.flush()
             if status := await asyncio.to_thread(process.wait):
-                errors.seek(0)
-                last = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
-                problem = f"The checker ended with status {status}. {last}"
+                problem = f"The checker ended with status {status}. {process.close().last_line}"
                 self.write(json.dumps({"problem": problem}) + "\n")
 
     def on_connection_close(self) -> None:
-        if self._process and self._process.poll() is None:
-            for process in process_tree(self._process.pid):
-                with contextlib.suppress(psutil.Error):
-                    process.kill()
+        if self._process:
+            self._process.kill()
 
 
 def routes(base_url: str) -> list[tuple[str, type[APIHandler]]]:

@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 
 from flashcourse import workbench
 from flashcourse.cli import app
-from flashcourse.cli.doctor import apart, box, installation, toolchain, trials
+from flashcourse.cli.doctor import box, installation, toolchain, trial_runner, trials
 from flashcourse.cli.doctor.driver import TorchView
 from flashcourse.core import platforms
 from flashcourse.leases.board import Lease
@@ -45,7 +45,7 @@ def machine(monkeypatch, tmp_path):
                 return json.loads(json.dumps(trials.view()))
             return outcome(name, *arguments, **variables)
 
-        monkeypatch.setattr(apart, "run", run)
+        monkeypatch.setattr(trial_runner, "run", run)
 
     return build
 
