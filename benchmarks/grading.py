@@ -1,7 +1,7 @@
 """How fast `flashgrade grade` is on notebook 03, with isolation on.
 
-    python -m benchmarks.grading stock    30 submissions, against `nbgrader autograde`
-    python -m benchmarks.grading floor    300 submissions, against the checks called directly
+    python -m tests.answers | python -m benchmarks.grading stock    against `nbgrader autograde`
+    python -m tests.answers | python -m benchmarks.grading floor    against the checks called directly
 
 Run it from the repository's root, on an idle machine. Commands are timed from start to exit.
 """
@@ -19,14 +19,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import psutil
+from nbgrader.api import Gradebook
 from threadpoolctl import threadpool_limits
 
+from benchmarks import lessons
+from benchmarks.answers import Answer, from_stdin
 from flashcourse.running.marking import given_namespace, run_test
-from tests.answers import costs, forward
-from tests.support import course
 
 NOTEBOOK = "03_blocked_forward"
 CORES = 2
+SMALL_CLASS, LARGE_CLASS = 30, 300
 BIN = Path(sys.executable).parent
 
 # Answers of ordinary speed only: a slow one would cost stock nbgrader minutes in the demos.
@@ -46,19 +48,20 @@ WRONG = (
 Work = dict[str, str]
 
 
-def synthetic_class(size: int) -> dict[str, Work]:
+def synthetic_class(answers: Sequence[Answer], size: int) -> dict[str, Work]:
     """Each exercise is right two times in three. No two students hand in the same answers."""
-    rng, exercises = random.Random(0), course.assignment(NOTEBOOK).exercises
-    pool = [*costs.ANSWERS, *(a for a in forward.ANSWERS if a.name in RIGHT + WRONG)]
+    rng, exercises = random.Random(0), lessons.assignment(NOTEBOOK).exercises
+    pool = [a for a in answers if a.module == "costs"]
+    pool += [a for a in answers if a.module == "forward" and a.name in RIGHT + WRONG]
     works: list[Work] = []
     while len(works) < size:
         work = {}
         for name, exercise in exercises.items():
             right = [
                 exercise.source,
-                *(a.source for a in pool if a.exercise == name and not a.cause),
+                *(a.source for a in pool if a.exercise == name and a.is_right),
             ]
-            wrong = [a.source for a in pool if a.exercise == name and a.cause]
+            wrong = [a.source for a in pool if a.exercise == name and not a.is_right]
             work[name] = rng.choice(right if rng.random() < 2 / 3 else wrong)
         if work not in works:
             works.append(work)
@@ -69,13 +72,13 @@ def make_course(root: Path, students: dict[str, Work], demos: bool = True) -> Pa
     subprocess.run(
         [BIN / "flashgrade", "init", root, "-n", NOTEBOOK], check=True, capture_output=True
     )
-    notebook = course.student_notebook(NOTEBOOK)
+    notebook = lessons.student_notebook(NOTEBOOK)
     if not demos:
         notebook.cells = [cell for cell in notebook.cells if not cell.source.startswith("%%demo")]
     for student, work in students.items():
         for name, source in work.items():
-            course.cell_of(notebook, name).source = source
-        course.save(notebook, root / "submitted" / student / NOTEBOOK / f"{NOTEBOOK}.ipynb")
+            lessons.cell_of(notebook, name).source = source
+        lessons.save(notebook, root / "submitted" / student / NOTEBOOK / f"{NOTEBOOK}.ipynb")
     return root
 
 
@@ -102,27 +105,25 @@ def flashgrade(root: Path) -> tuple[float, float, dict[str, dict[str, float]]]:
     return seconds, peak, {r["student"]: {t["id"]: t["score"] for t in r["tests"]} for r in records}
 
 
-def against_stock(folder: Path) -> None:
-    from tests.support.driving import gradebook
-
-    students = synthetic_class(30)
+def against_stock(answers: Sequence[Answer], folder: Path) -> None:
+    students = synthetic_class(answers, SMALL_CLASS)
     ours, _, scores = flashgrade(make_course(folder / "ours", students))
-    print(f"flashgrade, 30 submissions: {ours:.1f} s")
+    print(f"flashgrade, {SMALL_CLASS} submissions: {ours:.1f} s")
     times = []
     for demos in (True, False):
         root = make_course(folder / f"stock{demos}", students, demos)
         times.append(timed([BIN / "nbgrader", "autograde", NOTEBOOK], root)[0])
-        with gradebook(root) as book:
+        with Gradebook(f"sqlite:///{root}/gradebook.db", "flashcourse") as book:
             handed_in = book.notebook_submissions(NOTEBOOK, NOTEBOOK)
             stock = {s.student.id: {g.name: g.auto_score for g in s.grades} for s in handed_in}
         assert stock == scores, "the two graders disagree"
-        label = "nbgrader autograde" + ", demo cells removed" * (not demos)
+        label = "nbgrader autograde" if demos else "nbgrader autograde, demo cells removed"
         print(f"{label}: {times[-1]:.1f} s, {times[-1] / ours:.1f} times as long; same scores")
     print(f"Demos are {1 - times[1] / times[0]:.0%} of stock's time.")
 
 
 def checks_alone(work: Work) -> dict[str, float]:
-    assignment = course.assignment(NOTEBOOK)
+    assignment = lessons.assignment(NOTEBOOK)
     namespace = given_namespace(assignment) | {"__name__": "__main__"}
     for source in work.values():
         exec(source, namespace)
@@ -137,19 +138,19 @@ def floor(students: dict[str, Work]) -> tuple[float, dict[str, dict[str, float]]
         return time.perf_counter() - start, scores
 
 
-def against_floor(folder: Path) -> None:
+def against_floor(answers: Sequence[Answer], folder: Path) -> None:
     """A shared machine's speed drifts, so the floor is the mean of a run before and a run after."""
-    classes = {size: synthetic_class(size) for size in (30, 300)}
+    classes = {size: synthetic_class(answers, size) for size in (SMALL_CLASS, LARGE_CLASS)}
     roots = {size: make_course(folder / str(size), students) for size, students in classes.items()}
-    before, direct = floor(classes[300])
+    before, direct = floor(classes[LARGE_CLASS])
     for size, root in roots.items():
         seconds, peak, scores = flashgrade(root)
         assert len(scores) == size and scores.items() <= direct.items(), "the scores differ"
         print(
             f"flashgrade, {size}: {seconds:.1f} s, {seconds / size:.3f} s each, peak {peak:.0f} MiB"
         )
-    after, _ = floor(classes[300])
-    print(f"checks alone, 300 submissions: {before:.1f} s before, {after:.1f} s after")
+    after, _ = floor(classes[LARGE_CLASS])
+    print(f"checks alone, {LARGE_CLASS} submissions: {before:.1f} s before, {after:.1f} s after")
     print(f"flashgrade takes {2 * seconds / (before + after):.2f} times the floor.")
 
 
@@ -159,4 +160,4 @@ if __name__ == "__main__":
         sys.exit(__doc__)
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
     with tempfile.TemporaryDirectory() as scratch:
-        benchmarks[sys.argv[1]](Path(scratch))
+        benchmarks[sys.argv[1]](from_stdin(), Path(scratch))

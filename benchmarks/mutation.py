@@ -14,17 +14,17 @@ import sys
 import tomllib
 from collections.abc import Iterator, Sequence
 from multiprocessing.connection import wait
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 from autograder.publish import notebooks
-from benchmarks import mutants
+from benchmarks import in_process, mutants
 from benchmarks.mutants import Mutant
 from flashcourse.notebook.assignment import Assignment
 from flashcourse.running import marking
-from tests.support import course
 
 TARGET = 0.98
 EQUIVALENT = Path(__file__).with_name("equivalent_mutants.toml")
@@ -35,7 +35,7 @@ PASSED, CAUGHT = 0, 3
 def _grade(lesson: Assignment, tests: dict[str, Any], mutant: Mutant) -> None:
     """In a fork, which spares each mutant the imports. It stops at the first test that fails."""
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
-    tests[mutant.exercise] = course.proxy(mutant.exercise, mutant.source)
+    tests[mutant.exercise] = in_process.proxy(mutant.exercise, mutant.source)
     for test in lesson.exercises[mutant.exercise].tests:
         signal.alarm(int(test.seconds))
         if not marking.run_test(test, tests).passed:
@@ -47,11 +47,12 @@ def _survivors(lesson: Assignment, pending: Sequence[Mutant]) -> Iterator[Mutant
     tests, fork = marking.given_namespace(lesson), multiprocessing.get_context("fork")
     if "triton" in tests:
         tests["torch"].set_num_threads(1)  # a fork would wait for the others for ever
-        course.mark_by_proxy(pending[0].exercise, pending[0].source)  # for its lazy imports
-    queue, running = list(pending), {}
+        in_process.mark_by_proxy(pending[0].exercise, pending[0].source)  # for its lazy imports
+    queue = list(pending)
+    running: dict[Any, tuple[BaseProcess, Mutant]] = {}
     while queue or running:
         while queue and len(running) < len(os.sched_getaffinity(0)):
-            process = fork.Process(target=_grade, args=(lesson, tests, queue[0]))
+            process: BaseProcess = fork.Process(target=_grade, args=(lesson, tests, queue[0]))
             process.start()
             running[process.sentinel] = process, queue.pop(0)
         for sentinel in wait(list(running)):

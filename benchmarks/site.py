@@ -13,8 +13,8 @@ from pathlib import Path
 from playwright.sync_api import Browser
 
 from autograder.build import site
+from benchmarks import browsing, lessons
 from flashcourse.frontend.panel.outline import runs_in_a_browser
-from tests.support import course, sites
 
 VISITS = 3
 MAX_MEGABYTES, MAX_FIRST_SECONDS, MAX_LATER_SECONDS = 25, 10, 2
@@ -33,9 +33,9 @@ _CHECK = """panel => new Promise(resolve => {
 })"""
 
 
-def check(tab: sites.Tab, name: str) -> list[float]:
+def check(tab: browsing.Tab, name: str) -> list[float]:
     """The seconds from the press of Check to each test's verdict on the reference answer."""
-    tab.write(name, course.assignment_of(name).exercises[name].source)
+    tab.write(name, lessons.assignment_of(name).exercises[name].source)
     state, times = tab.panel(name).evaluate(_CHECK)
     assert state == "passed", tab.panel(name).inner_text()
     return times
@@ -45,21 +45,21 @@ def first_visit(browser: Browser, address: str, sent: list[int]) -> tuple[float,
     """Megabytes and seconds from asking for the first lesson, with an empty cache, to a verdict."""
     with browser.new_context() as context:
         sent.clear()
-        course.assignment_of("attention_flops")  # slow to read, and no part of the wait
+        lessons.assignment_of("attention_flops")  # slow to read, and no part of the wait
         start = time.monotonic()
-        tab = sites.Tab(context, f"{address}/01_memory_bound.html")
+        tab = browsing.Tab(context, f"{address}/01_memory_bound.html")
         times = check(tab, "attention_flops")
         return sum(sent) / 1e6, time.monotonic() - start - (times[-1] - times[0])
 
 
 def later_checks(browser: Browser, address: str) -> dict[str, list[float]]:
     """Each exercise's first check, on a page whose Python has started."""
-    found = {}
-    for stem in course.LESSONS:
-        lesson = course.assignment(stem)
+    found: dict[str, list[float]] = {}
+    for stem in lessons.LESSONS:
+        lesson = lessons.assignment(stem)
         if names := [n for n, e in lesson.exercises.items() if runs_in_a_browser(lesson, e)]:
             with browser.new_context() as context:
-                tab = sites.Tab(context, f"{address}/{stem}.html")
+                tab = browsing.Tab(context, f"{address}/{stem}.html")
                 tab.press(names[0], "Check")
                 tab.expect_state(names[0], "not started")
                 found |= {name: check(tab, name) for name in names}
@@ -74,7 +74,7 @@ def report(what: str, value: float, unit: str, target: float) -> bool:
 def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         site.build(Path(folder), run_demos=False)
-        with sites.serving(folder) as (address, sent), sites.chromium() as browser:
+        with browsing.serving(folder) as (address, sent), browsing.chromium() as browser:
             print(f"Chromium {browser.version}, {os.cpu_count()} cores")
             loads = [os.getloadavg()[0]]
             visits = [first_visit(browser, address, sent) for _ in range(VISITS)]

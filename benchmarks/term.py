@@ -1,6 +1,6 @@
 """What a whole term costs once it is on record: a `grade` with nothing new, and the exports.
 
-    python -m benchmarks.term
+    python -m tests.answers | python -m benchmarks.term
 
 Each synthetic student hands in notebooks 01 to 11 through Moodle, with a worksheet and a due date for
 each, and every file is different. So that the first grading ends in minutes, the files hold only two
@@ -11,18 +11,20 @@ import resource
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
 
 from autograder.publish.notebooks import to_text
-from tests.answers import collection
-from tests.support import course
-from tests.support.driving import moodle, worksheet, write_zip
+from benchmarks import lessons
+from benchmarks.answers import Answer, from_stdin
+from benchmarks.moodle_files import moodle, worksheet
+from demo.material import write_zip
 
 SIZES = (150, 600)
 TARGET_SECONDS = 10
 RUNS = 3
-WEEKS = list(course.LESSONS)[:11]
+WEEKS = list(lessons.LESSONS)[:11]
 
 
 def cpu_seconds(*arguments: object) -> float:
@@ -34,7 +36,7 @@ def cpu_seconds(*arguments: object) -> float:
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
-def make_term(folder: Path, size: int) -> Path:
+def make_term(answers: Sequence[Answer], folder: Path, size: int) -> Path:
     root, due = folder / "course", datetime(2027, 2, 1, 12)
     cpu_seconds("init", root, *(f"-n{name}" for name in WEEKS))
     cpu_seconds("due", root, due, "-n", "all")
@@ -42,9 +44,9 @@ def make_term(folder: Path, size: int) -> Path:
     (folder / "canvas.csv").write_text(f"Student,ID,Email,Term (1)\nPoints Possible,,,100\n{rows}")
     arguments: list[object] = ["--roster", folder / "canvas.csv"]
     for week, name in enumerate(WEEKS, start=1):
-        last = list(course.assignment(name).exercises)[-1]
-        wrong = next(a.source for a in collection() if a.exercise == last and a.cause)
-        versions = [to_text(course.solved_notebook(name, **more)) for more in ({}, {last: wrong})]
+        last = list(lessons.assignment(name).exercises)[-1]
+        wrong = next(a.source for a in answers if a.exercise == last and not a.is_right)
+        versions = [to_text(lessons.solved_notebook(name, **more)) for more in ({}, {last: wrong})]
         people = [
             (
                 10_000 * week + n,
@@ -80,10 +82,10 @@ def measure(root: Path) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    found = []
+    answers, found = from_stdin(), []
     for size in SIZES:
         with tempfile.TemporaryDirectory() as scratch:
-            found.append(measure(make_term(Path(scratch), size)))
+            found.append(measure(make_term(answers, Path(scratch), size)))
     print(f"CPU seconds, the median of {RUNS}, at {' and '.join(map(str, SIZES))} students:")
     for label, small in found[0].items():
         large = found[1][label]

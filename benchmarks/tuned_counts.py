@@ -40,9 +40,15 @@ def compiled(
 ) -> Any:
     """What `make`, the compiler's `build` or `demands`, says of one kernel under the causal mask."""
     q, lse = torch.empty(1, 2, 2048, d, dtype=dtype), torch.empty(1, 2, 2048)
-    k, calls = q[:, :kv_heads], []
+    k = q[:, :kv_heads]
+    calls: list[Any] = []
     boundaries = torch.tensor([0, 2048], dtype=torch.int32) if packed else None
-    options = {"causal": True, "arch": arch, "window": window, "cu_seqlens": boundaries}
+    options: dict[str, Any] = {
+        "causal": True,
+        "arch": arch,
+        "window": window,
+        "cu_seqlens": boundaries,
+    }
     with launching.handled_by(calls.append):
         forward(q, k, k, tiling=tiling, **options)
         backward(q, k, k, q, lse, q, dq_tiling=tiling, dkdv_tiling=tiling, **options)

@@ -49,7 +49,7 @@ def _participant(student: str, week: int) -> int:
     return 100 * week + int(student[1:])
 
 
-def _write_zip(path: Path, files: Mapping[str, bytes]) -> Path:
+def write_zip(path: Path, files: Mapping[str, bytes | str]) -> Path:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, data in files.items():
@@ -75,7 +75,7 @@ def canvas_download(path: Path, notebook: str, work: Mapping[str, tuple[int, boo
         f"{tables.plain(NAMES[s])}{flag[late]}_{canvas_id(s)}_{serial}_{notebook}.ipynb": data
         for s, (serial, late, data) in work.items()
     }
-    return _write_zip(path, files)
+    return write_zip(path, files)
 
 
 def canvas_gradebook(path: Path, assignments: Mapping[str, float]) -> Path:
@@ -96,7 +96,7 @@ def moodle_download(path: Path, week: int, work: Mapping[str, Mapping[str, bytes
         for s, own in work.items()
         for notebook, data in own.items()
     }
-    return _write_zip(path, files)
+    return write_zip(path, files)
 
 
 def moodle_worksheet(path: Path, week: int, due: datetime, times: Mapping[str, datetime]) -> Path:

@@ -70,6 +70,13 @@ def test_only_the_lms_modules_name_a_system():
     assert naming == {"systems", *systems.BY_NAME}
 
 
+def test_no_test_imports_another():
+    """By the text, so that it also sees the scripts that tests hand to other processes."""
+    a_test = re.compile(r"\b(from|import) (tests\b|\.)[\w., ]*\b(test_|conftest)")
+    files = (ROOT / "tests").rglob("*.py")
+    assert [file for file in files if a_test.search(file.read_text(encoding="utf-8"))] == []
+
+
 def test_the_oracle_knows_only_the_graders_entry_point():
     code = "".join(file.read_text(encoding="utf-8") for file in ROOT.glob("benchmarks/oracle/*.py"))
     imports = re.findall(r"(?:from|import) ((?:autograder|flashcourse|tests|demo)\b.*)", code)

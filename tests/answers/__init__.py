@@ -4,6 +4,7 @@ import importlib
 import pkgutil
 from dataclasses import dataclass
 
+import benchmarks.answers
 from tests.support import course
 
 
@@ -35,8 +36,18 @@ def variations(exercise, start=None, ci_only=False, **changes):
     ]
 
 
+def _by_module():
+    names = [module.name for module in pkgutil.iter_modules(__path__) if module.name != "__main__"]
+    return {name: importlib.import_module(f"{__name__}.{name}").ANSWERS for name in names}
+
+
 def collection():
-    modules = [
-        importlib.import_module(f"{__name__}.{m.name}") for m in pkgutil.iter_modules(__path__)
+    return [answer for answers in _by_module().values() for answer in answers]
+
+
+def for_benchmarks():
+    return [
+        benchmarks.answers.Answer(module, a.exercise, a.name, a.source, is_right=a.cause is None)
+        for module, answers in _by_module().items()
+        for a in answers
     ]
-    return [answer for module in modules for answer in module.ANSWERS]

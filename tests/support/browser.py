@@ -3,21 +3,17 @@
 import contextlib
 import os
 import re
-import shutil
 import socket
 import subprocess
 import time
 import urllib.request
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import sync_playwright
 
-CHROMIUM = (
-    os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
-)
+from benchmarks.browsing import CHROMIUM, PATIENCE_MS
+
 MARKS = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")]
-PATIENCE_MS = 120_000
-expect.set_options(timeout=PATIENCE_MS)
 
 
 @contextlib.contextmanager

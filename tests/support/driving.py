@@ -3,12 +3,10 @@
 import csv
 import functools
 import html
-import io
 import json
 import re
 import shlex
 import shutil
-import zipfile
 
 import nbformat
 import pytest
@@ -18,6 +16,7 @@ from typer.testing import CliRunner
 from autograder.cli import app
 from autograder.grading import sandbox
 from autograder.publish.notebooks import to_text
+from demo.material import write_zip
 from flashcourse.running.limits import Limits
 from tests.support import course
 
@@ -72,13 +71,6 @@ def write_tree(folder, files):
     return folder
 
 
-def write_zip(path, files):
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, data in files.items():
-            archive.writestr(name, data)
-    return path
-
-
 def copy_course(pristine, folder):
     return shutil.copytree(pristine, folder / "course")
 
@@ -129,57 +121,6 @@ def fitted():
 def blackboard(user, time):
     """`time` is as "02-14-10-00", in 2027."""
     return f"HW_{user}_attempt_2027-{time}-00_x.ipynb"
-
-
-def moodle(name, number, file="x.ipynb"):
-    return f"{name}_{number}_assignsubmission_file/{file}"
-
-
-def worksheet(*rows, group=False):
-    """Each row: number, name, email, and optionally the time, the end of the status, the group."""
-    header = [
-        "Identifier",
-        "Full name",
-        "Email address",
-        "Status",
-        *["Group"] * group,
-        "Grade",
-        "Maximum grade",
-    ]
-    lines = [
-        [
-            *header,
-            "Grade can be changed",
-            "Last modified (submission)",
-            "Last modified (grade)",
-            "Feedback comments",
-        ]
-    ]
-    for row in rows:
-        number, name, email, time, status, team = (*row, *("-", "", "")[len(row) - 3 :])
-        status = "No submission" if time == "-" else f"Submitted for grading{status}"
-        lines.append(
-            [
-                f"Participant {number}",
-                name,
-                email,
-                status,
-                *[team] * group,
-                "",
-                "100.00",
-                "Yes",
-                time,
-                "-",
-                "",
-            ]
-        )
-    return as_csv(lines)
-
-
-def as_csv(rows):
-    out = io.StringIO()
-    csv.writer(out).writerows(rows)
-    return out.getvalue()
 
 
 class Instructor:

@@ -8,6 +8,7 @@ from nbformat.v4 import new_code_cell, new_output
 
 from autograder.grading import accounting
 from autograder.publish.notebooks import to_text
+from benchmarks.moodle_files import moodle
 from tests.support import course
 from tests.support.driving import (
     ONE,
@@ -15,7 +16,6 @@ from tests.support.driving import (
     Instructor,
     answered,
     blackboard,
-    moodle,
     released,
     third,
     variant,

@@ -15,6 +15,7 @@ import pytest
 from autograder.publish.notebooks import to_text
 from autograder.reports import feedback
 from autograder.reports.html import script
+from demo.material import write_zip
 from tests.support import course
 from tests.support.driving import (
     ONE,
@@ -28,7 +29,6 @@ from tests.support.driving import (
     variant,
     work,
     write_tree,
-    write_zip,
 )
 from tests.support.paths import ROOT
 

@@ -4,14 +4,8 @@ import subprocess
 
 import pytest
 
-from tests.support.driving import (
-    ONE,
-    blackboard,
-    moodle,
-    work,
-    worksheet,
-    write_tree,
-)
+from benchmarks.moodle_files import moodle, worksheet
+from tests.support.driving import ONE, blackboard, work, write_tree
 
 pytestmark = pytest.mark.slow
 

@@ -16,7 +16,8 @@ from autograder.grading import intake as taking
 from autograder.grading.loose_ends import stray_text
 from autograder.grading.readings import Reading
 from autograder.grading.term import opened
-from tests.support.driving import ONE, Instructor, work, write_tree, write_zip
+from demo.material import write_zip
+from tests.support.driving import ONE, Instructor, work, write_tree
 
 
 @pytest.fixture

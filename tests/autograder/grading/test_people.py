@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.support.driving import ONE, THREE, cut, gradebook, moodle, third, work, worksheet
+from benchmarks.moodle_files import moodle, worksheet
+from tests.support.driving import ONE, THREE, cut, gradebook, third, work
 
 pytestmark = pytest.mark.slow
 WHEN = "1 February 2027, 11:00 AM"

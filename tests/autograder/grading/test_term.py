@@ -8,6 +8,7 @@ import pytest
 from nbformat.v4 import new_code_cell
 
 from autograder.grading import sandbox
+from benchmarks.moodle_files import moodle, worksheet
 from flashcourse.core import digests, paths
 from tests.support import course
 from tests.support.driving import (
@@ -17,14 +18,12 @@ from tests.support.driving import (
     blackboard,
     cut,
     gradebook,
-    moodle,
     need_sandbox,
     third,
     variant,
     work,
-    worksheet,
-    write_tree,
-)  # fmt: skip
+    write_tree,  # fmt: skip
+)
 
 pytestmark = pytest.mark.slow
 PDF = b"%PDF-1.4"

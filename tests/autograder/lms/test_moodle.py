@@ -2,14 +2,8 @@
 
 import pytest
 
-from tests.support.driving import (
-    THREE,
-    as_csv,
-    moodle,
-    third,
-    work,
-    worksheet,
-)
+from benchmarks.moodle_files import as_csv, moodle, worksheet
+from tests.support.driving import THREE, third, work
 
 pytestmark = pytest.mark.slow
 

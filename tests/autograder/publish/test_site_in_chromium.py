@@ -9,7 +9,8 @@ from playwright.sync_api import expect
 from autograder.build import site
 from autograder.publish import editing
 from autograder.publish.bundles import web
-from tests.support import browser, course, sites
+from benchmarks import browsing
+from tests.support import browser, course
 from tests.support.driving import ONE, THREE, WRONG_FLOPS, grade, work
 from tests.support.sites import DESKTOP, PHONE, Tab
 
@@ -27,13 +28,13 @@ def top(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def host(top):
-    with sites.serving(top) as (address, _):
+    with browsing.serving(top) as (address, _):
         yield address
 
 
 @pytest.fixture(scope="module")
 def chromium():
-    with sites.chromium() as started:
+    with browsing.chromium() as started:
         yield started
 
 

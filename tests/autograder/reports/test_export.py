@@ -7,7 +7,8 @@ import pytest
 
 from autograder.formats.errors import Refused
 from autograder.lms import rosters
-from tests.support.driving import ONE, copy_course, flashgrade, grade, work, write_zip
+from demo.material import write_zip
+from tests.support.driving import ONE, copy_course, flashgrade, grade, work
 
 
 def people_in(path):

@@ -6,12 +6,8 @@ import pytest
 
 from autograder.formats import tables
 from autograder.formats.errors import Refused
-from tests.support.driving import (
-    cut,
-    moodle,
-    work,
-    worksheet,
-)
+from benchmarks.moodle_files import moodle, worksheet
+from tests.support.driving import cut, work
 
 pytestmark = pytest.mark.slow
 

@@ -6,17 +6,9 @@ import zipfile
 import pytest
 
 from autograder.publish.notebooks import to_text
+from benchmarks.moodle_files import moodle, worksheet
 from tests.support import course
-from tests.support.driving import (
-    ONE,
-    answered,
-    flashgrade,
-    gradebook,
-    moodle,
-    released,
-    work,
-    worksheet,
-)
+from tests.support.driving import ONE, answered, flashgrade, gradebook, released, work
 
 pytestmark = pytest.mark.slow
 

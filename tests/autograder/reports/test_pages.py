@@ -14,12 +14,13 @@ from playwright.sync_api import expect, sync_playwright
 
 from autograder.course.folder import open_course
 from autograder.publish.notebooks import to_text
+from benchmarks.browsing import CHROMIUM
 from flashcourse.lab import results
 from flashcourse.lab.devices import Device
 from flashcourse.lab.workloads import Workload
 from tests.answers.forward import PLAIN
 from tests.support import course
-from tests.support.browser import CHROMIUM, MARKS, browser_on
+from tests.support.browser import MARKS, browser_on
 from tests.support.driving import (
     ONE,
     THREE,

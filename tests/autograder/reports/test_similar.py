@@ -8,6 +8,7 @@ import pytest
 from autograder.publish.notebooks import to_text
 from autograder.reports.similarity.pairs import NEAREST, matches
 from benchmarks import similarity
+from tests.answers import for_benchmarks
 from tests.answers.forward import KEYS_OUTSIDE, PLAIN
 from tests.support import course
 from tests.support.driving import THREE
@@ -56,7 +57,7 @@ def test_copies_are_listed_and_no_score_changes(me):
 
 
 def test_independent_right_answers_make_no_pair():
-    compared, false = similarity.false_pairs()
+    compared, false = similarity.false_pairs(for_benchmarks())
     assert compared > 200 and false == []
 
 

@@ -5,7 +5,8 @@ import zipfile
 
 import pytest
 
-from tests.support.driving import ONE, THREE, cut, moodle, third, work, worksheet
+from benchmarks.moodle_files import moodle, worksheet
+from tests.support.driving import ONE, THREE, cut, third, work
 
 pytestmark = pytest.mark.slow
 
