@@ -46,6 +46,9 @@ WRONG = (
 )
 
 Work = dict[str, str]
+"""Answer cells, by exercise."""
+Scores = dict[str, float | None]
+"""By test."""
 
 
 def synthetic_class(answers: Sequence[Answer], size: int) -> dict[str, Work]:
@@ -97,7 +100,7 @@ def timed(command: Sequence[str | Path], folder: Path) -> tuple[float, float]:
     return time.perf_counter() - start, peak / 2**20
 
 
-def flashgrade(root: Path) -> tuple[float, float, dict[str, dict[str, float]]]:
+def flashgrade(root: Path) -> tuple[float, float, dict[str, Scores]]:
     seconds, peak = timed(
         [BIN / "flashgrade", "grade", ".", f"-j{CORES}", "--json", "out.json"], root
     )
@@ -122,7 +125,7 @@ def against_stock(answers: Sequence[Answer], folder: Path) -> None:
     print(f"Demos are {1 - times[1] / times[0]:.0%} of stock's time.")
 
 
-def checks_alone(work: Work) -> dict[str, float]:
+def checks_alone(work: Work) -> Scores:
     assignment = lessons.assignment(NOTEBOOK)
     namespace = given_namespace(assignment) | {"__name__": "__main__"}
     for source in work.values():
@@ -130,7 +133,7 @@ def checks_alone(work: Work) -> dict[str, float]:
     return {test.id: run_test(test, namespace).score for test in assignment.tests}
 
 
-def floor(students: dict[str, Work]) -> tuple[float, dict[str, dict[str, float]]]:
+def floor(students: dict[str, Work]) -> tuple[float, dict[str, Scores]]:
     checks_alone(students["s000"])  # so that the forks start with everything imported
     with threadpool_limits(1), multiprocessing.get_context("fork").Pool(CORES) as pool:
         start = time.perf_counter()

@@ -18,8 +18,9 @@ def worksheet(*rows: Sequence[object], group: bool = False) -> str:
     header += ["Grade", "Maximum grade", "Grade can be changed", "Last modified (submission)"]
     lines: list[Sequence[object]] = [[*header, "Last modified (grade)", "Feedback comments"]]
     for row in rows:
-        number, name, email, *optional = row
-        time, status, team = [*optional, *("-", "", "")[len(optional) :]]
+        defaults = ("-", "", "")[len(row) - 3 :]
+        filled = [*row, *defaults]
+        number, name, email, time, status, team = filled
         status = "No submission" if time == "-" else f"Submitted for grading{status}"
         line = [f"Participant {number}", name, email, status]
         if group:

@@ -60,10 +60,12 @@ def compiled(
 def _counts(built: Any, tiling: Tiling) -> list[str]:
     loop = built.loops[0]
     tiles = f"{tiling.block_q}×{tiling.block_k}, {tiling.warps}, {tiling.stages}"
+    if tiling.described:
+        tiles += ", TMA"
     # Each thread runs the loop once a tile, so this compares tiles of any size, and any warps.
     per_score = len(loop) * 32 * tiling.warps / (tiling.block_q * tiling.block_k)
     needs = loop.spills, built.registers, round(built.shared_bytes / 1024), built.resident.blocks
-    return [tiles + ", TMA" * tiling.described, f"{per_score:.1f}", *map(str, needs)]
+    return [tiles, f"{per_score:.1f}", *map(str, needs)]
 
 
 def report() -> bool:

@@ -4,8 +4,8 @@ import sys
 
 from autograder.publish import notebooks
 from autograder.publish.prose import BuildError
-from flashcourse.frontend import glossary
 from flashcourse.core import paths
+from flashcourse.frontend import glossary
 
 
 def main() -> None:

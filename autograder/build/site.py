@@ -4,9 +4,9 @@ import functools
 import sys
 from pathlib import Path
 
+from autograder.formats.errors import Refused
 from autograder.publish import notebooks
 from autograder.publish.bundles import web
-from autograder.formats.errors import Refused
 
 
 def build(out: Path, run_demos: bool = True) -> None:

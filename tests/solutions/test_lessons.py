@@ -70,7 +70,8 @@ def test_untouched_notebook_says_not_started(stem, tmp_path):
     exercises = course.assignment(stem).exercises
     for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
         errors = [output for output in cell.outputs if output.output_type == "error"]
-        assert [error.ename for error in errors] == ["NotStarted"] * is_test(cell), text_of(cell)
+        expected = ["NotStarted"] if is_test(cell) else []
+        assert [error.ename for error in errors] == expected, text_of(cell)
         assert "Traceback" not in text_of(cell)
         calls_an_answer = any(
             re.search(rf"(?<![\w.\"]){name}[(,]", cell.source) for name in exercises
@@ -81,7 +82,8 @@ def test_untouched_notebook_says_not_started(stem, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "stem", [pytest.param(s, marks=[pytest.mark.ci] * (s[:2] in LONGEST)) for s in course.LESSONS]
+    "stem",
+    [pytest.param(s, marks=[pytest.mark.ci] if s[:2] in LONGEST else []) for s in course.LESSONS],
 )
 def test_solved_notebook_runs_clean(stem, tmp_path):
     for name in course.LESSONS:  # for demos that load an earlier answer

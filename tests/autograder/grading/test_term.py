@@ -387,7 +387,8 @@ def test_a_moodle_retry_is_dated_by_its_own_worksheet(me, passed_again):
     me.grade(me.zip({moodle("Ann", 1): work(8)}), "--roster", early)
     assert me.grade("--roster", late) == {"1": 8}  # whatever came that late, it is worth nothing
     retry = me.zip({moodle("Ann", 1): work()})
-    assert me.grade(retry, *["--roster", late] * passed_again) == {"1": 8}
+    roster = ["--roster", late] if passed_again else []
+    assert me.grade(retry, *roster) == {"1": 8}
 
 
 def test_a_wrong_time_zone_shows_against_moodles_status(me):

@@ -184,7 +184,7 @@ def test_the_first_cell_says_what_the_card_cannot_do(cards, lesson, said, plug_i
     plug_in(*cards)
     hosted.welcome(lesson)
     notes = [note for note in capsys.readouterr().out.split("\n\n")[1:] if "Download" not in note]
-    assert [said in note for note in notes] == [True] * bool(said)
+    assert [said in note for note in notes] == ([True] if said else [])
 
 
 def test_it_asks_for_earlier_notebooks_until_they_are_uploaded(plug_in, capsys, tmp_path):

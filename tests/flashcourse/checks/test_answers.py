@@ -65,7 +65,7 @@ def marks_of(answer):
 
 def cases(wrong):
     return [
-        pytest.param(a, id=f"{a.exercise}-{a.name}", marks=[pytest.mark.ci] * a.ci_only)
+        pytest.param(a, id=f"{a.exercise}-{a.name}", marks=[pytest.mark.ci] if a.ci_only else [])
         for a in ANSWERS
         if (a.cause is not None) == wrong and not (wrong and a.exercise in SKIPS)
     ]
@@ -97,7 +97,7 @@ def test_wrong_answer_loses_points_and_is_told_the_cause(answer):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "exercise",
-    [pytest.param(e, marks=[pytest.mark.ci] * is_long(e)) for e in SKIPS],
+    [pytest.param(e, marks=[pytest.mark.ci] if is_long(e) else []) for e in SKIPS],
 )
 def test_a_slip_keeps_most_points_and_skipping_the_algorithm_does_not(exercise):
     shares = {a.name: share_of(a) for a in ANSWERS if a.exercise == exercise and a.cause}

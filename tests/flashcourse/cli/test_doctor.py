@@ -235,7 +235,7 @@ def test_systems(monkeypatch, system, cpu, release, words):
         patch.setattr(sys, "platform", system)
         patch.setattr(platform, "machine", lambda: cpu)
         patch.setattr(platform, "mac_ver", lambda: (release, (), cpu))
-        patch.setattr(platform, "libc_ver", lambda: ("glibc" * (system == "linux"), release))
+        patch.setattr(platform, "libc_ver", lambda: ("glibc" if system == "linux" else "", release))
         fault = platforms.system_fault()
     assert words in fault and bool(fault) == bool(words)
 

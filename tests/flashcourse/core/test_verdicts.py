@@ -38,7 +38,7 @@ def test_a_crash_holds_the_rule_the_case_the_line_and_the_prints():
 )  # fmt: skip
 def test_the_state_does_not_depend_on_any_words(source, state):
     (mark,) = course.mark_answer("attention_flops", source).tests
-    assert (mark.verdict.state, mark.score) == (state, 2 * (state is State.PASSED))
+    assert (mark.verdict.state, mark.score) == (state, 2 if state is State.PASSED else 0)
 
 
 def test_a_students_text_stays_text_in_html():

@@ -194,7 +194,7 @@ def test_an_unfit_folder_is_named_with_its_cure(folder, monkeypatch, place, caus
 @contextlib.contextmanager
 def learners(folder, plans):
     """Yields what is at work. Each learner has an account of its own, if we can give it one."""
-    uids = [(61000 + n) * (os.geteuid() == 0) for n in range(len(plans))]
+    uids = [61000 + n if os.geteuid() == 0 else 0 for n in range(len(plans))]
     command = [
         sys.executable,
         "-m",

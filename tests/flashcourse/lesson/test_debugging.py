@@ -95,4 +95,4 @@ def test_a_note_costs_no_points(source, noted):
     marks = course.mark_answer("triton_attention", source).tests
     notes = [mark.verdict.evidence for mark in marks if mark.verdict.evidence]
     assert all(mark.passed for mark in marks)
-    assert [noted in note for note in notes] == [True] * bool(noted)
+    assert [noted in note for note in notes] == ([True] if noted else [])

@@ -222,5 +222,5 @@ def test_the_gpu_part_compares_and_times_with_the_cpu_standing_in(monkeypatch):
     for wrong in (0, 1):
         offset = [0]
         report = verify.attention(attention, widths=[16], dtypes=["float16"])
-        assert [finding.kind for finding in report.findings] == ["gpu"] * wrong
+        assert [finding.kind for finding in report.findings] == (["gpu"] if wrong else [])
         assert [timing.seconds > 0 < timing.sdpa_seconds for timing in report.timings] == [True] * 2

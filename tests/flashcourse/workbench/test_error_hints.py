@@ -65,7 +65,11 @@ LINES = [
     ("n = len(x_ptr)", "not a tensor"),
     ("x = tl.load(x_ptr + i / 1, i < n)", "Divide with `//`"),
     # Triton 3.9 accepts a chain of comparisons.
-    *[("x = tl.load(x_ptr + i, 0 <= i < n)", "Bracket each comparison")] * (RELEASE < (3, 9)),
+    *(
+        [("x = tl.load(x_ptr + i, 0 <= i < n)", "Bracket each comparison")]
+        if RELEASE < (3, 9)
+        else []
+    ),
     ("x = x if x > 0 else y", "`if` needs one value"),
     ("x = tl.load(x_ptr + i, i < n and i >= 0)", "Between masks write `&`"),
     ("x = tl.load(x_ptr, other=0.0)", "Give both"),

@@ -42,7 +42,7 @@ def reduce(x, how):
 def test_undefined_lanes_are_a_fault_only_if_they_reach_an_output(how, dtype, reaches):
     seen = kernels.traced(reduce, torch.ones(5, dtype=dtype), how)
     found = [(kind, line.source) for kind, _, line in seen["hazards"]]
-    assert found == [("undefined", "values = tl.load(x + i, i < n)")] * reaches
+    assert found == ([("undefined", "values = tl.load(x + i, i < n)")] if reaches else [])
 
 
 @triton.jit

@@ -100,7 +100,7 @@ def test_unwritten_elements_are_found_through_views_and_casts():
 def test_only_two_loads_or_two_atomics_may_share_an_element(first, second):
     traced = trace(two_programs_kernel[(2,)], torch.zeros(1), torch.zeros(2), first, second)
     safe = first == second != "store"
-    assert [hazard.kind for hazard in traced.hazards] == ["race"] * (not safe)
+    assert [hazard.kind for hazard in traced.hazards] == ([] if safe else ["race"])
     assert all("in touch:  tl." in str(hazard.line) for hazard in traced.hazards)
 
 
