@@ -3,9 +3,8 @@
 import sys
 
 from flashcourse.core.lazy import submodules
-from flashcourse.core.moved import Forwarder
 
-sys.meta_path.append(Forwarder())
+__version__ = "0.2.0"
 __getattr__ = submodules(__name__)
 
 

@@ -11,6 +11,7 @@ import typer
 from autograder.cli import adapting, deciding, exporting, grading
 from autograder.cli.common import CourseFolder, Notebooks, console, refusals, say
 from autograder.formats.errors import Refused
+from flashcourse.cli.version import Version
 
 # jsonschema, under nbformat, spends two seconds building this optional parser of IRIs, which no
 # notebook schema uses. A None in sys.modules makes it count as not installed.
@@ -27,7 +28,7 @@ for commands in (grading, exporting, deciding, adapting):
 
 
 @app.callback()
-def _spare_the_collector(context: typer.Context) -> None:
+def _before_any_command(context: typer.Context, version: Version = False) -> None:
     # nbgrader and a term's record are millions of objects that last as long as the command, and
     # searching them finds no garbage.
     thresholds = gc.get_threshold()
@@ -81,7 +82,8 @@ def bundle(
     ] = "",
 ) -> None:
     """Write the students' copy, the site or notebooks for Colab (folders), or Gradescope's ZIP."""
-    from autograder.course.folder import choose, open_course
+    from autograder.course.folder import choose
+    from autograder.course.migrations.names import open_course
     from autograder.publish import editing, notebooks
     from autograder.publish.bundles import colab, gradescope, students, web
 
@@ -89,7 +91,7 @@ def bundle(
         if (package_at or notebooks_at) and audience is not Audience.colab:
             raise Refused("--package-at and --notebooks-at need --for colab.")
         if folder:
-            course = open_course(folder)
+            course = open_course(folder, say)
             sources = {name: editing.read(course, name) for name in course.sources}
         else:
             sources = {

@@ -25,17 +25,17 @@ def _edit(
     which: Callable[["Course"], str],
     change: Callable[["Course", str, "NotebookNode"], None],
 ) -> None:
-    from autograder.course.folder import open_course
+    from autograder.course.migrations.names import open_course
     from autograder.publish import editing, initialise
 
     with refusals():
-        course = open_course(folder)
+        course = open_course(folder, say)
         with course.locked(say):
             notebook = editing.read(course, name := which(course))
             change(course, name, notebook)
             editing.check(name, notebook)
             editing.save(course, name, notebook, say)
-        course = open_course(folder)
+        course = open_course(folder, say)
         initialise.release(course, [name], say)
     for remark in editing.loose_ends(name, notebook):
         say(remark)
@@ -122,13 +122,14 @@ def lint(
     notebook: Notebooks = None,
 ) -> None:
     """Check a course's lessons, or else the installed ones, as their author. Exit 1 on a fault."""
-    from autograder.course.folder import choose, open_course
+    from autograder.course.folder import choose
+    from autograder.course.migrations.names import open_course
     from autograder.grading import pool
     from autograder.publish import editing, linting, notebooks
 
     lessons, faults, files = {}, [], {path.stem: path for path in notebooks.lessons()}
     with refusals():
-        course = open_course(folder) if folder else None
+        course = open_course(folder, say) if folder else None
         names = choose(notebook or [], every := course.sources if course else files)
     for name in every:
         try:

@@ -62,10 +62,10 @@ def refusals() -> Iterator[None]:
 
 @contextlib.contextmanager
 def record_of(folder: Path, new_roster: bool = False) -> Iterator["Record"]:
-    from autograder.course.folder import open_course
+    from autograder.course.migrations.names import open_course
     from autograder.grading.term import opened
 
-    with refusals(), opened(open_course(folder), say, new_roster) as record:
+    with refusals(), opened(open_course(folder, say), say, new_roster) as record:
         yield record
 
 

@@ -66,13 +66,6 @@ class Course:
         """`step` is one of nbgrader's, such as "source" or "feedback"."""
         return self.root / self.relative(step, student, notebook)
 
-    def shelve(self, file: Path) -> Path:
-        """Keep a copy of a file that is about to be replaced, where nbgrader will not release it."""
-        shelf = self.root / "replaced"
-        copy = shelf / f"{file.stem}.{len(list(shelf.glob(f'{file.stem}.*'))) + 1}{file.suffix}"
-        storage.write(copy, file.read_bytes())
-        return copy
-
     def source_file(self, notebook: str) -> Path:
         return self.folder("source", ".", notebook) / f"{notebook}.ipynb"
 
@@ -116,6 +109,14 @@ class Course:
             yield
         finally:
             lock.release()
+
+
+def shelve(root: Path, file: Path) -> Path:
+    """Keep a copy of a file that is about to be replaced, where nbgrader will not release it."""
+    shelf = root / "replaced"
+    copy = shelf / f"{file.stem}.{len(list(shelf.glob(f'{file.stem}.*'))) + 1}{file.suffix}"
+    storage.write(copy, file.read_bytes())
+    return copy
 
 
 def open_course(root: Path) -> Course:

@@ -6,17 +6,17 @@ from collections.abc import Iterator
 import nbformat
 from nbformat import NotebookNode
 
-from autograder.course.folder import Course
+from autograder.course.folder import Course, shelve
+from autograder.course.lessons import PRINTED_POINTS
 from autograder.formats import storage
 from autograder.formats.errors import Refused
 from autograder.formats.words import Say
 from autograder.publish import notebooks
 from autograder.publish.prose import BuildError
 from flashcourse.notebook import syntax
-from flashcourse.notebook.assignment import TEST_PREFIX, released
+from flashcourse.notebook.assignment import released
 from flashcourse.notebook.folds import hints_in
 
-_PRINTED_POINTS = re.compile(rf"\A({TEST_PREFIX} \S+|### Question: `\w+`) \([\d.]+ points?\)")
 _CELL_ID = re.compile(r"[A-Za-z]\w{0,47}", re.ASCII)
 
 
@@ -36,7 +36,7 @@ def check(name: str, notebook: NotebookNode) -> None:
 
 def save(course: Course, name: str, notebook: NotebookNode, say: Say) -> None:
     print_points(notebook)
-    say(f"The old source notebook is {course.shelve(course.source_file(name))}.")
+    say(f"The old source notebook is {shelve(course.root, course.source_file(name))}.")
     storage.write(course.source_file(name), notebooks.to_text(notebook))
 
 
@@ -44,16 +44,12 @@ def flags(cell: NotebookNode) -> NotebookNode:
     return cell.metadata.get("nbgrader", {})
 
 
-def without_points(text: str) -> str:
-    return _PRINTED_POINTS.sub(r"\1", text)
-
-
 def print_points(notebook: NotebookNode) -> bool:
     """Make the points that students read those that count. Returns whether any differed."""
     changed = False
     for above, cell in zip([None, *notebook.cells], notebook.cells, strict=False):
         if "points" in flags(cell) and (heading := above if flags(cell).get("solution") else cell):
-            text = _PRINTED_POINTS.sub(
+            text = PRINTED_POINTS.sub(
                 rf"\1 ({notebooks.in_points(flags(cell).points)})", heading.source
             )
             changed |= text != heading.source

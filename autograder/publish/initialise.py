@@ -6,8 +6,10 @@ from pathlib import Path
 from nbformat import NotebookNode
 
 from autograder.course import config
-from autograder.course.folder import Course, choose, open_course
+from autograder.course.folder import Course, choose
 from autograder.course.gradebook import cells
+from autograder.course.lessons import Bases, outline
+from autograder.course.migrations.names import open_course
 from autograder.formats import storage
 from autograder.formats.words import Say
 from autograder.grading.term import opened
@@ -26,13 +28,13 @@ def initialise(root: Path, wanted: Sequence[str], update: bool, say: Say) -> Cou
         if not any(root.iterdir()):
             root.chmod(0o700)  # it will hold the answers and the grades
         storage.write(root / config.FILE, config.NEW)
-    course = open_course(root)
+    course = open_course(root, say)
     with course.locked(say):
         present = {name: editing.read(course, name) for name in course.source_names()}
         names = [name for name in names if wanted or not present or name in present]
         installed = {name: notebooks.source_notebook(lessons[name]) for name in names}
         taken = {name: installed[name] for name in names if update or name not in present}
-        bases = updating.Bases(course.root)
+        bases = Bases(course.root)
         sources = present | taken
         for name in taken.keys() & present.keys():
             base = bases.of(name, present[name])
@@ -42,7 +44,7 @@ def initialise(root: Path, wanted: Sequence[str], update: bool, say: Say) -> Cou
                 editing.check(name, source)
         for name, source in sorted(sources.items()):
             _write_source(course, name, source, present.get(name), installed.get(name), say)
-        bases.note(taken)
+        bases.note({name: outline(lesson) for name, lesson in taken.items()})
         course.submitted.mkdir(exist_ok=True)
     release(course, course.source_names(), say)
     return course
@@ -58,13 +60,13 @@ def _write_source(
 ) -> None:
     if old is None:
         storage.write(course.source_file(name), notebooks.to_text(source))
-    elif source is not old and updating.outline(source) != updating.outline(old):
+    elif source is not old and outline(source) != outline(old):
         say(f"{name}: updated, with your own changes kept.")
         editing.save(course, name, source, say)
     elif editing.print_points(old):
         say(f"{name}: the points that students read now match those that count.")
         editing.save(course, name, old, say)
-    elif source is old and lesson and updating.outline(old) != updating.outline(lesson):
+    elif source is old and lesson and outline(old) != outline(lesson):
         say(f"{name}: the source notebook differs from the installed one, and is kept.")
     for remark in editing.loose_ends(name, source):
         say(remark)

@@ -94,7 +94,7 @@ def _cell(kind: str, source: str, markers: dict[str, Any], exercise: str) -> Not
 
 
 def in_points(points: float) -> str:
-    return f"{points:g} point{'s' * (points != 1)}"
+    return "1 point" if points == 1 else f"{points:g} points"
 
 
 def question_cells(name: str, text: str, points: float) -> list[NotebookNode]:

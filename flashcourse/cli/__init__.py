@@ -10,7 +10,7 @@ import typer
 from rich.console import Console
 
 from flashcourse.cli import verifying, workspace
-from flashcourse.cli.doctor.installation import examine
+from flashcourse.cli.version import Version
 from flashcourse.leases.board import NoLease
 
 app = typer.Typer(
@@ -20,6 +20,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+@app.callback()
+def _options(version: Version = False) -> None:
+    pass
 
 
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
@@ -90,6 +95,8 @@ app.command()(verifying.verify)
 @app.command("doctor")
 def examine_installation() -> None:
     """Check the install, try each GPU and the ring, and say how to mend what is wrong."""
+    from flashcourse.cli.doctor.installation import examine
+
     broken = False
     for finding in examine():  # one at a time, since trying the cards takes a while
         broken |= finding.state == "broken"

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from flashcourse.notebook import syntax
+from flashcourse.notebook import renames, syntax
 from flashcourse.notebook.assignment import (
     DEBUG_PREFIX,
     GIVEN_PREFIX,
@@ -38,7 +38,8 @@ class Piece:
 
     @property
     def python(self) -> str:
-        return syntax.to_python(self.text)
+        """What is run. A notebook that was never updated may have old names for our modules."""
+        return syntax.to_python(renames.rewrite(self.text))
 
     @property
     def is_starter(self) -> bool:
@@ -96,7 +97,7 @@ def pick(cells: Sequence[Cell], assignment: Assignment) -> Work:
     notes += [
         f"Cell {piece.number} has magics or shell commands; the Python around them was run."
         for piece in pieces
-        if piece.python.split() != piece.text.split()
+        if syntax.to_python(piece.text).split() != piece.text.split()
     ]
     return Work(tuple(pieces), tuple(notes), checked_at)
 
@@ -129,7 +130,8 @@ def _own_code(cells: Sequence[Cell], assignment: Assignment, notes: list[str]) -
         if not answer_cell and text.startswith(DEBUG_PREFIX):
             # Only a definition that has been added to it can matter to an answer.
             text = _DEBUGGING.sub("", _additions(text, assignment)).strip()
-            pieces += [Piece(number, text)] * bool(text)
+            if text:
+                pieces.append(Piece(number, text))
             continue
         locked = cell.name in test_ids or cell.name in assignment.given
         if not answer_cell and (locked or text.startswith((GIVEN_PREFIX, TEST_PREFIX))):

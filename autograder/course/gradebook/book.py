@@ -28,7 +28,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.exc import DatabaseError
 
-from autograder.course.folder import Course
+from autograder.course.folder import Course, shelve
 from autograder.formats.errors import Refused
 from autograder.formats.words import from_inert, inert
 
@@ -208,9 +208,8 @@ def open_book(course: Course, on_record: bool, say: Callable[[str], None]) -> It
                 if not (file and on_record and damaged):
                     raise
                 opened.close()
-                say(
-                    f"{file} is damaged ({error.orig}), and is kept as {course.shelve(file)}. {rebuilt}"
-                )
+                kept = shelve(course.root, file)
+                say(f"{file} is damaged ({error.orig}), and is kept as {kept}. {rebuilt}")
                 file.unlink()
                 book = _open(course, opened)
             yield book

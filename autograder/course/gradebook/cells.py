@@ -12,6 +12,7 @@ from nbgrader.coursedir import CourseDirectory
 
 from autograder.course.folder import Course
 from autograder.course.gradebook.book import Book
+from autograder.course.migrations.names import has_old_names
 from autograder.formats import storage
 from autograder.formats.errors import Refused
 
@@ -51,8 +52,21 @@ def align(course: Course, book: Book, say: Callable[[str], None]) -> None:
             changed = True
         else:
             changed |= _align(course, book.gradebook, name, say)
+            if has_old_names(course.folder("release", ".", name) / f"{name}.ipynb"):
+                changed |= _release_with_new_names(course, name, say)
     if changed:
         book.read()
+
+
+def _release_with_new_names(course: Course, name: str, say: Callable[[str], None]) -> bool:
+    """A source notebook that cannot be released can still be graded, so this does not stop a command."""
+    try:
+        release(course, name)
+    except Refused as error:
+        say(f"The released {name} names modules that have moved, and {error}")
+        return False
+    say(f"{name} is released again, with the new names of the modules that have moved.")
+    return True
 
 
 def _align(course: Course, book: api.Gradebook, name: str, say: Callable[[str], None]) -> bool:

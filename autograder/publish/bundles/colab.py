@@ -20,7 +20,7 @@ from autograder.formats.errors import Refused
 from autograder.publish import notebooks
 from autograder.publish.bundles import contents
 from autograder.publish.site import runtime
-from flashcourse import hosted
+from flashcourse import __version__, hosted
 from flashcourse.core import paths
 from flashcourse.notebook.assignment import from_cells
 
@@ -35,11 +35,11 @@ _LINK = re.compile(r"\[([^\]]*)\]\(([\w.-]+)\.ipynb(#[^)\s]*)?\)")
 def _wheel(released: Mapping[str, NotebookNode]) -> tuple[str, bytes]:
     ours = metadata.distribution("flashcourse")
     stem, requires = (
-        f"flashcourse-{ours.version}",
+        f"flashcourse-{__version__}",
         "".join(f"Requires-Dist: {r}\n" for r in _REQUIRES),
     )
     about = {
-        "METADATA": f"Metadata-Version: 2.1\nName: flashcourse\nVersion: {ours.version}\n"
+        "METADATA": f"Metadata-Version: 2.1\nName: flashcourse\nVersion: {__version__}\n"
         f"Requires-Python: {ours.metadata['Requires-Python']}\n{requires}",
         "WHEEL": "Wheel-Version: 1.0\nGenerator: flashgrade\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
         "entry_points.txt": "[console_scripts]\nflashcourse = flashcourse.cli:app\n",
@@ -74,10 +74,10 @@ def _url(option: str, location: str, schemes: Collection[str]) -> str:
             return quote(location, safe=":/?&=#%@+,")
     except ValueError:
         pass
-    or_path = ", or a path on the readers' machine that begins with /" * ("file" in schemes)
-    raise Refused(
-        f"{option} needs an address that begins with https://{or_path}, not {location!r}."
-    )
+    needed = "an address that begins with https://"
+    if "file" in schemes:
+        needed += ", or a path on the readers' machine that begins with /"
+    raise Refused(f"{option} needs {needed}, not {location!r}.")
 
 
 def _package_url(location: str, wheel: str) -> str:

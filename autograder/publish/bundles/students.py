@@ -8,6 +8,7 @@ from pathlib import Path
 
 from nbformat import NotebookNode
 
+import flashcourse
 from autograder.formats import storage
 from autograder.publish import notebooks
 from autograder.publish.bundles import contents
@@ -37,7 +38,7 @@ def write(out: Path, sources: Mapping[str, NotebookNode]) -> None:
     }
     required = {name: line for name, line in required.items() if name not in _FOR_GRADING_ONLY}
     project = contents.template("pyproject.toml.in")
-    project = project.replace("@VERSION@", package.version)
+    project = project.replace("@VERSION@", flashcourse.__version__)
     project = project.replace("@REQUIRES@", json.dumps(list(required.values()), indent=2))
     files: dict[str, str | bytes] = {
         **contents.student_package(),

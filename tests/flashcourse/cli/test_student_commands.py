@@ -10,12 +10,12 @@ import pytest
 from nbformat.v4 import new_code_cell, new_notebook
 from typer.testing import CliRunner
 
-from flashcourse import start_page
+from flashcourse import __version__, start_page
 from flashcourse.cli import app
 from flashcourse.core import paths
 from flashcourse.frontend.panel.progress import Progress
 from tests.support import course
-from tests.support.driving import ONE, WRONG_FLOPS
+from tests.support.driving import ONE, WRONG_FLOPS, flashgrade
 
 
 def flashcourse(*arguments):
@@ -138,3 +138,8 @@ def test_magics_in_a_kernel(tmp_path):
         assert expected[cell.source] in str(cell.outputs), cell
     saved = sorted((tmp_path / "saved_answers").iterdir())
     assert [path.read_text().strip() for path in saved] == ["first try", "second try"]
+
+
+def test_both_commands_show_the_version():
+    for result in (flashcourse("--version"), flashgrade("--version")):
+        assert (result.exit_code, result.output) == (0, f"FlashCourse {__version__}\n")
