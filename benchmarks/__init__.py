@@ -1,0 +1,1 @@
+"""The commands behind the measured figures in docs/, and the code that they share."""

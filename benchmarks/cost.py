@@ -1,4 +1,4 @@
-"""What grading the four notebooks that need torch costs, over what it cost in the first release.
+"""The CPU time to grade the four notebooks that need torch, as a share of the first release's.
 
     python -m benchmarks.cost [ROUNDS]
 

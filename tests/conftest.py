@@ -1,4 +1,5 @@
 import compileall
+import functools
 import gc
 import os
 import shutil
@@ -47,3 +48,18 @@ def pristine_course(tmp_path_factory):
 def course_dir(pristine_course, tmp_path):
     """A new nbgrader course with notebooks 01 and 03."""
     return Path(shutil.copytree(pristine_course, tmp_path / "course"))
+
+
+@pytest.fixture(scope="module")
+def warm():
+    """A module's commands share their pool processes, which take longer to start than to grade."""
+    from autograder.grading import pool, sandbox
+
+    workers = pool.Workers(1)
+    prepared = functools.cache(sandbox.prepare)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(workers, "close", lambda: None)
+        patch.setattr(pool, "Workers", lambda *args, **kwargs: workers)
+        patch.setattr(sandbox, "prepare", lambda limits, private=(): prepared(limits))
+        yield
+    workers.close()

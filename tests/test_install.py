@@ -12,8 +12,8 @@ import pytest
 from autograder.publish.notebooks import to_text
 from flashcourse.notebook.reading import read_cells
 from tests.support import course
-from tests.support.driving import ONE, flashgrade, has_sandbox, isolation, work, write_tree
 from tests.support.installing import install, run, wheel
+from tests.support.instructor import ONE, flashgrade, has_sandbox, isolation, work, write_tree
 from tests.support.paths import ROOT
 
 pytestmark = pytest.mark.slow

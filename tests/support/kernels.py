@@ -1,4 +1,7 @@
-"""Shared by the Triton tests, those on a GPU too, so it needs none of the notebook tools."""
+"""Importing this starts Triton, or skips the test. It also reads the lessons' kernels.
+
+The GPU tests use it, so it needs none of the notebook tools.
+"""
 
 import importlib.util
 import re

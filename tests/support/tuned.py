@@ -1,4 +1,4 @@
-"""A plain reference for the tuned kernels' options, and ways to hold sequences. For GPU tests too."""
+"""A plain reference for the tuned kernels' options, and packed and paged inputs. For GPU tests too."""
 
 import itertools
 

@@ -8,7 +8,7 @@ import pytest
 
 from autograder.course.lessons import outline
 from tests.support import course
-from tests.support.driving import Instructor, gradebook
+from tests.support.instructor import Instructor, gradebook
 
 pytestmark = pytest.mark.slow
 THREE = "03_blocked_forward"

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import course
-from tests.support.driving import ONE, Instructor, copy_course, gradebook, released, work
+from tests.support.instructor import ONE, Instructor, copy_course, gradebook, released, work
 
 pytestmark = pytest.mark.slow
 FIXTURE = Path(__file__).parent / "version_1"

@@ -10,7 +10,7 @@ from autograder.grading import accounting
 from autograder.publish.notebooks import to_text
 from benchmarks.moodle_files import moodle
 from tests.support import course
-from tests.support.driving import (
+from tests.support.instructor import (
     ONE,
     THREE,
     Instructor,

@@ -18,7 +18,7 @@ from hypothesis.stateful import (
 
 from autograder.publish.initialise import initialise
 from benchmarks.moodle_files import moodle, worksheet
-from tests.support.driving import ONE, Instructor, copy_course, cut, variant, work
+from tests.support.instructor import ONE, Instructor, copy_course, cut, variant, work
 
 ROSTER = "id,name,email,user id\n" + "".join(
     f"{s},Student {s},{s}@example.org,{n}\n" for n, s in enumerate("abcdefg", 1)

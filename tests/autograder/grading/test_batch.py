@@ -17,7 +17,7 @@ from autograder.reports import feedback
 from autograder.reports.html import script
 from demo.material import write_zip
 from tests.support import course
-from tests.support.driving import (
+from tests.support.instructor import (
     ONE,
     WRONG_FLOPS,
     Instructor,

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from benchmarks.moodle_files import moodle, worksheet
-from tests.support.driving import ONE, blackboard, work, write_tree
+from tests.support.instructor import ONE, blackboard, work, write_tree
 
 pytestmark = pytest.mark.slow
 

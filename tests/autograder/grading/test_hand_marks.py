@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from tests.support import course
-from tests.support.driving import (
+from tests.support.instructor import (
     ONE,
     answered,
     gradebook,

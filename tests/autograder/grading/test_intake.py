@@ -17,7 +17,7 @@ from autograder.grading.loose_ends import stray_text
 from autograder.grading.readings import Reading
 from autograder.grading.term import opened
 from demo.material import write_zip
-from tests.support.driving import ONE, Instructor, work, write_tree
+from tests.support.instructor import ONE, Instructor, work, write_tree
 
 
 @pytest.fixture

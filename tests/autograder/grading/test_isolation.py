@@ -22,7 +22,7 @@ from flashcourse.running import keyrings, spawning
 from flashcourse.running.limits import Limits
 from flashcourse.running.marking import mark_work
 from flashcourse.running.process import StudentProcess
-from tests.support.driving import flashgrade, need_sandbox, work, write_tree
+from tests.support.instructor import flashgrade, need_sandbox, work, write_tree
 from tests.support.paths import ROOT
 
 LIMITS = Limits(test_seconds=10, memory_bytes=2**30, disk_bytes=8 * 2**20)

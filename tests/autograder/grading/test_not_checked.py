@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support import course
-from tests.support.driving import ONE, work
+from tests.support.instructor import ONE, work
 
 pytestmark = pytest.mark.slow
 

@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks.moodle_files import moodle, worksheet
-from tests.support.driving import ONE, THREE, cut, gradebook, third, work
+from tests.support.instructor import ONE, THREE, cut, gradebook, third, work
 
 pytestmark = pytest.mark.slow
 WHEN = "1 February 2027, 11:00 AM"

@@ -12,7 +12,7 @@ from flashcourse.running.limits import Limits
 from flashcourse.running.marking import mark_work
 from tests.support import course
 from tests.support.course import cell_of
-from tests.support.driving import ONE, WRONG_FLOPS, work
+from tests.support.instructor import ONE, WRONG_FLOPS, work
 
 LIMITS = Limits(test_seconds=2, cell_seconds=2)
 FLOPS = "attention_flops"

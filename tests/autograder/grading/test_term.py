@@ -11,7 +11,7 @@ from autograder.grading import sandbox
 from benchmarks.moodle_files import moodle, worksheet
 from flashcourse.core import digests, paths
 from tests.support import course
-from tests.support.driving import (
+from tests.support.instructor import (
     ONE,
     THREE,
     Instructor,

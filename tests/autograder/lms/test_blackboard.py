@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.driving import (
+from tests.support.instructor import (
     blackboard,
     work,
 )

@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks.moodle_files import as_csv, moodle, worksheet
-from tests.support.driving import THREE, third, work
+from tests.support.instructor import THREE, third, work
 
 pytestmark = pytest.mark.slow
 

@@ -10,7 +10,7 @@ from flashcourse import start_page
 from flashcourse.notebook.picking import Piece, Work
 from flashcourse.running.marking import mark_work
 from tests.support import course
-from tests.support.driving import ONE, Instructor, flashgrade
+from tests.support.instructor import ONE, Instructor, flashgrade
 from tests.support.paths import ROOT
 
 pytestmark = pytest.mark.slow

@@ -21,7 +21,7 @@ from flashcourse.core.checking import NotStarted
 from flashcourse.notebook import saved
 from flashcourse.notebook.reading import parse_cells
 from tests.support import course, simulated_box
-from tests.support.driving import ONE, THREE, flashgrade, grade, write_tree
+from tests.support.instructor import ONE, THREE, flashgrade, grade, write_tree
 from tests.support.simulated_box import ADA, T4
 
 FIVE = "05_triton_forward"

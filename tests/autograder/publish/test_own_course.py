@@ -6,7 +6,7 @@ from nbformat.v4 import new_markdown_cell
 from benchmarks.moodle_files import as_csv, moodle, worksheet
 from flashcourse.notebook.reading import read_cells
 from tests.support import course
-from tests.support.driving import ONE, THREE, answered, flashgrade, released, work
+from tests.support.instructor import ONE, THREE, answered, flashgrade, released, work
 
 pytestmark = pytest.mark.slow
 MARK, COMMENT = 7, 8

@@ -19,7 +19,7 @@ from autograder.publish.bundles import web
 from autograder.publish.site import demos, markup
 from flashcourse.frontend.panel import browser
 from tests.support import course
-from tests.support.driving import ONE, flashgrade, write_tree
+from tests.support.instructor import ONE, flashgrade, write_tree
 
 pytestmark = pytest.mark.slow
 TWO = "02_online_softmax"

@@ -11,8 +11,8 @@ from autograder.publish import editing
 from autograder.publish.bundles import web
 from benchmarks import browsing
 from tests.support import browser, course
-from tests.support.driving import ONE, THREE, WRONG_FLOPS, grade, work
-from tests.support.sites import DESKTOP, PHONE, Tab
+from tests.support.instructor import ONE, THREE, WRONG_FLOPS, grade, work
+from tests.support.site_page import DESKTOP, PHONE, Tab
 
 pytestmark = [*browser.MARKS, pytest.mark.ci]
 FLOPS, BYTES = "attention_flops", "naive_hbm_bytes"

@@ -8,7 +8,7 @@ from nbgrader.utils import notebook_hash
 from autograder.publish.initialise import initialise
 from tests.answers import collection
 from tests.support import course
-from tests.support.driving import ONE, grade, gradebook, work, write_tree
+from tests.support.instructor import ONE, grade, gradebook, work, write_tree
 
 CORE = list(course.LESSONS)[:4]
 

@@ -6,7 +6,7 @@ import pytest
 
 from autograder.publish import notebooks
 from tests.support import course
-from tests.support.driving import (
+from tests.support.instructor import (
     ONE,
     released,
 )

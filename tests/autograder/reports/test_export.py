@@ -8,7 +8,7 @@ import pytest
 from autograder.formats.errors import Refused
 from autograder.lms import rosters
 from demo.material import write_zip
-from tests.support.driving import ONE, copy_course, flashgrade, grade, work
+from tests.support.instructor import ONE, copy_course, flashgrade, grade, work
 
 
 def people_in(path):

@@ -7,7 +7,7 @@ import pytest
 from autograder.formats import tables
 from autograder.formats.errors import Refused
 from benchmarks.moodle_files import moodle, worksheet
-from tests.support.driving import cut, work
+from tests.support.instructor import cut, work
 
 pytestmark = pytest.mark.slow
 

@@ -8,7 +8,7 @@ import pytest
 from autograder.publish.notebooks import to_text
 from benchmarks.moodle_files import moodle, worksheet
 from tests.support import course
-from tests.support.driving import ONE, answered, flashgrade, gradebook, released, work
+from tests.support.instructor import ONE, answered, flashgrade, gradebook, released, work
 
 pytestmark = pytest.mark.slow
 

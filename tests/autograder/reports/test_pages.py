@@ -21,7 +21,7 @@ from flashcourse.lab.workloads import Workload
 from tests.answers.forward import PLAIN
 from tests.support import course
 from tests.support.browser import MARKS, browser_on
-from tests.support.driving import (
+from tests.support.instructor import (
     ONE,
     THREE,
     WRONG_FLOPS,

@@ -11,7 +11,7 @@ from benchmarks import similarity
 from tests.answers import for_benchmarks
 from tests.answers.forward import KEYS_OUTSIDE, PLAIN
 from tests.support import course
-from tests.support.driving import THREE
+from tests.support.instructor import THREE
 
 EXERCISE = "flash_attention"
 

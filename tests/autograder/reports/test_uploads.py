@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 from benchmarks.moodle_files import moodle, worksheet
-from tests.support.driving import ONE, THREE, cut, third, work
+from tests.support.instructor import ONE, THREE, cut, third, work
 
 pytestmark = pytest.mark.slow
 

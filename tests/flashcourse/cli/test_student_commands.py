@@ -15,7 +15,7 @@ from flashcourse.cli import app
 from flashcourse.core import paths
 from flashcourse.frontend.panel.progress import Progress
 from tests.support import course
-from tests.support.driving import ONE, WRONG_FLOPS, flashgrade
+from tests.support.instructor import ONE, WRONG_FLOPS, flashgrade
 
 
 def flashcourse(*arguments):

@@ -14,9 +14,9 @@ from typer.testing import CliRunner
 from flashcourse.cli import app
 from tests.support import course
 from tests.support.browser import MARKS, browser_on
-from tests.support.driving import ONE, THREE, WRONG_FLOPS, grade, scores
 from tests.support.installing import install, wheel
-from tests.support.lab_driving import Lab, points
+from tests.support.instructor import ONE, THREE, WRONG_FLOPS, grade, scores
+from tests.support.jupyterlab_page import Lab, points
 from tests.support.paths import ROOT
 
 pytestmark = [*MARKS, pytest.mark.ci]

@@ -19,7 +19,7 @@ from flashcourse.frontend.panel.outline import outline
 from flashcourse.notebook.assignment import released
 from flashcourse.notebook.picking import pick
 from tests.support import course
-from tests.support.driving import ONE, WRONG_FLOPS, flashgrade, grade
+from tests.support.instructor import ONE, WRONG_FLOPS, flashgrade, grade
 
 TWO, FOUR, FIVE = "02_online_softmax", "04_backward", "05_triton_forward"
 CYRILLIC = re.compile("[а-я]")

@@ -20,7 +20,7 @@ from flashcourse.notebook.folds import CURTAIN
 from flashcourse.notebook.picking import pick
 from flashcourse.running.process import StudentProcess
 from tests.support import course
-from tests.support.driving import ONE, THREE, WRONG_FLOPS
+from tests.support.instructor import ONE, THREE, WRONG_FLOPS
 
 WITH_A_HELPER = "def attention_flops(T, d):\n    return products() * 2 * T * T * d"
 

@@ -12,7 +12,7 @@ from flashcourse.frontend.panel.outline import runs_in_a_browser
 from flashcourse.probes import products, underflows
 from flashcourse.running.process import StudentProcess
 from tests.answers import Answer, collection
-from tests.support import course, styles, webassembly
+from tests.support import course, product_spellings, webassembly
 
 OFFERED = {
     exercise.name: exercise
@@ -79,11 +79,11 @@ def test_every_answer_gets_the_same_verdicts(pyodide):
 
 
 def require_every_spelling_seen_or_owned_up_to(serve):
-    spellings = styles.PRODUCTS | styles.UNSEEN
+    spellings = product_spellings.PRODUCTS | product_spellings.UNSEEN
     cells = [f"{up}\ndef flash_attention(q, k):\n    return {it}" for up, it in spellings.values()]
     asked = [request("flash_attention", c, action="run", source=MARKS_MEET_OR_MISS) for c in cells]
     for name, (event,) in zip(spellings, serve(asked), strict=True):
-        if name in styles.UNSEEN:
+        if name in product_spellings.UNSEEN:
             assert event["ran"].get("verdict", {}).get("state") == State.NOT_CHECKED, (name, event)
         else:
             assert re.fullmatch(r"\[[1-9]\d*, 0\]", event["ran"].get("value", "")), (name, event)

@@ -33,7 +33,7 @@ from flashcourse.lab import (
 from flashcourse.lab.devices import Device
 from flashcourse.lab.results import Status
 from flashcourse.lab.workloads import Workload
-from tests.support import course, stand_ins
+from tests.support import course, fake_backends
 
 CPU = devices.cpu()
 FORWARD = Workload(2, 3, 100, 16, "float32")
@@ -98,12 +98,12 @@ def test_a_card_without_bf16_gets_labels_and_a_sweep_in_fp16():
             FORWARD,
             Status.NOT_INSTALLED,
         ),
-        (stand_ins.backend(stand_ins.unmasked), FORWARD, Status.WRONG),
-        (stand_ins.backend(stand_ins.not_a_number), FORWARD, Status.WRONG),
-        (stand_ins.backend(stand_ins.wrong_dv), FORWARD, Status.OK),
-        (stand_ins.backend(stand_ins.wrong_dv), TRAINING, Status.WRONG),
-        (stand_ins.backend(stand_ins.greedy), FORWARD, Status.OUT_OF_MEMORY),
-        (stand_ins.backend(stand_ins.raises), FORWARD, Status.FAILED),
+        (fake_backends.backend(fake_backends.unmasked), FORWARD, Status.WRONG),
+        (fake_backends.backend(fake_backends.not_a_number), FORWARD, Status.WRONG),
+        (fake_backends.backend(fake_backends.wrong_dv), FORWARD, Status.OK),
+        (fake_backends.backend(fake_backends.wrong_dv), TRAINING, Status.WRONG),
+        (fake_backends.backend(fake_backends.greedy), FORWARD, Status.OUT_OF_MEMORY),
+        (fake_backends.backend(fake_backends.raises), FORWARD, Status.FAILED),
     ],
 )
 def test_each_outcome_has_its_label_and_only_a_right_one_has_numbers(backend, workload, status):
@@ -114,10 +114,10 @@ def test_each_outcome_has_its_label_and_only_a_right_one_has_numbers(backend, wo
 
 def test_optional_packages_are_called_in_their_own_layouts(monkeypatch):
     def flash_attn_func(q, k, v, dropout_p=0.0, softmax_scale=None, causal=False):
-        return stand_ins.right(*(x.transpose(1, 2) for x in (q, k, v)), causal).transpose(1, 2)
+        return fake_backends.right(*(x.transpose(1, 2) for x in (q, k, v)), causal).transpose(1, 2)
 
     def sageattn(q, k, v, tensor_layout="HND", is_causal=False):
-        return stand_ins.right(q, k, v, is_causal)
+        return fake_backends.right(q, k, v, is_causal)
 
     monkeypatch.setitem(sys.modules, "flash_attn", types.SimpleNamespace(**locals()))
     monkeypatch.setitem(sys.modules, "sageattention", types.SimpleNamespace(sageattn=sageattn))
@@ -128,7 +128,10 @@ def test_optional_packages_are_called_in_their_own_layouts(monkeypatch):
 
 def test_the_readers_forward_pass_is_measured_before_the_backward_is_solved(monkeypatch, tmp_path):
     saved = {
-        "triton_attention": lambda q, k, v, causal=False: (stand_ins.right(q, k, v, causal), "lse")
+        "triton_attention": lambda q, k, v, causal=False: (
+            fake_backends.right(q, k, v, causal),
+            "lse",
+        )
     }
 
     def answer(exercise):
@@ -140,7 +143,7 @@ def test_the_readers_forward_pass_is_measured_before_the_backward_is_solved(monk
     def backward(q, k, v, o, lse, do, causal=False):
         assert lse == "lse"
         with torch.enable_grad():
-            return torch.autograd.grad(stand_ins.right(q, k, v, causal), (q, k, v), do)
+            return torch.autograd.grad(fake_backends.right(q, k, v, causal), (q, k, v), do)
 
     monkeypatch.setattr(backends.saved, "answer", answer)
     yours = dataclasses.replace(backends.yours(tmp_path), needs_gpu=False)
@@ -208,7 +211,7 @@ def no_process_is_left():
 
 @pytest.mark.slow
 def test_a_crash_costs_one_cell(no_process_is_left, tmp_path):
-    contenders = [stand_ins.backend(f) for f in (stand_ins.dies, stand_ins.right)]
+    contenders = [fake_backends.backend(f) for f in (fake_backends.dies, fake_backends.right)]
     found = sweep.run(contenders, [FORWARD], [CPU])
     assert [cell.status for cell in found.cells] == [Status.CRASHED, Status.OK]
     assert "dies, crashed: exit status -9. last words" in table.text(found)
@@ -219,7 +222,9 @@ def test_a_crash_costs_one_cell(no_process_is_left, tmp_path):
 
 @pytest.mark.slow
 def test_a_hang_is_cut_off_at_the_deadline(no_process_is_left):
-    found = sweep.run([stand_ins.backend(stand_ins.hangs), backends.MATH], [FORWARD], [CPU], 1)
+    found = sweep.run(
+        [fake_backends.backend(fake_backends.hangs), backends.MATH], [FORWARD], [CPU], 1
+    )
     assert [cell.status for cell in found.cells] == [Status.TIMED_OUT, Status.NOT_RUN]
 
 
@@ -228,14 +233,14 @@ def test_ctrl_c_ends_the_workers(no_process_is_left):
     threading.Timer(0.5, _thread.interrupt_main).start()
     began = time.monotonic()
     with pytest.raises(KeyboardInterrupt):
-        sweep.run([stand_ins.backend(stand_ins.hangs)], [FORWARD, TRAINING], [CPU])
+        sweep.run([fake_backends.backend(fake_backends.hangs)], [FORWARD, TRAINING], [CPU])
     assert time.monotonic() - began < sweep.CELL_SECONDS
 
 
 @pytest.mark.slow
 def test_comparisons_are_spread_over_devices_but_never_split(monkeypatch, tmp_path):
     monkeypatch.setenv("MEETING_PLACE", str(tmp_path))
-    one = stand_ins.backend(stand_ins.tells_its_process)
+    one = fake_backends.backend(fake_backends.tells_its_process)
     sizes = [dataclasses.replace(FORWARD, T=T) for T in range(1, 9)]
     found = sweep.run([one, dataclasses.replace(one, name="two")], sizes, [CPU, CPU])
     assert len({cell.detail for cell in found.cells}) == 2
@@ -272,7 +277,7 @@ def test_bench_refuses_bad_input(arguments):
 @pytest.mark.slow
 @pytest.mark.ci
 def test_a_real_gpt2_runs_on_the_back_end_that_it_is_given(capsys):
-    others = [backends.FLASH, stand_ins.backend(stand_ins.unmasked)]
+    others = [backends.FLASH, fake_backends.backend(fake_backends.unmasked)]
     gpt2.compare(backends.MATH, others, CPU, T=32, new_tokens=8)
     _, math, flash, unmasked = capsys.readouterr().out.splitlines()
     assert gpt2.PROMPT in math

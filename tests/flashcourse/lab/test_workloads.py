@@ -17,7 +17,7 @@ from flashcourse.lab import arrangements, backends, devices, results, trial
 from flashcourse.lab.backends import Backend
 from flashcourse.lab.results import Status
 from flashcourse.lab.workloads import Workload
-from tests.support import flash_releases
+from tests.support import fake_flash_attn
 
 CPU = devices.cpu()
 BASE = Workload(2, 4, 40, 16, "float32")
@@ -151,9 +151,9 @@ def install(tmp_path, monkeypatch):
 
     def write(*names):
         for name in names:
-            path, release = flash_releases.FILES[name]
+            path, release = fake_flash_attn.FILES[name]
             (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / path).write_text(f"from tests.support.flash_releases import RELEASES\nglobals().update(RELEASES[{release}])\n")  # fmt: skip
+            (tmp_path / path).write_text(f"from tests.support.fake_flash_attn import RELEASES\nglobals().update(RELEASES[{release}])\n")  # fmt: skip
         importlib.invalidate_caches()
 
     if importlib.util.find_spec("flash_attn") or importlib.util.find_spec("flash_attn_interface"):
@@ -171,7 +171,7 @@ def test_flash_attention_is_called_as_its_source_says(install, release, kind):
     assert error(RELEASES[release], workload(kind)) < 1e-5
 
 
-@pytest.mark.parametrize("name", flash_releases.FILES)
+@pytest.mark.parametrize("name", fake_flash_attn.FILES)
 def test_one_release_alone_is_measured_and_the_others_are_not_installed(install, name):
     install(name)
     found = {release: run(backend, BASE).status for release, backend in RELEASES.items()}

@@ -20,11 +20,11 @@ from flashcourse.leases import board, holding, listing, turns
 from flashcourse.leases.board import Lease
 from flashcourse.leases.sharing import Share
 from flashcourse.leases.turns import Ticket
-from tests.support import classroom
-from tests.support.classroom import CARDS
+from tests.support import lease_holders
+from tests.support.lease_holders import CARDS
 from tests.support.waiting import until
 
-DEMO, TIMING, RING = classroom.WISHES.values()
+DEMO, TIMING, RING = lease_holders.WISHES.values()
 ONLY_A = replace(TIMING, cards=("a",))
 
 
@@ -198,7 +198,7 @@ def learners(folder, plans):
     command = [
         sys.executable,
         "-m",
-        classroom.__name__,
+        lease_holders.__name__,
         folder,
         json.dumps(list(zip(uids, plans, strict=True))),
     ]

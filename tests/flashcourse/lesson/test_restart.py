@@ -4,7 +4,7 @@ import pytest
 from nbformat.v4 import new_code_cell, new_notebook
 
 from tests.support import course
-from tests.support.driving import ONE, WRONG_FLOPS
+from tests.support.instructor import ONE, WRONG_FLOPS
 
 pytestmark = pytest.mark.slow
 

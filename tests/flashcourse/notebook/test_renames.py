@@ -9,7 +9,7 @@ from flashcourse.notebook.picking import pick
 from flashcourse.notebook.reading import Cell
 from flashcourse.running.marking import mark_work
 from tests.support import course
-from tests.support.driving import ONE
+from tests.support.instructor import ONE
 
 
 @pytest.mark.parametrize(("old", "new"), renames.RENAMES.items())

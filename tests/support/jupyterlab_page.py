@@ -1,4 +1,4 @@
-"""A student's hands on JupyterLab."""
+"""Use JupyterLab in Chromium as a student does: open a notebook, type, and press the panel's buttons."""
 
 import contextlib
 import re

@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 from demo import __main__ as demo
-from tests.support.driving import flashgrade
+from tests.support.instructor import flashgrade
 
 pytestmark = pytest.mark.slow
 MAXIMA = (10, 10 + 2, 20)

@@ -1,6 +1,6 @@
-"""Learners for tests/flashcourse/leases/test_leases.py: real processes, on cards that are only names.
+"""Real processes that take leases, as students do, on GPUs that are only names.
 
-Each holds its cards until the test lets it go, so nothing depends on how fast the machine is.
+Each holds its GPUs until the test lets it go, so nothing depends on how fast the machine is.
 """
 
 import json
