@@ -3,27 +3,23 @@
 import functools
 import itertools
 import pickle
-import re
 from typing import Any
 
 from benchmarks.lessons import assignment_of
 from flashcourse.core import wire
 from flashcourse.core.attempt import attempt
 from flashcourse.core.calls import Proxy
-from flashcourse.notebook import syntax
+from flashcourse.notebook import dependence, syntax
 from flashcourse.notebook.namespace import Namespace
 from flashcourse.running import marking
 
 
 def built_on(exercise: str, source: str) -> list[str]:
-    """The reference cells above this exercise's whose functions `source` calls, in order."""
-    exercises, needed = assignment_of(exercise).exercises, [source]
-    for name in reversed(list(itertools.takewhile(exercise.__ne__, exercises))):
-        known = set().union(*map(syntax.defined_names, needed))
-        called = set(re.findall(r"(?<![\w.])(\w+)\(", " ".join(needed)))
-        if syntax.defined_names(exercises[name].source) - known & called:
-            needed.insert(0, exercises[name].source)
-    return needed[:-1]
+    """The reference cells above this exercise's that `source` uses, in order."""
+    exercises = assignment_of(exercise).exercises
+    above = [exercises[name].source for name in itertools.takewhile(exercise.__ne__, exercises)]
+    used = dependence.used_by([source], above, ignored=syntax.defined_names(source))
+    return [above[position] for position in sorted(used)]
 
 
 def proxy(exercise: str, source: str) -> Proxy:

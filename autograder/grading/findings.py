@@ -1,10 +1,7 @@
 """What each file on record turns out to be, by today's course. Cached, since it means reading them all."""
 
-import ast
-import functools
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -15,7 +12,7 @@ from autograder.formats import storage
 from autograder.formats.files import File, unreadable
 from autograder.grading import versions, written
 from autograder.grading.contents import examine_one
-from flashcourse.notebook import companions, syntax
+from flashcourse.notebook import companions, dependence, syntax
 from flashcourse.notebook.assignment import Assignment
 from flashcourse.notebook.picking import Work, pick
 from flashcourse.notebook.reading import Cell
@@ -113,7 +110,7 @@ def _describe(assignment: Assignment, source: Sequence[Cell], cells: Sequence[Ce
     work = pick(cells, assignment)
     code = _short([piece.text.rstrip() for piece in work.pieces])
     started = any(piece.graded and not piece.is_starter for piece in work.pieces)
-    parts = {name: _short(behind) for name, behind in _code_behind(work, assignment.exercises)}
+    parts = {name: _code_digest(name, work) for name in assignment.exercises}
     parts |= {test.id: parts.get(test.exercise, code) for test in assignment.tests}
     answer_cells = {}
     for question in assignment.questions:
@@ -151,26 +148,6 @@ def _text(cells: Sequence[Cell]) -> str:
     return _short([cell.source.split() for cell in cells]) if cells else ""
 
 
-def _code_behind(work: Work, exercises: Iterable[str]) -> Iterator[tuple[str, list[str]]]:
-    """Each answer and the student's cells that it draws on, without comments or layout."""
-    sources, definers = [piece.python for piece in work.pieces], defaultdict(list)
-    for i, source in enumerate(sources):
-        for name in syntax.defined_names(source):
-            definers[name].append(i)
-    for exercise in exercises:
-        used, followed = [i for i, p in enumerate(work.pieces) if exercise in p.graded], {exercise}
-        for i in used:  # which grows as helpers are found
-            needed = _free_names(sources[i]) - followed
-            followed |= needed
-            used += sorted({j for name in needed for j in definers[name]}.difference(used))
-        yield exercise, [syntax.fingerprint(sources[i]) for i in used]
-
-
-@functools.lru_cache(maxsize=256)
-def _free_names(source: str) -> frozenset[str]:
-    tree = syntax.parse(source)
-    nodes = list(ast.walk(tree)) if tree else []
-    names = [node for node in nodes if isinstance(node, ast.Name)]
-    bound = {node.id for node in names if isinstance(node.ctx, ast.Store)}
-    bound |= {node.arg for node in nodes if isinstance(node, ast.arg)}
-    return frozenset({node.id for node in names} - bound)
+def _code_digest(exercise: str, work: Work) -> str:
+    """A digest of the answer and the student's cells that it uses, without comments or layout."""
+    return _short([syntax.fingerprint(source) for source in dependence.code_of(exercise, work)])

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_type_hints
 
+from flashcourse.core import files
 from flashcourse.gpus import Machine
 from flashcourse.lab.devices import Device
 from flashcourse.lab.workloads import Workload
@@ -116,6 +117,8 @@ def _unused(path: Path, results: Results | None) -> Path:
 
 def _set_aside(path: Path, results: Results) -> None:
     """Move what `path` holds out of the way, unless it is this very sweep."""
+    if not (path.exists() and path.stat().st_size):
+        return
     try:
         earlier = load(path)
     except ValueError:  # a later format, perhaps
@@ -130,20 +133,12 @@ def save(results: Results, path: Path | str, **more: object) -> None:
     """Write a sweep to `path`. Anything else that was there is kept beside it, under a new name."""
     text = json.dumps({"format": FORMAT, **dataclasses.asdict(results), **more}, indent=1) + "\n"
     path = Path(path)
-    if path.is_symlink() and path.parts[:2] != ("/", "dev"):
-        path = path.resolve()
-    if path.is_symlink() or (path.exists() and not path.is_file()):  # /dev/stdout, or a pipe
-        path.write_text(text, encoding="utf-8")
+    if files.is_stream(path):
+        files.write(path, text)
         return
+    path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.partial")
-    try:
-        draft.write_text(text, encoding="utf-8")
-        if path.exists() and path.stat().st_size:
-            _set_aside(path, results)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    files.replace(path, text.encode(), before=lambda: _set_aside(path, results))
 
 
 def _read(kind: Any, fields: dict[str, Any]) -> Any:

@@ -18,6 +18,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from flashcourse.core import files
 from flashcourse.leases import turns
 from flashcourse.leases.turns import Ticket, Wish
 
@@ -188,15 +189,8 @@ class Lease:
                 raise
 
     def _post(self, ticket: Ticket) -> None:
-        handle, draft = tempfile.mkstemp(dir=self._path.parent)
-        try:
-            with os.fdopen(handle, "w", encoding="utf-8") as file:
-                if sys.platform != "win32":
-                    os.fchmod(handle, 0o644)
-                json.dump({"format": FORMAT, **asdict(ticket)}, file)
-            Path(draft).replace(self._path)
-        finally:
-            Path(draft).unlink(missing_ok=True)
+        record = json.dumps({"format": FORMAT, **asdict(ticket)}).encode()
+        files.replace(self._path, record, durable=False, mode=0o644)
         self.ticket = ticket
 
     def _granted(self) -> tuple[str, ...]:

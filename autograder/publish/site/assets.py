@@ -1,7 +1,5 @@
 """The files that pages name. Each address holds a digest, so no cache can mix two versions."""
 
-import io
-import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,6 +7,7 @@ from typing import Any
 from autograder.formats import storage
 from autograder.publish.bundles.contents import Files
 from autograder.publish.site import runtime
+from flashcourse.core import digests
 
 BUILT = Path(__file__).parent / "built"
 
@@ -24,8 +23,8 @@ def add(site: Files, name: str, content: bytes) -> str:
 
 def add_folder(site: Files, name: str, files: Files) -> str:
     """For files that name each other. Returns the folder's address."""
-    digests = sorted((file, storage.digest(content)) for file, content in files.items())
-    folder = f"{name}/{storage.digest(digests)[:12]}"
+    listing = sorted((file, storage.digest(content)) for file, content in files.items())
+    folder = f"{name}/{storage.digest(listing)[:12]}"
     site.update({f"{folder}/{file}": content for file, content in files.items()})
     return folder
 
@@ -48,11 +47,6 @@ def add_python(site: Files, notebooks: dict[str, str]) -> BrowserPython:
     folder = add_folder(site, "python", files)
     addresses = [f"{folder}/{name}" for name in files if not name.startswith("LICENSE")]
     addresses.append(add(site, "python/package.zip", package))
-    with zipfile.ZipFile(io.BytesIO(package)) as archive:
-        code = [
-            (name, storage.digest(archive.read(name)))
-            for name in archive.namelist()
-            if not name.endswith((".ipynb", ".po", ".md"))
-        ]
     downloads = [{"url": address, "bytes": len(site[address])} for address in addresses]
-    return BrowserPython(downloads, f"{folder}/LICENSE.txt", storage.digest((folder, code)))
+    checks = storage.digest((folder, digests.of_checks()))
+    return BrowserPython(downloads, f"{folder}/LICENSE.txt", checks)

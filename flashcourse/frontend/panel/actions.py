@@ -9,10 +9,10 @@ from typing import Any
 from flashcourse.core import calls
 from flashcourse.core.checking import CheckFailed
 from flashcourse.core.verdict import Verdict
-from flashcourse.frontend.panel.dependence import needed
 from flashcourse.frontend.panel.example import evaluate
 from flashcourse.notebook import explanations
 from flashcourse.notebook.assignment import Assignment, Exercise, released
+from flashcourse.notebook.dependence import needed
 from flashcourse.notebook.picking import Work, pick, recognise
 from flashcourse.notebook.reading import Cell, Unreadable, parse_cells
 from flashcourse.running.limits import Limits

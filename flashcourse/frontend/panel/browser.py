@@ -20,8 +20,8 @@ import numpy as np
 from flashcourse.core import calls, paths, wire
 from flashcourse.core.attempt import attempt
 from flashcourse.core.checking import CannotRun
-from flashcourse.frontend.panel import actions, dependence
-from flashcourse.notebook import syntax
+from flashcourse.frontend.panel import actions
+from flashcourse.notebook import dependence, syntax
 from flashcourse.notebook.assignment import Assignment, released
 from flashcourse.notebook.namespace import Namespace
 from flashcourse.notebook.picking import pick, recognise

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from flashcourse.core import digests, files
-from flashcourse.frontend.panel.dependence import bearing_on
 from flashcourse.notebook.assignment import Assignment, Exercise
+from flashcourse.notebook.dependence import bearing_on
 from flashcourse.notebook.picking import Work
 
 FOLDER = ".flashcourse-verdicts"

@@ -7,7 +7,6 @@ from dataclasses import asdict
 from typing import Any
 
 from flashcourse import gpus
-from flashcourse.frontend.panel.dependence import needed
 from flashcourse.notebook import folds, syntax
 from flashcourse.notebook.assignment import (
     DEMO_LINE,
@@ -16,6 +15,7 @@ from flashcourse.notebook.assignment import (
     Assignment,
     Exercise,
 )
+from flashcourse.notebook.dependence import needed
 from flashcourse.notebook.picking import Work
 from flashcourse.notebook.reading import Cell
 

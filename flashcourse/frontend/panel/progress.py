@@ -10,9 +10,9 @@ from flashcourse.core.verdict import State
 from flashcourse.frontend import languages
 from flashcourse.frontend.panel import memory
 from flashcourse.frontend.panel.actions import told
-from flashcourse.frontend.panel.dependence import is_untouched
 from flashcourse.notebook.assignment import Assignment, Exercise, released
 from flashcourse.notebook.contents import route_of, title_and_time
+from flashcourse.notebook.dependence import is_untouched
 from flashcourse.notebook.picking import Work, pick, recognise
 from flashcourse.notebook.reading import Unreadable, read_cells
 from flashcourse.running.marking import mark_work

@@ -1,7 +1,7 @@
 """No sweep is lost, and several can be drawn together. The figures are synthetic."""
 
 import json
-from pathlib import Path
+import os
 
 import matplotlib.pyplot as plt
 import pytest
@@ -67,12 +67,11 @@ def test_saving_over_a_file_keeps_it_unless_it_is_the_same_sweep(tmp_path, capsy
 
 
 def test_a_full_disk_leaves_the_old_file(tmp_path, monkeypatch):
-    def half(self, text, encoding):
-        self.write_bytes(text[:99].encode())
+    def full(descriptor):
         raise OSError("No space left on device")
 
     results.save(LAB, tmp_path / "sweep.json")
-    monkeypatch.setattr(Path, "write_text", half)
+    monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(OSError, match="No space"):
         results.save(LAPTOP, tmp_path / "sweep.json")
     assert [results.load(path) for path in tmp_path.iterdir()] == [LAB]

@@ -1,5 +1,5 @@
 // Which answers can change an exercise's verdicts. The contents must know without loading Python,
-// so this follows flashcourse/frontend/panel/dependence.py by the text alone, and errs towards "it can".
+// so this follows flashcourse/notebook/dependence.py by the text alone, and errs towards "it can".
 
 const WORD = /[\p{L}\p{N}_]+/gu;
 
