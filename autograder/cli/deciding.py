@@ -1,7 +1,8 @@
 """The commands that record one decision each, and those that list and undo them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
@@ -78,12 +79,14 @@ class _Moment(NamedTuple):
     """The course's zone, if they named none."""
 
 
-def _moment(record: "Record", text: str) -> _Moment:
+def _moment(record: "Record", text: str, near: Iterable[datetime] = ()) -> _Moment:
+    """A time with no year takes it from the due dates that it is `near`."""
     from autograder.formats import times
 
     course = record.course
     if text.lower() == "none":
         return _Moment()
+    text = times.with_year(text, near)
     try:
         moment = times.parse(text, course.zone)
     except ValueError as error:
@@ -109,8 +112,8 @@ def extend(folder: CourseFolder, student: Student, when: When, notebook: Require
     """This student has until then. It may come before they hand in."""
     with record_of(folder) as record:
         term, names = record.term(), _notebooks(record, notebook)
-        student, until = student_called(term, student), _moment(record, when)
-        dates = term.deadlines.due_dates
+        student, dates = student_called(term, student), term.deadlines.due_dates
+        until = _moment(record, when, [dates[name] for name in names if name in dates])
         later = [
             n for n in names if until.stored and n in dates and until.stored < dates[n].isoformat()
         ]
@@ -137,12 +140,12 @@ def handed_in(
 ) -> None:
     """This file came then. For a download: its files whose time is not known came then."""
     with record_of(folder) as record:
-        record.term()
+        dates = record.term().deadlines.due_dates
         name = _name_on_record(record, handin)
         moment = (
             _Moment(when, when.replace("-", " "))
             if when in (made.IN_TIME, made.LATE)
-            else _moment(record, when)
+            else _moment(record, when, dates.values())
         )
         if moment.stored is None:
             raise Refused("To take back what you said of it, use `flashgrade undo`.")

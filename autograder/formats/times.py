@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from itertools import pairwise
@@ -23,6 +24,8 @@ _ZONE_NAME = re.compile(r"(?<=[\d ])(?![AaPp][Mm]$)(?:[A-Z]{1,5}|utc|[A-Za-z]+/[
 _OFFSET = re.compile(r"([+-])(\d\d):?(\d\d)")
 _DAY_OR_MONTH = re.compile(r"(?<![\d/.:-])(\d\d?)[/.-] ?(\d\d?)[/.-] ?\d")
 _EXAMPLE = 'such as "2027-02-01 23:59 America/New_York"'
+# A date with no year is taken to be the one that lies this near a known date, if only one does.
+_NEAR = timedelta(days=120)
 _UNITS = {"year": 365 * 86400, "day": 86400, "hour": 3600, "minute": 60, "second": 1}
 _ENGLISH_UNITS = {name[:3]: seconds for name, seconds in _UNITS.items()}
 
@@ -41,6 +44,12 @@ class Written:
         if len(self.clocks) > 1:
             raise ValueError("does not say which number is the month; write it as in 2027-02-01")
         return next(iter(self.clocks.values()))
+
+
+class _NoYear(ValueError):
+    def __init__(self, clock: datetime) -> None:
+        super().__init__(f"does not say which year; add it, {_EXAMPLE}")
+        self.clock = clock
 
 
 @functools.cache
@@ -65,14 +74,13 @@ def _clock(text: str, day_first: bool) -> datetime:
     if ":" in text:
         with contextlib.suppress(ValueError):
             return datetime.fromisoformat(text)
-    with contextlib.suppress(ValueError, OverflowError):
-        # Whatever the text leaves out differs between these two.
-        first, second = (
-            parser.parse(text, default=datetime(2000 + n, 1 + n, 1 + n, 23 * n), dayfirst=day_first)
-            for n in (0, 1)
-        )
+    if both := _in_english(text, day_first):
+        first, second = both
+        found = first if first.time() == second.time() else second.replace(minute=59, second=59)
         if first.date() == second.date():
-            return first if first == second else second.replace(minute=59, second=59)
+            return found
+        if (first.month, first.day) == (second.month, second.day):
+            raise _NoYear(found)
     import dateparser  # slower, so only for languages other than English
 
     settings = {"STRICT_PARSING": True, "PARSERS": ["absolute-time"]}
@@ -83,6 +91,36 @@ def _clock(text: str, day_first: bool) -> datetime:
         raise ValueError(f"is not a date and time, {_EXAMPLE}")
     has_no_time = clock.time() == datetime.min.time() and ":" not in text
     return clock.replace(hour=23, minute=59, second=59) if has_no_time else clock
+
+
+def _in_english(text: str, day_first: bool) -> list[datetime]:
+    """Two readings, which differ in whatever the text leaves out; or none, if it cannot be read."""
+    defaults = (datetime(2000, 1, 1, 0), datetime(2004, 3, 2, 23))
+    try:
+        return [parser.parse(text, default=default, dayfirst=day_first) for default in defaults]
+    except (ValueError, OverflowError):
+        return []
+
+
+def with_year(text: str, near: Iterable[datetime]) -> str:
+    """Completes a time such as "Nov 4 at 1:15am", where the moments that it is `near` leave one year."""
+    try:
+        read(text)
+    except _NoYear as missing:
+        clocks = set()
+        for moment in near:
+            for year in range(moment.year - 1, moment.year + 2):
+                with contextlib.suppress(ValueError):  # 29 February
+                    clock = missing.clock.replace(year=year)
+                    if abs(clock.replace(tzinfo=None) - moment) <= _NEAR:
+                        clocks.add(clock)
+        names_the_month = missing.clock.strftime("%b").lower() in text.lower()
+        if len(clocks) == 1 and names_the_month:
+            zone = _ZONE_NAME.search(text.strip())
+            return f"{clocks.pop().isoformat()} {zone[0] if zone else ''}".strip()
+    except (ValueError, OverflowError):
+        pass  # `parse` says what is wrong with it
+    return text
 
 
 def zone_named(name: str) -> tzinfo | None:
