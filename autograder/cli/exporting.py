@@ -68,7 +68,7 @@ def export(
             files = output.with_name(f"{output.stem}_files")
             for name, data in sheets.enclosures(term, wanted):
                 storage.write(files / name, data)
-                filled.notes[1:] = [f"The scans and photographs that came with it are in {files}."]
+                filled.notes[1:] = [f"The scans and texts that came with it are in {files}."]
         elif table and system.has_worksheets:
             filled = worksheets.fill(term, found, table, system, column, bool(named))
         elif table:

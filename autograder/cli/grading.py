@@ -166,6 +166,7 @@ def explain(
             raise common.no_such_student(term, student)
         outcome = common.current(term, no_sandbox, quietly=True)
         in_use = {name for _, name in (*term.submissions.by_key, *term.holding)}
+        in_use |= {name for name in names if outcome.accounts.has_received((found, name))}
         names = [name for name in names if notebook or name in in_use]
         say(
             "\n".join(

@@ -43,7 +43,9 @@ _ZIP_ERRORS = (
     NotImplementedError,
 )
 
-_DOCUMENTS = (".pdf", ".png", ".jpg", ".jpeg", ".heic", ".docx", ".odt", ".pages", ".tex")
+TEXTS, PAGES = (".txt", ".md", ".markdown", ".rst", ".tex", ".typ"), (".html", ".htm")
+_PICTURES = (".png", ".jpg", ".jpeg", ".heic", ".heif", ".webp", ".gif", ".tif", ".tiff", ".bmp")
+_DOCUMENTS = (".pdf", ".doc", ".docx", ".odt", ".pages", ".rtf", *_PICTURES, *TEXTS, *PAGES)
 
 
 @dataclass(frozen=True)

@@ -5,16 +5,18 @@ the state, and whatever the evidence does not explain is an open question.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
 from autograder.course.decisions import Comment, Conflict, HandMark, OnCell, Undo
-from autograder.course.received import Download, Handin, Row
-from autograder.grading import loose_ends
-from autograder.grading.files import DRAFT, SubmittedFile
+from autograder.course.received import Download, Handin, Kind, Row
+from autograder.grading import enclosures, loose_ends
+from autograder.grading.extras import ADDED
+from autograder.grading.files import BESIDE_OTHERS, DRAFT, SubmittedFile, is_scratch
 from autograder.grading.grades import Grade
+from autograder.grading.marks import marked_ids
 from autograder.grading.term import Term
 from autograder.lms import systems
 
@@ -56,6 +58,8 @@ class Item:
     """The download, the worksheet or the decision that brought it."""
     state: State
     why: str
+    sent_for: tuple[str, ...] = ()
+    """For a file: other notebooks than its own, in whose account it belongs."""
 
 
 def account(term: Term, grades: Sequence[Grade]) -> list[Item]:
@@ -64,22 +68,83 @@ def account(term: Term, grades: Sequence[Grade]) -> list[Item]:
     owned = [*term.submissions.by_student.items(), ("", term.submissions.strays)]
     items = []
     for student, files in owned:
-        used = {
-            handin.id: f"{grade.notebook} uses it"
-            for notebook in {file.notebook for file in files}
-            if (grade := by_key.get((student, notebook or "")))
-            for handin in (
-                *grade.attempt.shown.companions.values(),
-                *grade.attempt.shown.enclosures,
-                *grade.submission.sweeps,
-            )
-        }
+        keys = ((student, file.notebook or "") for file in files)
+        own = {key[1]: by_key[key] for key in keys if key in by_key}
+        used, beside = _uses(own.values()), _beside(files)
+        unread = {file.batch: file for file in files if file.problem and not file.passed_over}
+        came = {(file.batch, file.notebook) for file in files}
         for file in files:
-            grade = by_key.get((student, file.notebook or ""))
-            evidence = _of_file(file, grade, file.handin.id in asked, used.get(file.handin.id, ""))
+            name, grade = file.handin.id, own.get(file.notebook or "")
+            use = used.get(name) or used.get(file.finding.document, "")
+            sent_for = tuple(beside.get(name) or _mistaken_for(file, came))
+            if file.passed_over in (BESIDE_OTHERS, ADDED) and not (use or name in asked):
+                related = [own[notebook] for notebook in sent_for if notebook in own]
+                evidence = _of_unused(file, related, unread.get(file.batch))
+            else:
+                evidence = _of_file(file, grade, name in asked, use)
             source = file.download.source
-            items.append(Item(file, student, file.notebook, source, *state_of(evidence)))
+            items.append(Item(file, student, file.notebook, source, *state_of(evidence), sent_for))
     return [*items, *_ignored(term), *_rows(term, items, by_key, asked), *_marks(term, grades)]
+
+
+def _uses(grades: Iterable[Grade]) -> dict[str, str]:
+    """By a file's id, or by a document's digest."""
+    uses = {}
+    for grade in grades:
+        shown = grade.attempt.shown
+        for handin in (*shown.companions.values(), *grade.submission.sweeps):
+            uses[handin.id] = f"{grade.notebook} uses it"
+        for extra in (extra for extra in shown.extras if extra.document and shown.enclosures):
+            uses[extra.handin.id] = uses[extra.document] = f"the marker of {grade.notebook} sees it"
+        if shown.follows:
+            uses[shown.follows.handin.id] = "it is graded, with the files that followed it"
+    return uses
+
+
+def _beside(files: Sequence[SubmittedFile]) -> dict[str, list[str]]:
+    """By a file's id, the notebooks that it stands beside."""
+    found: dict[str, set[str]] = defaultdict(set)
+    for file in (file for file in files if not file.passed_over):
+        for extra in file.extras:
+            found[extra.handin.id].add(file.notebook or "")
+    return {name: sorted(notebooks) for name, notebooks in found.items()}
+
+
+def _mistaken_for(file: SubmittedFile, came: set[tuple[str, str | None]]) -> list[str]:
+    """The notebooks that its download was for, if none of them `came` in its batch."""
+    if file.download.kind is not Kind.DOWNLOAD:
+        return []
+    return (
+        [] if any((file.batch, name) in came for name in file.expected) else sorted(file.expected)
+    )
+
+
+def _of_unused(
+    file: SubmittedFile, grades: Sequence[Grade], unread: SubmittedFile | None
+) -> Evidence:
+    """For a file that is no notebook. It was sent for these `grades`, maybe with an `unread` file."""
+    if unread and all(grade.score is None for grade in grades):
+        return Evidence(question=f"it came with {unread.handin.file}")
+    if not grades:
+        return Evidence(replacement="it came with no notebook that counts")
+    graded = " and ".join(grade.attempt.shown.body.file for grade in grades)
+    if is_scratch(file):
+        why = "it has none of the exercises that this course sets"
+    elif not file.finding.document:
+        why = "it is no written answer, and no code that counts uses it"
+    elif any(grade.assignment.questions for grade in grades):
+        why = "it is for another attempt or notebook, or a newer file has its name"
+    else:
+        why = "there is no written question for it to answer"
+    return Evidence(replacement=f"{graded} is graded without it: {why}")
+
+
+def _what_it_is(file: SubmittedFile) -> str:
+    if not file.finding.may_be_work:
+        return f"it is named after {file.notebook}"
+    if file.finding.untouched:
+        return f"it is the untouched starter of {file.notebook}"
+    return f"it is {file.notebook}"
 
 
 def _of_file(file: SubmittedFile, grade: Grade | None, is_asked_about: bool, use: str) -> Evidence:
@@ -87,9 +152,11 @@ def _of_file(file: SubmittedFile, grade: Grade | None, is_asked_about: bool, use
         return Evidence(question=file.problem or "see below")
     counts = grade is not None and file in grade.attempt.files
     if file.out_of_scope and file.download.notebooks and not counts:
-        return Evidence(
-            decision=f"its download was passed for {', '.join(file.download.notebooks)}"
-        )
+        names = ", ".join(file.download.notebooks)
+        return Evidence(decision=f"{_what_it_is(file)}, and its download was passed for {names}")
+    if file.out_of_scope and not counts:
+        names = ", ".join(sorted(file.expected))
+        return Evidence(replacement=f"{_what_it_is(file)}, and its download was for {names}")
     if file.passed_over == DRAFT and not counts:
         return Evidence(decision="you answered that drafts do not count")
     is_in_doubt = grade is not None and (grade.doubts or grade.problem and counts)
@@ -183,7 +250,7 @@ def _marks(term: Term, grades: Sequence[Grade]) -> Iterator[Item]:
     marks = [(e.number, e.decision) for e in entries if isinstance(e.decision, OnCell)]
     holders: dict[str, list[Grade]] = defaultdict(list)
     for grade in grades if marks else ():
-        for name in {h.id for file in grade.submission.files for h in (file.handin, file.body)}:
+        for name in marked_ids(grade.submission):
             holders[name].append(grade)
     for number, made in marks:
         source = f"decision {number}"
@@ -191,9 +258,9 @@ def _marks(term: Term, grades: Sequence[Grade]) -> Iterator[Item]:
             evidence = Evidence(decision=f"decision {undone[number]} takes it back")
         else:
             evidence = Evidence(decision="the work that it was given to does not count")
-        if made.handin not in holders:
+        if (name := enclosures.notebook_id(made.handin)) not in holders:
             yield Item(made, "", None, source, *state_of(evidence))
-        for grade in holders.get(made.handin, ()):
+        for grade in holders.get(name, ()):
             own = evidence if number in undone else _of_mark(made, grade)
             yield Item(made, *grade.key, source, *state_of(own))
 

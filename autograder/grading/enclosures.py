@@ -1,45 +1,66 @@
-"""A scan or a photograph that came with a notebook is part of each of its written answers."""
+"""A scan or a text that stands beside a notebook is part of each of its written answers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from pathlib import PurePosixPath
 
 from autograder.course.folder import Course
+from autograder.course.received import ID_LENGTH
 from autograder.formats import storage
-from autograder.formats.files import is_document
-from autograder.grading.files import SubmittedFile
+from autograder.grading.files import Extra, SubmittedFile
 from autograder.grading.findings import Finding
 
 
 def attach(files: Sequence[SubmittedFile], course: Course, findings: dict[str, Finding]) -> None:
-    """`files` are one student's, in order of arrival. Marks look their work up in `findings`."""
-    documents = [file for file in files if file.handin.digest and is_document(file.handin.file)]
+    """`files` are one student's, in order of arrival. Marks look their work up in `findings`.
+
+    A mark names a hand-in. That stands for the notebook with the documents that it first came with.
+    With other documents it is other work, and has a longer id.
+    """
+    if not any(extra.document for file in files for extra in file.extras):
+        return
     first_sent: dict[str, list[str]] = {}
-    for file in files if documents else ():
-        questions = course.assignments[file.notebook].questions if file.notebook else ()
-        if file.problem or not questions:
+    for file in sorted(files, key=lambda file: bool(file.follows)):
+        if file.problem or not file.notebook:
             continue
-        file.enclosures = [other.handin for other in documents if _came_with(other, file)]
-        digests = sorted(handin.digest for handin in file.enclosures)
-        if first_sent.setdefault(file.body.id, digests) != digests:
-            # A mark names a hand-in. With other documents, the same notebook is other work.
-            file.body = replace(file.body, id=_short(file.body.id, digests))
-        if digests:
-            answers = {q.id: _short(file.finding.part(q.id), digests) for q in questions}
-            file.finding = replace(
-                file.finding,
-                untouched=False,
-                attempt=_short(file.finding.attempt, digests),
-                parts=file.finding.parts | answers,
-            )
-        findings[file.body.id] = file.finding
+        if not (questions := [q.id for q in course.assignments[file.notebook].questions]):
+            continue
+        if file.body.id not in first_sent:
+            first_sent[file.body.id] = _digests(e for e in file.extras if e.is_original)
+            findings[file.body.id] = _with(file.finding, first_sent[file.body.id], questions)
+        file.enclosures = list({e.document: e.handin for e in file.extras if e.document}.values())
+        digests = _digests(file.extras)
+        file.finding = _with(file.finding, digests, questions)
+        if digests != first_sent[file.body.id]:
+            file.body = replace(file.body, id=file.body.id + _short(digests))
+            findings[file.body.id] = file.finding
 
 
-def _came_with(document: SubmittedFile, file: SubmittedFile) -> bool:
-    folder = PurePosixPath(file.handin.file).parent
-    is_near = file.handin.lms or PurePosixPath(document.handin.file).is_relative_to(folder)
-    fits = document.notebook in (None, file.notebook)
-    return bool(document.batch == file.batch and is_near and fits and document.passed_over)
+def notebook_id(marked: str) -> str:
+    """From the id that a mark names to that of the notebook's own file."""
+    return marked[:ID_LENGTH]
+
+
+def work_marked(findings: Mapping[str, Finding], marked: str, cell: str) -> str:
+    """A digest of what was marked, even where its documents no longer stand together."""
+    if marked in findings:
+        return findings[marked].part(cell)
+    notebook = findings[notebook_id(marked)]
+    return marked if cell in notebook.answer_cells else notebook.part(cell)
+
+
+def _digests(extras: Iterable[Extra]) -> list[str]:
+    return sorted({extra.document for extra in extras if extra.document})
+
+
+def _with(finding: Finding, digests: Sequence[str], questions: Sequence[str]) -> Finding:
+    if not digests:
+        return finding
+    return replace(
+        finding,
+        untouched=False,
+        attempt=_short(finding.attempt, digests),
+        parts=finding.parts | {name: _short(finding.part(name), digests) for name in questions},
+    )
 
 
 def _short(*content: object) -> str:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from autograder.course.received import Download, Handin, Kind, Row, Upload
 from autograder.grading.contents import Naming, naming, upload_number
@@ -14,6 +14,21 @@ from flashcourse.core.paths import START_PAGE
 
 OUT_OF_SCOPE = "is not one of the notebooks that its download was for"
 DRAFT = "is a draft"
+OVERWRITTEN = "was overwritten in submitted/"
+USED_BEFORE = "is a fix that was used before"
+BESIDE_OTHERS = "came with other files, and is no attempt by itself"
+
+
+class Extra(NamedTuple):
+    """A file that stands beside a notebook, such as a scan or a module."""
+
+    handin: Handin
+    path: str
+    """From the notebook's folder."""
+    document: str
+    """Its `Finding.document`, unless it is another notebook's."""
+    is_original: bool = False
+    """It arrived together with the notebook."""
 
 
 @dataclass(slots=True, eq=False)
@@ -44,10 +59,16 @@ class SubmittedFile:
     """In a group, the member whose own upload it is."""
     time: datetime | None = None
     """Under the likeliest reading."""
+    extras: Sequence[Extra] = ()
+    """Oldest first. See `extras.py`."""
+    follows: "SubmittedFile | None" = None
+    """For a follow-up, the notebook that it is added to. `body` is then that notebook's."""
+    may_join: tuple[str, ...] = ()
+    """For a follow-up that is asked about, the notebooks whose written answer it may hold."""
     companions: Mapping[str, Handin] = field(default_factory=dict)
     """The modules and data that its code uses, by their paths from its folder."""
     enclosures: Sequence[Handin] = ()
-    """The documents that came with it, where it has written questions."""
+    """The documents among its extras, where it has written questions."""
 
     @property
     def out_of_scope(self) -> bool:
@@ -55,7 +76,8 @@ class SubmittedFile:
 
     @property
     def is_fixed(self) -> bool:
-        return (self.body.file, self.body.digest) != (self.handin.file, self.handin.digest)
+        own = (self.handin.file, self.handin.digest)
+        return not self.follows and (self.body.file, self.body.digest) != own
 
     @property
     def batch(self) -> str:
@@ -105,7 +127,7 @@ def _overwritten(files: list[SubmittedFile]) -> None:
         if earlier := last.get(file.handin.file):
             file.notebook = file.notebook or earlier.notebook
             if not earlier.handin.time or (earlier.problem and earlier.notebook is None):
-                earlier.passed_over = "was overwritten in submitted/"
+                earlier.passed_over = OVERWRITTEN
         last[file.handin.file] = file
 
 
@@ -119,7 +141,7 @@ def _extras(files: list[SubmittedFile]) -> None:
         beside_work = extra.batch in batches and extra.notebook in (None, *notebooks)
         harmless = beside_work or (work and is_sweep(extra.handin))
         if harmless or (extra.batch, extra.notebook) in standing_in:
-            extra.passed_over = "is not a notebook of this course"
+            extra.passed_over = BESIDE_OTHERS
         else:
             standing_in |= {(extra.batch, extra.notebook), (extra.batch, None)}
 
@@ -146,7 +168,7 @@ def _fixes(files: list[SubmittedFile]) -> None:
             fix.handin.digest,
             fix.handin.replaces,
         ) in used:  # a fixes folder is passed week by week
-            fix.passed_over = "is a fix that was used before"
+            fix.passed_over = USED_BEFORE
             continue
         if fix.handin.replaces:
             targets = [f for f in uploaded if f.handin.id == fix.handin.replaces]

@@ -9,8 +9,8 @@ from typing import Any
 from autograder.course.folder import Course
 from autograder.course.received import Handin, Received
 from autograder.formats import storage
-from autograder.formats.files import File, unreadable
-from autograder.grading import versions, written
+from autograder.formats.files import File, is_document, unreadable
+from autograder.grading import document_text, versions, written
 from autograder.grading.contents import examine_one
 from flashcourse.notebook import companions, dependence, syntax
 from flashcourse.notebook.assignment import Assignment
@@ -38,6 +38,8 @@ class Finding:
     """The modules that the student's code imports, and the files that it names."""
     first_release_kept: str = ""
     """A digest of the code and the answer cells alone, which is all that a recovered file has."""
+    document: str = ""
+    """For a file that may hold a written answer, a digest of what it says."""
 
     def part(self, cell: str) -> str:
         return self.parts.get(cell, self.attempt)
@@ -94,9 +96,11 @@ def _examine(course: Course, received: Received, handin: Handin, reason: str) ->
     if content.problem or content.notebook is None:
         notebook = handin.notebook if handin.notebook in course.assignments else content.notebook
         is_work = content.may_be_work or reason == _LOST or bool(handin.notebook)
-        return Finding(
-            notebook, content.problem, is_work, attempt=_short(handin.digest or file.parts)
-        )
+        document = ""
+        if not (is_work or reason) and is_document(handin.file):
+            document = document_text.digest_of(handin, received.read(handin))
+        attempt = _short(handin.digest or file.parts)
+        return Finding(notebook, content.problem, is_work, attempt=attempt, document=document)
     try:
         return _describe(
             course.assignments[content.notebook], course.sources[content.notebook], content.cells

@@ -7,6 +7,7 @@ from dataclasses import replace
 from autograder.course.listed import Key
 from autograder.course.received import Download, Kind, Row
 from autograder.formats.words import listed
+from autograder.grading import extras
 from autograder.grading.files import SubmittedFile, in_order
 from autograder.grading.questions import Command, Question
 from autograder.grading.submissions import Submissions
@@ -53,11 +54,15 @@ def _unknown_files(found: Submissions) -> Iterator[Question]:
         beside = {
             other.notebook for other in own if other.batch == file.batch and not other.problem
         }
+        name = file.handin.id
+        held = file.expected - beside if file.expected else frozenset(file.may_join)
+        if file.download.kind is Kind.FIXES and file.may_join:
+            held = frozenset(file.may_join)
         yield Question(
-            file.problem,
-            (("fix", file.handin.id, "FILE.ipynb"), ("ignore", file.handin.id)),
+            extras.asked(file, file.problem),
+            (*extras.commands(file), ("fix", name, "FILE.ipynb"), ("ignore", name)),
             student,
-            holds=_holding([student], file.expected - beside),
+            holds=_holding([student], held),
             about=frozenset(other.handin.id for other in own if other.problem == file.problem),
         )
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from autograder.course.decisions import Comment, Conflict, Decisions, HandMark, OnCell
 from autograder.formats.tables import written
+from autograder.grading import enclosures
 from autograder.grading.attempts import Attempt, identity
 from autograder.grading.findings import Finding
 from autograder.grading.submissions import Submission
@@ -29,16 +30,22 @@ class Marked:
     last_decision: int = 0
 
 
+def marked_ids(submission: Submission) -> set[str]:
+    """A mark on this submission has one of these as its `enclosures.notebook_id`."""
+    handins = (handin for file in submission.files for handin in (file.handin, file.body))
+    return {enclosures.notebook_id(handin.id) for handin in handins}
+
+
 class HandMarks:
     def __init__(self, decisions: Decisions, findings: Mapping[str, Finding]) -> None:
         self._findings = findings
         self._by_handin: dict[str, list[tuple[int, OnCell]]] = defaultdict(list)
         for number, decision in decisions.numbered(OnCell):
-            self._by_handin[decision.handin].append((number, decision))
+            self._by_handin[enclosures.notebook_id(decision.handin)].append((number, decision))
 
     def of(self, submission: Submission) -> list[tuple[int, OnCell]]:
         """On any attempt, with their numbers, oldest first."""
-        ids = {handin.id for file in submission.files for handin in (file.handin, file.body)}
+        ids = marked_ids(submission)
         return sorted(pair for name in ids for pair in self._by_handin.get(name, ()))
 
     def on(
@@ -87,7 +94,8 @@ class HandMarks:
     def _is_on(self, made: OnCell, attempt: Attempt, submission: Submission) -> bool:
         if not attempt.problem:
             shown = self._findings[attempt.shown.body.id]
-            return self._findings[made.handin].part(made.cell) == shown.part(made.cell)
+            seen = enclosures.work_marked(self._findings, made.handin, made.cell)
+            return seen == shown.part(made.cell)
         everything = submission.files
         label = identity(attempt.shown, everything)
         return any(

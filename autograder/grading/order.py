@@ -36,6 +36,8 @@ def under(
 def _is_known_older(
     a: SubmittedFile, b: SubmittedFile, spans: Mapping[SubmittedFile, Span]
 ) -> bool:
+    if b.follows and b.follows.handin.id == a.handin.id:
+        return True
     if 0 < a.handin.serial < b.handin.serial or spans[a].is_before(spans[b]):
         return True
     kinds = {a.download.kind, b.download.kind}

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from autograder.course.decisions import Assign, Extension, Group
 from autograder.course.listed import Key
+from autograder.grading import extras
 from autograder.grading.accounting import UNEXPLAINED, Item
 from autograder.grading.files import SubmittedFile
 from autograder.grading.grades import TO_BE_MARKED, Grade
@@ -44,7 +45,9 @@ def _of_work(grade: Grade) -> Iterator[Question]:
     handin = grade.attempt.id
     if grade.problem and grade.attempt.problem:
         others = [("count", a.id) for a in grade.attempts.all if not a.problem][-1:]
-        yield question(grade.problem, ("fix", handin, "FILE.ipynb"), *others, ("ignore", handin))
+        file, fix = grade.attempt.shown, ("fix", handin, "FILE.ipynb")
+        text = extras.asked(file, grade.problem)
+        yield question(text, *extras.commands(file), fix, *others, ("ignore", handin))
     elif grade.problem:
         yield question(f"{grade.problem} Mend the cause, then grade again.", ("grade",))
     for test in grade.unchecked:

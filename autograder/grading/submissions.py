@@ -11,7 +11,7 @@ from autograder.course.decisions import Decisions, Group, Ignore
 from autograder.course.folder import Course
 from autograder.course.listed import Key
 from autograder.course.received import Download, Handin, Kind, Received, Row, Upload
-from autograder.grading import companions, enclosures, findings
+from autograder.grading import companions, enclosures, extras, findings
 from autograder.grading.clock import Clock
 from autograder.grading.files import DRAFT, OUT_OF_SCOPE, SubmittedFile, in_order, is_scratch, sift
 from autograder.grading.participants import Arrival, Dated, Participants, Sighting, distinct
@@ -90,6 +90,7 @@ class Submissions:
         """Files that a student sent, for no notebook that can be told."""
         self.by_student = self._distribute()
         self.by_key: dict[Key, Submission] = {}
+        self._extras = extras.Gatherer(course, self.findings, self.clock, self._answers)
         for student in sorted(self.by_student):
             self._gather(student, self.by_student[student])
         self._find_partners()
@@ -242,6 +243,7 @@ class Submissions:
 
     def _gather(self, student: str, files: list[SubmittedFile]) -> None:
         sift(files)
+        self._extras.gather(files)
         companions.attach(files)
         enclosures.attach(files, self._course, self.findings)
         by_notebook = defaultdict(list)

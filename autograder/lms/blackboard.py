@@ -1,11 +1,12 @@
 """Blackboard: `<title>_<user name>_attempt_<time>_<file>`, and a receipt for each attempt."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from autograder.course.received import Handin
-from autograder.formats import tables
+from autograder.formats import plain_text, tables
 from autograder.formats.errors import Refused
 from autograder.formats.files import File, head
 from autograder.formats.tables import Table
@@ -16,6 +17,32 @@ _RECEIPT = re.compile(r"^\W*[^:\n]+: *(?P<name>.*) \((?P<id>[^()\n]+)\)\s*$", re
 # "Quiz [Total Pts: 10 Score] |123". A calculated column has "up to 10", and cannot be uploaded.
 _POINTS = re.compile(r"\[[^\[\]:]*: *(?P<points>\d[\d.,]*) *(?P<shown>[^\[\]]*)\](?: *\|\d+)?\s*$")
 _SUFFIX = re.compile(r"\s*\[[^\[\]]*\] *\|\d+\s*$")
+
+# After a receipt's first lines come the text box, the comments and the files, each under a heading.
+_ENGLISH_HEADING = re.compile(r"^(?:Submission Field|Comments|Files):[ \t]*$", re.MULTILINE)
+_HEADING = re.compile(r"(?<=\n\n)[^\n:：]{1,40}[:：][ \t]*$", re.MULTILINE)
+_FILE_LINES = re.compile(r"^\t.*[:：].*\n\t.*_attempt_\d{4}(?:-\d\d){5}_.*$", re.MULTILINE)
+_NOTHING_TYPED = re.compile(
+    r"There (?:is no student submission text data|are no student comments) for this assignment\.?"
+    r"|No files were attached to this submission\.?"
+)
+
+
+def _is_receipt(name: str) -> bool:
+    match = _UPLOAD.fullmatch(name)
+    return bool(match and match["rest"] == ".txt")
+
+
+def _receipts(files: Iterable[File]) -> Iterator[File]:
+    return (file for file in files if _is_receipt(file.parts[0]))
+
+
+def _fields(receipt: str) -> list[str]:
+    """The text box and the comments, unless they are known to be empty."""
+    heading = _ENGLISH_HEADING if _ENGLISH_HEADING.search(receipt) else _HEADING
+    _, *fields = (field.strip() for field in heading.split(_FILE_LINES.sub("", receipt)))
+    texts = (plain_text.of_html(field) if field.startswith("<") else field for field in fields)
+    return [text for text in texts if text and not _NOTHING_TYPED.fullmatch(text)]
 
 
 class Blackboard(System):
@@ -39,14 +66,29 @@ class Blackboard(System):
 
     def people_in(self, files: Iterable[File]) -> dict[str, str]:
         people = {}
-        for file in files:
-            name = _UPLOAD.fullmatch(file.parts[0])
-            is_receipt = name and name["rest"] == ".txt"
-            if is_receipt and (line := _RECEIPT.match(head(file).decode(errors="replace"))):
+        for file in _receipts(files):
+            if line := _RECEIPT.match(head(file).decode(errors="replace")):
                 people[line["id"]] = line["name"]
         return people
 
+    def receipts_with_text(self, files: Iterable[File]) -> set[str]:
+        """In another language, the words for an empty field are those that most students share."""
+        texts = {str(file): plain_text.decoded(head(file, None)) for file in _receipts(files)}
+        fields = {name: _fields(text) for name, text in texts.items()}
+        senders = defaultdict(set)
+        for name in (name for name, text in texts.items() if not _ENGLISH_HEADING.search(text)):
+            for field in fields[name]:
+                senders[field].add(name.rpartition("_attempt_")[0])
+        half = len({name.rpartition("_attempt_")[0] for name in texts}) / 2
+        usual = {field for field, own in senders.items() if len(own) > max(2, half)}
+        return {name for name, own in fields.items() if not usual.issuperset(own)}
+
+    def typed_in(self, handin: Handin, text: str) -> str:
+        return "\n\n".join(_fields(text)) if _is_receipt(handin.file) else text
+
     def own_path(self, handin: Handin) -> str:
+        if _is_receipt(handin.file):
+            return f"typed at {handin.time.replace('T', ' ')}.txt"
         match = _UPLOAD.fullmatch(handin.file)
         return match["rest"].removeprefix("_") if match else handin.file
 

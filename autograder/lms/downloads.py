@@ -72,10 +72,12 @@ def sort(files: Sequence[File], kind: Kind, source: str, keep: Keep) -> Download
     by_sender: dict[str, list[Handin]] = defaultdict(list)
     found = [(file, identify(file.parts)) for file in files if file.parts not in from_exchange]
     with_files = {(s.id, s.time) for _, s in found if s and not s.is_receipt}
+    with_text = {name for system in systems.ALL for name in system.receipts_with_text(files)}
     other_files = []
     for file, sender in found:
         # A receipt is all that there is of a hand-in that was typed into a text box.
-        if sender and sender.is_receipt and (sender.id, sender.time) in with_files:
+        is_bare_receipt = sender and sender.is_receipt and str(file) not in with_text
+        if sender and is_bare_receipt and (sender.id, sender.time) in with_files:
             continue
         if sender is None or not usable(sender.id):
             if looks_like_work(file, head(file)):

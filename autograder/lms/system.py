@@ -78,6 +78,14 @@ class System:
         """Names by id, where a download holds them in files of the LMS's own."""
         return {}
 
+    def receipts_with_text(self, files: Iterable[File]) -> set[str]:
+        """The names of the receipts in a download that also hold text of the student's."""
+        return set()
+
+    def typed_in(self, handin: Handin, text: str) -> str:
+        """What the student wrote in this text file: of a receipt, only what they typed."""
+        return text
+
     def source_of(self, handin: Handin) -> str:
         """Equal for the files of one sender, and for no others."""
         return handin.sender or handin.id

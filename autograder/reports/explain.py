@@ -32,13 +32,17 @@ class Accounts:
         self._items: dict[tuple[str, str | None], list[Item]] = defaultdict(list)
         self._questions: dict[tuple[str, str | None], list[Question]] = defaultdict(list)
         for item in items:
-            self._items[item.student, item.notebook].append(item)
+            for notebook in _places(item):
+                self._items[item.student, notebook].append(item)
         for question in questions:
             keys: set[tuple[str, str | None]] = {*question.holds}
             if not any(student == question.student for student, _ in keys):
                 keys.add((question.student, question.notebook))
             for key in keys:
                 self._questions[key].append(question)
+
+    def has_received(self, key: Key) -> bool:
+        return key in self._items
 
     def of_student(self, student: str, notebooks: Sequence[str], course: Path) -> Iterator[str]:
         """Commands in it name the `course`."""
@@ -133,6 +137,12 @@ class Accounts:
             if own and question.commands and len(question.holds) > 1:
                 yield f"  Or, for all {len(question.holds)} scores that it holds:"
             yield from (f"  {spelt_out(command, course)}" for command in question.commands)
+
+
+def _places(item: Item) -> list[str | None]:
+    """A file is told with its own notebook, and with any that it was sent for."""
+    own = [item.notebook] if item.notebook or not item.sent_for else []
+    return list(dict.fromkeys([*own, *item.sent_for]))
 
 
 def _section(title: str, lines: Iterator[str] | Sequence[str]) -> Iterator[str]:

@@ -11,10 +11,12 @@ from pathlib import PurePosixPath
 from typing import Any, Literal
 
 from autograder.course.received import Handin, Received
+from autograder.formats.files import PAGES
 from autograder.formats.words import inert
-from autograder.grading import written
+from autograder.grading import document_text, written
 from autograder.grading.grades import Grade
 from autograder.grading.term import Term
+from autograder.lms import systems
 from autograder.reports import notes
 from flashcourse.notebook.assignment import mark_scheme, without_secrets
 from flashcourse.notebook.reading import Cell, parse_cells
@@ -97,19 +99,24 @@ def blocks(term: Term, grade: Grade) -> list[Block]:
 
 
 def enclosure_path(grade: Grade, handin: Handin) -> str:
-    """Of its copy, in the folder that goes with a marking sheet."""
-    return f"{inert(grade.student)}/{handin.id}_{inert(PurePosixPath(handin.file).name)[-60:]}"
+    """Of its copy, in the folder that goes with a marking sheet. A page is copied as plain text."""
+    name = inert(PurePosixPath(handin.file).name)[-60:]
+    if name.lower().endswith(PAGES):
+        name += ".txt"
+    return f"{inert(grade.student)}/{handin.id}_{name}"
 
 
 def _enclosure(received: Received, grade: Grade, handin: Handin) -> Block:
-    kind = mimetypes.guess_type(handin.file)[0] or ""
-    text = f"{PurePosixPath(handin.file).name} came with the notebook, and may hold this answer."
-    if kind in _BITMAPS and (data := received.read(handin)) and len(data) <= MAX_PICTURE_BYTES:
+    kind, data = mimetypes.guess_type(handin.file)[0] or "", received.read(handin)
+    name = PurePosixPath(systems.of(handin).own_path(handin)).name
+    text = f"{name} was handed in for this notebook, and may hold this answer."
+    if kind in _BITMAPS and len(data) <= MAX_PICTURE_BYTES:
         return Block("enclosure", text, [Shown(kind, base64.b64encode(data).decode())])
-    place = (
-        f"With a marking sheet comes a folder of files. This is {enclosure_path(grade, handin)}."
-    )
-    return Block("enclosure", f"{text} {place}")
+    words = document_text.text_of(handin, data)
+    if words is None or len(words) > MAX_OUTPUT_CHARS:
+        path = enclosure_path(grade, handin)
+        text += f" With a marking sheet comes a folder of files. This is {path}."
+    return Block("enclosure", text, [Shown("stdout", _plain(words))] if words else ())
 
 
 def _as_markdown(cell: Cell) -> str:

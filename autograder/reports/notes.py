@@ -37,6 +37,8 @@ def _for_both(grade: Grade) -> Iterator[str]:
     yield from submission.notes
     if shown.is_fixed:
         yield f"{shown.handin.file} was replaced by the instructor's fix, and keeps its time."
+    if shown.follows:
+        yield f"{shown.handin.file} came with no notebook, and was added to {shown.body.file}."
     for file in submission.files:
         beside = file.batch == shown.batch and file.handin.file != shown.handin.file
         if beside and file.passed_over and file.finding.may_be_work:

@@ -72,7 +72,14 @@ def of_term(term: Term, grades: Sequence[Grade], uploads: Collection[str] | None
         points = term.course.assignments[notebook].total_points if notebook else None
         return _record(student, notebook, "needs_attention", None, points, [note], [])
 
-    records = [record(s) for s in grades if any(map(wanted, s.submission.files))]
+    def has_wanted(grade: Grade) -> bool:
+        if any(map(wanted, grade.submission.files)):
+            return True
+        extras = {extra.handin.id for file in grade.submission.files for extra in file.extras}
+        own = term.submissions.by_student[grade.student]
+        return any(wanted(file) for file in own if file.handin.id in extras)
+
+    records = [record(grade) for grade in grades if has_wanted(grade)]
     unknown: dict[str, Record] = {}
     for student, file in term.submissions.unknown:
         if wanted(file) and student in unknown:

@@ -15,7 +15,10 @@ from autograder.course.decisions import Comment, Conflict, Decision, HandMark, O
 from autograder.formats import storage, tables
 from autograder.formats.errors import Refused
 from autograder.formats.tables import Table, as_text, written
+from autograder.grading import document_text
+from autograder.grading.enclosures import notebook_id, work_marked
 from autograder.grading.grades import Grade
+from autograder.grading.marks import marked_ids
 from autograder.grading.term import Term
 from autograder.reports import marking_view
 from autograder.reports.feedback import without_heading
@@ -34,7 +37,7 @@ HEADER = [
     "key",
 ]
 MAX_CELL_CHARS = 30_000  # a spreadsheet's cell holds 32,767
-_KEY = re.compile(r"k-(?P<handin>\w{12})-(?P<mark>\w{8})-(?P<comment>\w{8})", re.ASCII)
+_KEY = re.compile(r"k-(?P<handin>\w{12,24})-(?P<mark>\w{8})-(?P<comment>\w{8})", re.ASCII)
 
 
 class _BadRows(Refused):
@@ -109,7 +112,9 @@ def enclosures(term: Term, grades: Sequence[Grade]) -> Iterator[tuple[str, bytes
     """The documents that came with the work, by their paths in the sheet's folder."""
     for grade in grades:
         for handin in grade.attempt.shown.enclosures:
-            yield marking_view.enclosure_path(grade, handin), term.record.received.read(handin)
+            data = term.record.received.read(handin)
+            text = document_text.text_of(handin, data)
+            yield marking_view.enclosure_path(grade, handin), text.encode() if text else data
 
 
 @dataclass(frozen=True)
@@ -137,7 +142,7 @@ def read(
     """The cells that markers changed. One bad row refuses all the sheets."""
     holders = defaultdict(list)
     for grade in grades:
-        for handin in {h.id for s in grade.submission.files for h in (s.handin, s.body)}:
+        for handin in marked_ids(grade.submission):
             holders[handin].append(grade)
     needed = ("student", "cell", "out_of", "mark", "comment", "key")
     edits: list[_Edit] = []
@@ -179,9 +184,8 @@ def holds_new_marks(path: Path, term: Term, grades: Sequence[Grade]) -> bool:
 def _edits(path: Path, row: dict[str, str], holders: dict[str, list[Grade]]) -> Iterator[_Edit]:
     cell, place = row["cell"], f"{path}, {row['student']}, {row['cell']}"
     key = _KEY.fullmatch(row["key"].lower())
-    found = (
-        [s for s in holders.get(key["handin"], ()) if cell in s.assignment.points] if key else []
-    )
+    holding = holders.get(notebook_id(key["handin"]), []) if key else []
+    found = [grade for grade in holding if cell in grade.assignment.points]
     comment = re.sub(r"^'(?=\s*[-=+@])", "", row["comment"]).replace("\r\n", "\n")
     mark, out_of = tables.number(row["mark"]), tables.number(row["out_of"]) or 0
     new_mark = row["mark"] and not (key and mark is not None and _print(mark) == key["mark"])
@@ -210,7 +214,7 @@ def merge(term: Term, edits: Sequence[_Edit]) -> tuple[list[Decision], list[str]
     imported = {getattr(made, "origin", "") for made in term.record.decisions.of(OnCell)}
     by_cell = defaultdict(list)
     for edit in edits:
-        work = term.submissions.findings[edit.handin].part(edit.cell)
+        work = work_marked(term.submissions.findings, edit.handin, edit.cell)
         by_cell[edit.grade.key, edit.cell, work, isinstance(edit.value, str)].append(edit)
     decisions: list[Decision] = []
     conflicts = []
