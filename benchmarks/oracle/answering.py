@@ -59,6 +59,6 @@ def _filled_in(
             return ["mark", who, cell, str(scores[cell]), *rest]
         case ["due", _, "-n", week.notebook]:
             return ["due", desk.when(week), "-n", week.notebook]
-        case ["answer", _, desk.term.zone.key | "day-first"]:
+        case ["answer", _, desk.term.zone.key | "day-first" | week.notebook]:
             return command
     return None

@@ -64,12 +64,14 @@ class Desk:
             self.run("grade", download.path, "-n", week.notebook, *worksheet)
 
     def mark_written_answers(self, week: Week) -> None:
-        """A marker gives what the text on the sheet deserves, whoever's it is."""
+        """A marker gives what the text on the sheet, or in the files that go with it, deserves."""
         sheet = self.folder / f"sheet{len(self.log)}.csv"
         self.run("export", "--to", "sheet", "-n", week.notebook, "-o", sheet)
         header, *rows = read_csv(sheet)
         for row in rows:
-            if mark := notebooks.deserved(row[header.index("answer")]):
+            files = self.folder.glob(f"{sheet.stem}_files/{row[header.index('student')]}/*")
+            texts = [row[header.index("answer")], *(file.read_text("utf-8") for file in files)]
+            if mark := notebooks.deserved("\n".join(texts)):
                 row[header.index("mark")] = mark
         self.run("import", write_csv(sheet, [header, *rows]))
 

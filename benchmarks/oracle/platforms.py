@@ -11,6 +11,9 @@ from benchmarks.oracle.world import Files, Student, Term, Upload, Week
 
 Rows = list[list[str]]
 
+TYPED = "typed"
+"""Among an upload's files, this name stands for what was typed into Blackboard's text box."""
+
 
 @dataclass(eq=False)
 class Column:
@@ -145,8 +148,15 @@ class Blackboard(Platform):
     def named(self, week: Week, upload: Upload, files: Files) -> Files:
         time, who = self.local(week, upload.after_due), upload.sender
         start = f"Week_{week.number}_{who.id}_attempt_{time:%Y-%m-%d-%H-%M-%S}"
-        receipt = f"Name: {who.name} ({who.id})\nAssignment: Week_{week.number}\n"
-        return {f"{start}.txt": receipt.encode()} | {f"{start}_{n}": files[n] for n in files}
+        typed = files.get(TYPED, b"There is no student submission text data for this assignment.")
+        names = [name for name in files if name != TYPED]
+        receipt = (
+            f"Name: {who.name} ({who.id})\nAssignment: Week_{week.number}\n\n"
+            f"Submission Field:\n{typed.decode()}\n\n"
+            "Comments:\nThere are no student comments for this assignment.\n\nFiles:\n"
+        )
+        receipt += "".join(f"\tOriginal filename: {n}\n\tFilename: {start}_{n}\n\n" for n in names)
+        return {f"{start}.txt": receipt.encode()} | {f"{start}_{n}": files[n] for n in names}
 
     def template(self, column: Column) -> Rows:
         heading = f"{column.title} [Total Pts: {column.possible:g} Score] |412"

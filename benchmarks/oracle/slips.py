@@ -13,7 +13,7 @@ from benchmarks.oracle.desk import Desk
 from benchmarks.oracle.moodle import Moodle
 from benchmarks.oracle.notebooks import Cell, edited, find, text_of
 from benchmarks.oracle.plan import Phase, Plan
-from benchmarks.oracle.platforms import Brightspace, Column, Download
+from benchmarks.oracle.platforms import TYPED, Brightspace, Column, Download
 from benchmarks.oracle.world import DAY, HOUR, QUESTION, Files, Student, Upload, Week
 
 Happening = Callable[[Plan, Week], object]
@@ -45,15 +45,15 @@ def _in_the_notebook(change: Callable[[list[Cell]], object]) -> Callable[[Files]
     return lambda files: {name: edited(content, change) for name, content in files.items()}
 
 
-def _tries_twice(plan: Plan, week: Week) -> Upload:
+def _tries_twice(plan: Plan, week: Week) -> tuple[Upload, Upload]:
     """In time, and better the second time. Each attempt is in a download of its own."""
     week.downloads = (-12 * HOUR, week.downloads[1])
-    student = plan.hands_in(week, -DAY, unsolved=1).student
+    first = plan.hands_in(week, -DAY, unsolved=1)
     # Nobody's first attempt may be overwritten before it is downloaded.
     later = [upload for upload in week.uploads if upload.after_due > week.downloads[0]]
     kept = {upload.student: upload for upload in later}
     week.uploads = [u for u in week.uploads if u not in later or kept[u.student] is u]
-    return plan.hands_in(week, -HOUR, student)
+    return first, plan.hands_in(week, -HOUR, first.student)
 
 
 # Times
@@ -300,7 +300,7 @@ def partners_are_marked_differently_in_formgrader(plan: Plan, week: Week) -> Non
 
 @slip(changes="order")
 def a_page_is_marked_after_the_work_has_changed(plan: Plan, week: Week) -> None:
-    student, pages = _tries_twice(plan, week).student, []
+    student, pages = _tries_twice(plan, week)[1].student, []
     plan.then(
         week,
         Phase.BETWEEN_DOWNLOADS,
@@ -352,3 +352,41 @@ def the_course_is_updated_after_its_points_were_changed(plan: Plan, week: Week) 
 def a_question_has_a_mark_scheme(plan: Plan, week: Week) -> None:
     plan.hands_in(week, -DAY)
     plan.question += "\n\n=== BEGIN MARK SCHEME ===\nMemory traffic.\n=== END MARK SCHEME ==="
+
+
+# Written answers outside the notebook
+
+
+def _answers_in(upload: Upload, name: str | None) -> None:
+    """The notebook's answer cell stays blank. With no `name`, the answer was sent before."""
+
+    def blank(cells: list[Cell]) -> None:
+        find(cells, QUESTION)["source"] = "YOUR ANSWER HERE"
+
+    answer = {name: b"This answer deserves 2."} if name else {}
+    upload.work = replace(upload.work, prose=2)
+    upload.mishap = lambda files: _in_the_notebook(blank)(files) | answer
+
+
+@slip(changes="order")
+def a_scan_is_not_sent_again_with_the_notebook(plan: Plan, week: Week) -> None:
+    first, second = _tries_twice(plan, week)
+    _answers_in(first, "scan.pdf")
+    _answers_in(second, None)
+
+
+@slip()
+def a_written_answer_is_in_a_text_file(plan: Plan, week: Week) -> None:
+    _answers_in(plan.hands_in(week, -DAY), plan.chance.choice(("answer.txt", "answer.md")))
+
+
+@slip("blackboard")
+def a_written_answer_is_typed_into_the_lms(plan: Plan, week: Week) -> None:
+    _answers_in(plan.hands_in(week, -DAY), TYPED)
+
+
+@slip(changes="order")
+def a_scan_follows_by_itself(plan: Plan, week: Week) -> None:
+    first, second = _tries_twice(plan, week)
+    second.work = replace(first.work, prose=2)
+    second.mishap = lambda files: {"scan.pdf": b"This answer deserves 2."}
