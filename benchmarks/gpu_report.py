@@ -22,6 +22,7 @@ from flashcourse.lab.backends import Backend
 from flashcourse.lab.devices import Device
 from flashcourse.lab.results import Results
 from flashcourse.lab.workloads import Workload
+from flashcourse.leases import nvml
 from flashcourse.plots import sweeps
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -102,12 +103,23 @@ def run_tests(folder: Path, out: Path, limit_seconds: float) -> Tests:
     return Tests(status in (0, 1), outcomes)
 
 
+def unseen_load() -> str:
+    """A warning, if the load that other programs put on the GPUs cannot be read."""
+    driver = nvml.read()
+    if driver and not driver.error:
+        return ""
+    why = driver.error if driver else "the driver's NVML library was not found"
+    return f"Other work on the GPUs cannot be seen ({why}), so all are taken to be idle."
+
+
 def main() -> int:
     start = time.monotonic()
     out = Path(os.getenv("OUT") or ROOT / "build").resolve()
     free = devices.free()
     on_gpu = free[0].is_gpu
     print(f"Measuring on {', '.join(map(str, free))}", flush=True)
+    if on_gpu and (warning := unseen_load()):
+        print(warning, flush=True)
     found = measure(stages(free[0]), free, SWEEP_SECONDS)
     rows = gpu_targets.targets(found)
     met = sum(row.met for row in rows)

@@ -2,13 +2,12 @@
 
 import contextlib
 import gc
-import subprocess
 import time
 from collections.abc import Iterator, Mapping, Sequence
 
 import torch
 
-from flashcourse.leases import board, holding
+from flashcourse.leases import board, holding, nvml
 from flashcourse.leases.turns import Wish
 
 BUSY_SHARE = 0.2
@@ -30,21 +29,10 @@ def uuids() -> dict[str, str]:
 
 def loads() -> dict[str, float]:
     """By UUID, the share of each card's time that is in use, or of its memory if that is nearly full."""
-    query = "--query-gpu=uuid,utilization.gpu,memory.used,memory.total"
-    try:
-        table = subprocess.check_output(
-            ["nvidia-smi", query, "--format=csv,noheader,nounits"], text=True, timeout=20
-        )
-    except (OSError, subprocess.SubprocessError):
-        return {}
-    found = {}
-    for row in table.splitlines():
-        with contextlib.suppress(ValueError, ZeroDivisionError):  # some cards report "[N/A]"
-            uuid, percent, used, total = row.split(",")
-            memory = float(used) / float(total)
-            found[uuid.removeprefix("GPU-")] = max(
-                float(percent) / 100, memory * (memory > FULL_SHARE)
-            )
+    driver, found = nvml.read(), {}
+    for gpu in driver.gpus if driver else ():
+        memory = gpu.memory_in_use or 0.0
+        found[gpu.uuid] = max(gpu.time_in_use or 0.0, memory if memory > FULL_SHARE else 0.0)
     return found
 
 

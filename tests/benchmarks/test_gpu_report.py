@@ -12,6 +12,7 @@ from flashcourse.lab import backends, devices, table
 from flashcourse.lab.devices import Device
 from flashcourse.lab.results import Measurement, Results, Status
 from flashcourse.lab.workloads import Workload
+from tests.support import simulated_box
 
 ABSENT = """typer rich psutil cloudpickle threadpoolctl jupytext hypothesis xdist IPython nbformat
 nbclient nbgrader pynvml transformers tqdm""".split()  # noqa: SIM905
@@ -39,6 +40,13 @@ def test_it_needs_nothing_else_and_does_not_pass_without_a_gpu(tmp_path):
     assert report["tests"]["finished"], (tmp_path / "out" / "gpu-tests.log").read_text()
     assert set(report["tests"]["outcomes"].values()) == {"skipped"}
     assert (tmp_path / "out" / "gpu-report.png").stat().st_size > 10_000
+
+
+def test_it_says_when_it_cannot_see_other_work_on_the_gpus(monkeypatch, tmp_path):
+    simulated_box.build(monkeypatch, tmp_path, [simulated_box.ADA])
+    assert gpu_report.unseen_load() == ""
+    simulated_box.build(monkeypatch, tmp_path, [simulated_box.ADA], nvml="not installed")
+    assert "cannot be seen (nvidia-ml-py is not installed)" in gpu_report.unseen_load()
 
 
 def test_each_target_is_a_ratio_against_its_own_peer_on_the_same_workload():

@@ -7,9 +7,8 @@ import pytest
 import torch
 
 from flashcourse import workbench
-from flashcourse.cli.doctor import box
 from flashcourse.lab import devices
-from flashcourse.leases import board, cards, holding
+from flashcourse.leases import board, cards, holding, nvml
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")]
 
@@ -34,7 +33,7 @@ with workbench.card(alone=True) as device:
 def test_the_driver_and_torch_agree_on_which_card_is_which():
     loads = cards.loads()
     if not loads:
-        pytest.skip("nvidia-smi reports no load")
+        pytest.skip(f"NVML reports no load: {nvml.read()}")
     assert set(cards.uuids().values()) <= set(loads)
 
 
@@ -75,6 +74,9 @@ def test_another_process_keeps_us_out_until_it_is_killed():
 
 
 def test_the_doctor_finds_nothing_broken():
+    pytest.importorskip("typer", reason="the commands need typer, and `make gpu-report` does not")
+    from flashcourse.cli.doctor import box
+
     findings = list(box.examine())
     assert [each for each in findings if each.state == "broken"] == []
     assert any("kernel ran on it" in each.detail for each in findings)

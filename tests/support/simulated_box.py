@@ -7,7 +7,7 @@ What is replaced follows its source:
 - torch/cuda/__init__.py: before CUDA is initialised, `device_count` asks NVML, which counts the cards
   whatever the driver's age.
 
-No tensor can be put on these cards.
+NVML is in simulated_nvml.py. No tensor can be put on these cards.
 """
 
 import json
@@ -28,40 +28,51 @@ BLACKWELL = {
 }
 TOO_OLD = "The NVIDIA driver on your system is too old (found version 12040)."
 
-_SMI = """#!/bin/sh
-case "$1" in
-  *driver_version*) {driver};;
-  *compute_cap*) {capabilities};;
-  *) {loads};;
-esac
-"""
 
+def build(
+    monkeypatch,
+    folder,
+    gpus,
+    driver="580.95.05",
+    visible=None,
+    loads=None,
+    mode="DEFAULT",
+    nvml="NVML_SUCCESS",
+):
+    """For this process's children. The GPUs' UUIDs are a, b, c and so on, and `visible` picks some.
 
-def build(monkeypatch, folder, cards, driver="580.95.05", visible=None, loads=(), mode="Default"):
-    """For this process's children. The cards' UUIDs are a, b, c and so on, and `visible` picks some."""
-
-    def echo(rows):
-        return "; ".join(f"echo '{row}'" for row in rows) or "true"
-
+    `loads` maps a UUID to (percent of the time, MiB) in use, or to "lost". `nvml` is the status with
+    which that library starts, or "hangs", "crashes" or "not installed".
+    """
     tools = folder / "box"
     tools.mkdir(exist_ok=True)
-    (tools / "nvidia-smi").write_text(
-        _SMI.format(
-            driver=echo(f"{driver}, {mode}" for _ in cards),
-            capabilities=echo(f"{card['major']}.{card['minor']}" for card in cards),
-            loads=echo(loads),
-        )
-    )
-    (tools / "nvidia-smi").chmod(0o755)
-    (tools / "sitecustomize.py").write_text(f"import {__name__} as box\nbox.install()\n")
-    by_uuid = {uuid: card | {"uuid": uuid} for uuid, card in zip("abcdefgh", cards, strict=False)}
-    seen = [by_uuid[uuid] for uuid in (by_uuid if visible is None else visible)]
-    monkeypatch.setenv(VARIABLE, json.dumps({"cards": seen, "driver": driver}))
-    monkeypatch.setenv("PATH", str(tools), prepend=os.pathsep)
+    (tools / "sitecustomize.py").write_text(f"import {__name__} as box\nbox.start_child()\n")
+    by_uuid = {uuid: gpu | {"uuid": uuid} for uuid, gpu in zip("abcdefgh", gpus, strict=False)}
+    box = {
+        "visible": [by_uuid[uuid] for uuid in (by_uuid if visible is None else visible)],
+        "all": [gpu | {"load": (loads or {}).get(uuid)} for uuid, gpu in by_uuid.items()],
+        "driver": driver,
+        "mode": mode,
+        "nvml": nvml,
+    }
+    monkeypatch.setenv(VARIABLE, json.dumps(box))
     monkeypatch.setenv("PYTHONPATH", str(tools), prepend=os.pathsep)
     monkeypatch.setenv("FLASHCOURSE_LEASES", str(folder / "leases"))
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     return Path(folder / "leases")
+
+
+def start_child():
+    """The process that reads NVML needs no torch, which is slow to import."""
+    box = json.loads(os.environ[VARIABLE])
+    if "flashcourse.leases.nvml" not in sys.orig_argv:
+        install()
+    elif box["nvml"] == "not installed":
+        sys.modules["pynvml"] = None
+    else:
+        from tests.support import simulated_nvml
+
+        simulated_nvml.install(box)
 
 
 def install(put=setattr):
@@ -69,7 +80,7 @@ def install(put=setattr):
     import torch
 
     box = json.loads(os.environ[VARIABLE])
-    cards = [types.SimpleNamespace(total_memory=2**34, **card) for card in box["cards"]]
+    cards = [types.SimpleNamespace(total_memory=2**34, **card) for card in box["visible"]]
     too_old = int(box["driver"].partition(".")[0]) < 580
     state = types.SimpleNamespace(current=0, contexts=set(), cached_bytes=0, synchronised=[])
 

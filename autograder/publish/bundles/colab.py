@@ -1,11 +1,10 @@
 """Notebooks for a borrowed machine, such as Colab's, and the wheel that their first cell installs."""
 
-import base64
 import copy
-import hashlib
 import io
 import re
 import string
+import tempfile
 import zipfile
 from collections.abc import Collection, Mapping
 from importlib import metadata
@@ -14,6 +13,7 @@ from urllib.parse import quote, unquote, urlsplit
 
 import nbformat
 from nbformat import NotebookNode
+from wheel.wheelfile import WheelFile
 
 from autograder.formats import storage
 from autograder.formats.errors import Refused
@@ -27,7 +27,7 @@ from flashcourse.notebook.assignment import from_cells
 # With no versions, so that pip only adds what is missing. torch, Triton and Jupyter are the host's.
 _REQUIRES = (
     *("babel", "cloudpickle", "filelock", "matplotlib", "numpy"),
-    *("psutil", "rich", "threadpoolctl", "typer"),
+    *("nvidia-ml-py", "psutil", "rich", "threadpoolctl", "typer"),
 )
 _LINK = re.compile(r"\[([^\]]*)\]\(([\w.-]+)\.ipynb(#[^)\s]*)?\)")
 
@@ -46,24 +46,17 @@ def _wheel(released: Mapping[str, NotebookNode]) -> tuple[str, bytes]:
         "LICENSE": ours.read_text("licenses/LICENSE") or "",
     }
     texts = {name: notebooks.to_text(notebook) for name, notebook in released.items()}
-    buffer = io.BytesIO(runtime.package(texts))
-    with zipfile.ZipFile(buffer, "a") as wheel:
-        for name, text in about.items():
-            wheel.writestr(zipfile.ZipInfo(f"{stem}.dist-info/{name}"), text)
-        # `flashcourse start` imports these. Nothing is registered with the host's Jupyter.
-        for name, code in contents.folder(
-            paths.PACKAGE / "frontend/jupyter", "flashcourse/frontend/jupyter"
-        ).items():
-            wheel.writestr(zipfile.ZipInfo(name), code)
-        record = zipfile.ZipInfo(f"{stem}.dist-info/RECORD")
-        rows = [_record_row(name, wheel.read(name)) for name in wheel.namelist()]
-        wheel.writestr(record, f"{''.join(rows)}{record.filename},,\n")
-    return f"{stem}-py3-none-any.whl", buffer.getvalue()
-
-
-def _record_row(name: str, content: bytes) -> str:
-    digest = base64.urlsafe_b64encode(hashlib.sha256(content).digest()).decode().rstrip("=")
-    return f'"{name}",sha256={digest},{len(content)}\n'
+    with zipfile.ZipFile(io.BytesIO(runtime.package(texts))) as package:
+        members = {name: package.read(name) for name in package.namelist()}
+    # `flashcourse start` imports these. Nothing is registered with the host's Jupyter.
+    members |= contents.folder(paths.PACKAGE / "frontend/jupyter", "flashcourse/frontend/jupyter")
+    members |= {f"{stem}.dist-info/{name}": text.encode() for name, text in about.items()}
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, f"{stem}-py3-none-any.whl")
+        with WheelFile(path, "w") as wheel:  # which adds the RECORD as it closes
+            for name, content in members.items():
+                wheel.writestr(name, content)
+        return path.name, path.read_bytes()
 
 
 def _url(option: str, location: str, schemes: Collection[str]) -> str:

@@ -25,6 +25,7 @@ _FOR_GRADING_ONLY = {
     "quickjs-ng",
     "rapidfuzz",
     "sqlalchemy",
+    "wheel",
 }
 
 

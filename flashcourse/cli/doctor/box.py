@@ -8,8 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 from flashcourse.cli.doctor import driver, toolchain, trial_runner
 from flashcourse.cli.doctor.diagnostics import REINSTALL, Diagnostic, version
-from flashcourse.cli.doctor.driver import Driver, SeenCard, TorchView
-from flashcourse.leases import board, listing
+from flashcourse.cli.doctor.driver import SeenCard, TorchView
+from flashcourse.leases import board, listing, nvml
+from flashcourse.leases.nvml import Driver
 
 WAIT_SECONDS = 10
 """For a card that is leased. The doctor takes its turn like anybody, but not for long."""
@@ -86,7 +87,7 @@ def _ring(cards: list[SeenCard]) -> Diagnostic:
 
 
 def examine() -> Iterator[Diagnostic]:
-    found, answer = driver.find(), trial_runner.run("view", seconds=TRIAL_SECONDS)
+    found, answer = nvml.read(), trial_runner.run("view", seconds=TRIAL_SECONDS)
     if "error" in answer:
         cure = REINSTALL + " If it hung or crashed, try `nvidia-smi`, and reboot." * bool(found)
         yield Diagnostic("GPU", "broken", f"torch could not look for one: {answer['error']}", cure)

@@ -1,27 +1,16 @@
 """Whether the NVIDIA driver, torch's build and the cards suit one another."""
 
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from flashcourse.cli.doctor.diagnostics import Diagnostic, output
+from flashcourse.cli.doctor.diagnostics import Diagnostic
+from flashcourse.leases.nvml import NOT_INSTALLED, Driver
 
 # By CUDA's major version. NVIDIA, "CUDA Compatibility", under "Minor Version Compatibility".
 OLDEST_DRIVER = {11: 450, 12: 525, 13: 580}
 # Later releases of torch list their own builds, and the compute capabilities that each has code for.
 BUILDS = {"12.6": [50, 60, 70, 75, 80, 86, 90], "13.0": [75, 80, 86, 90, 100, 120]}
 NO_GPU = "None. Every exercise and check runs on the CPU; only ungraded GPU demos are left out."
-
-
-@dataclass(frozen=True)
-class Driver:
-    """What nvidia-smi says."""
-
-    version: str = ""
-    capabilities: tuple[int, ...] = ()
-    """Of the cards: 89 for sm_89."""
-    exclusive: bool = False
-    error: str = ""
 
 
 @dataclass(frozen=True)
@@ -45,22 +34,6 @@ class TorchView:
     """What torch warned of, or raised, in looking for cards."""
 
 
-def find() -> Driver | None:
-    if not shutil.which("nvidia-smi"):
-        return None
-
-    def ask(fields: str) -> tuple[bool, str]:
-        return output("nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader")
-
-    worked, table = ask("driver_version,compute_mode")
-    if not (worked and table[:1].isdigit()):
-        return Driver(error=" ".join(table.split())[:200] or "it printed nothing")
-    # Asked apart, since an old driver refuses the whole query for a field that it does not know.
-    numbers = (line.strip().replace(".", "") for line in ask("compute_cap")[1].splitlines())
-    capabilities = tuple(int(number) for number in numbers if number.isdigit())
-    return Driver(table.partition(",")[0], capabilities, "Exclusive" in table)
-
-
 def runs_on(compiled_for: Sequence[int], capability: int) -> bool:
     return any(code // 10 == capability // 10 and code <= capability for code in compiled_for)
 
@@ -75,7 +48,8 @@ def _accepts(driver: Driver, cuda: str) -> bool:
 
 def install_line(torch: TorchView, driver: Driver) -> str:
     """For the same torch, in a build that this driver accepts and that has code for these cards."""
-    wanted = driver.capabilities or [card.capability for card in torch.cards]
+    wanted = [gpu.capability for gpu in driver.gpus if gpu.capability]
+    wanted = wanted or [card.capability for card in torch.cards]
     suited = [
         cuda
         for cuda, codes in (torch.builds or BUILDS).items()
@@ -94,20 +68,21 @@ def judge(torch: TorchView, driver: Driver | None, visible: str | None) -> Diagn
     """`visible` is CUDA_VISIBLE_DEVICES."""
     if torch.cards:
         told = f"{driver.version}, " if driver and driver.version else ""
-        if driver and driver.exclusive:
+        if driver and any(gpu.exclusive for gpu in driver.gpus):
             detail = f"{told}with cards in exclusive mode, where an idle notebook keeps others out."
             return Diagnostic("driver", "broken", detail, "nvidia-smi --compute-mode=DEFAULT")
-        return Diagnostic("driver", "ok", f"{told}accepted by torch's build for CUDA {torch.cuda}")
-    if driver is None:
+        detail = f"{told}accepted by torch's build for CUDA {torch.cuda}"
+        if driver and driver.error:
+            detail += f". Its version and compute mode could not be read: {driver.error}"
+        return Diagnostic("driver", "ok", detail)
+    if driver is None or driver.error == NOT_INSTALLED:
         return Diagnostic("GPU", "optional", f"{NO_GPU} {torch.complaint}".strip())
     if driver.error:
         cure = (
             "If the machine has a card: reboot after a driver update, or else reinstall the driver."
         )
-        # The program also comes with images and packages for machines that have no card.
-        is_broken = "mismatch" in driver.error or "not answer" in driver.error
-        detail = f"nvidia-smi fails: {driver.error}"
-        return Diagnostic("driver", "broken" if is_broken else "optional", detail, cure)
+        detail = f"The NVIDIA driver could not be read: {driver.error}"
+        return Diagnostic("driver", "broken" if driver.is_broken else "optional", detail, cure)
     line = install_line(torch, driver)
     if not torch.cuda:
         detail = f"{driver.version} is installed, but this torch is a CPU build."

@@ -39,7 +39,9 @@ def _optional(name: str, found: str | None, use: str, cure: str) -> Diagnostic:
 
 
 def _packages() -> Iterator[Diagnostic]:
-    yield from map(_package, ("numpy", "matplotlib", "jupyterlab", "filelock", "torch"))
+    yield from map(
+        _package, ("numpy", "matplotlib", "jupyterlab", "filelock", "nvidia-ml-py", "torch")
+    )
     if sys.platform == "linux":
         yield _package("triton")
     else:

@@ -9,12 +9,12 @@ import sys
 import sysconfig
 import threading
 import types
-import zipfile
 from pathlib import Path
 
 import nbclient
 import nbformat
 import pytest
+from wheel.wheelfile import WheelFile
 
 from flashcourse import hosted
 from flashcourse.core.checking import NotStarted
@@ -137,7 +137,7 @@ def test_the_bundle_holds_no_secret_and_the_location_stays_text(tmp_path):
     assert "](https://example.org/open/02_online_softmax.ipynb)" in prose[ONE]
     assert f"(`{THREE}.ipynb`)" in prose["02_online_softmax"]
     assert [name for name in made if made[name].metadata.get("accelerator")] == [FIVE]
-    with zipfile.ZipFile(wheel) as archive:
+    with WheelFile(wheel) as archive:  # which checks each file against the RECORD
         inside = {name: archive.read(name) for name in archive.namelist()}
     texts = [*prose.values(), *(data.decode(errors="replace") for data in inside.values())]
     texts += [c.source for n in inside if n.endswith(".ipynb") for c in parse_cells(inside[n])]

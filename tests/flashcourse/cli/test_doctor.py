@@ -72,8 +72,9 @@ def test_an_old_driver_gets_the_install_line_that_suits_it(machine, card, versio
     [
         ({}, 0, "A message went round cuda:0, cuda:1, cuda:2, cuda:3"),
         ({"visible": "b"}, 0, "Notebook 08 will use the CPU"),
-        ({"mode": "Exclusive_Process"}, 1, "--compute-mode=DEFAULT"),
+        ({"mode": "EXCLUSIVE_PROCESS"}, 1, "--compute-mode=DEFAULT"),
         ({"visible": ""}, 1, "torch finds none"),
+        ({"nvml": "not installed"}, 0, "could not be read: nvidia-ml-py is not installed"),
     ],
 )
 def test_each_kind_of_machine(machine, options, status, words):
@@ -82,12 +83,10 @@ def test_each_kind_of_machine(machine, options, status, words):
     assert (found, words in said) == (status, True), said
 
 
-def test_a_driver_that_was_updated_without_a_reboot(machine, tmp_path):
-    machine(visible="")
-    said = "Failed to initialize NVML: Driver/library version mismatch"
-    (tmp_path / "box" / "nvidia-smi").write_text(f"#!/bin/sh\necho '{said}'\nexit 18\n")
+def test_a_driver_that_was_updated_without_a_reboot(machine):
+    machine(visible="", nvml="NVML_ERROR_LIB_RM_VERSION_MISMATCH")
     status, report = doctor()
-    assert status == 1 and said in report and "reboot" in report
+    assert status == 1 and "version mismatch" in report and "reboot" in report
 
 
 def test_a_ring_that_hangs_is_tried_again_without_direct_transfers(machine, monkeypatch):

@@ -22,12 +22,7 @@ from tests.support import course, simulated_box
 from tests.support.simulated_box import ADA, T4
 from tests.support.waiting import is_gone, until
 
-LOADS = [
-    "GPU-a, 97, 900, 16376",
-    "GPU-b, 0, 9000, 16376",
-    "GPU-c, 0, 15000, 16376",
-    "GPU-d, 2, 3, 16376",
-]
+LOADS = {"a": (97, 900), "b": (0, 9000), "c": (0, 15000), "d": (2, 3)}
 SIZES = [Workload(1, 1, T, 16, "float16") for T in range(1, 13)]
 
 
@@ -67,7 +62,8 @@ def held():
         ([ADA] * 4, {"loads": LOADS}, ["cuda:1", "cuda:3"]),
         ([ADA] * 4, {"loads": LOADS, "visible": "da"}, ["cuda:0"]),
         ([ADA] * 2, {}, ["cuda:0", "cuda:1"]),
-        ([ADA] * 2, {"loads": ["GPU-a, [N/A], [N/A], [N/A]", "GPU-b, 99, 1, 16376"]}, ["cuda:0"]),
+        ([ADA] * 2, {"loads": {"b": (99, 1)}}, ["cuda:0"]),
+        ([ADA] * 2, {"loads": LOADS, "nvml": "not installed"}, ["cuda:0", "cuda:1"]),
         ([T4, ADA], {}, ["cuda:1"]),
     ],
 )
