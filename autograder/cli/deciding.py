@@ -271,6 +271,11 @@ def fix(
             sent.handin,
             examine_one(on_disk(file), list(record.course.assignments.values())),
         )
+        if not content.may_be_work:
+            raise Refused(
+                f"{content.problem} To add a scan or a module to a student's work, put it in "
+                f"fixes/<student>/, and run `flashgrade grade {folder} fixes`."
+            )
         if content.problem:
             raise Refused(content.problem)
         if not damaged.sender:

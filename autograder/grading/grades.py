@@ -221,7 +221,8 @@ def _would_have_passed(
     text = (
         f"{', '.join(dict.fromkeys(test.exercise for test in lacking))} needs {lacking[0].lacks}, "
         "which the grader does not have. It may be right where the student ran it. Install a missing "
-        "package and grade again, mend the notebook, mark it by hand, or let the tests fail."
+        "package and grade again, put a missing file in fixes/<student>/ and grade that folder, mend "
+        "the notebook, mark it by hand, or let the tests fail."
     )
     commands = (
         ("fix", attempt.id, "FILE.ipynb"),

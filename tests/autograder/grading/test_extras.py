@@ -2,26 +2,18 @@
 
 import io
 import re
-from pathlib import Path
 
 import pytest
 
 from autograder.publish.notebooks import to_text
+from benchmarks.moodle_files import moodle
+from demo.material import write_zip
 from tests.support import course
-from tests.support.driving import (
-    ONE,
-    THREE,
-    answered,
-    blackboard,
-    moodle,
-    third,
-    work,
-    write_zip,
-)
+from tests.support.instructor import ONE, THREE, answered, blackboard, third, work
+from tests.support.paths import ROOT
 
 pytestmark = pytest.mark.slow
 
-ROOT = Path(__file__).parents[3]
 SCAN = b"%PDF my answer"
 HELPER = "def attention_flops(T, d):\n    return 4 * T * T * d"
 EMPTY_BOX = "There is no student submission text data for this assignment."
@@ -240,7 +232,10 @@ def test_a_module_counts_from_an_earlier_hand_in_a_later_one_or_the_fixes(me):
     fixes = me.folder({"fixed/helper.py": HELPER}, "fixes")
     scores = me.grade(me.zip(download), fixes, "-n", 1, status=1)
     assert scores == {"after": 10, "late": None, "fixed": 10, "kept": 10}
-    me.run("answer", *me.offered("answer", "fail"))
+    handin, _ = me.offered("fix", "FILE.ipynb")
+    fail = me.offered("answer", "fail")
+    assert "fixes/<student>/" in me.run("fix", handin, me.file(HELPER, ".py"), status=2)
+    me.run("answer", *fail)
     assert me.grade()["late"] == 8
 
 
