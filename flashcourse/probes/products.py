@@ -17,6 +17,8 @@ from flashcourse.core.checking import NotChecked
 from flashcourse.probes import underflows
 
 TINY = 1e-200
+# Private, but replacing it is the only way to count inside an answer's own `np.errstate`.
+SETTINGS_MODULE, SETTINGS_FUNCTION = "numpy._core._ufunc_config", "_make_extobj"
 
 
 @contextlib.contextmanager
@@ -38,9 +40,9 @@ def _marked(operand: Any) -> Any:
 def count(answer: Callable[..., Any], *args: Any) -> int:
     events = 0
     real_einsum = np.einsum
-    # Private, but the only way to stay on inside an answer's own `np.errstate(all="ignore")`.
-    settings = vars(sys.modules["numpy._core._ufunc_config"])
-    real_settings: Any = settings.get("_make_extobj", object())
+    # If these have gone, nothing is replaced, and `_counter` finds that out.
+    settings = getattr(sys.modules.get(SETTINGS_MODULE), "__dict__", {})
+    real_settings: Any = settings.get(SETTINGS_FUNCTION, object())
 
     def note(*_: object) -> None:
         nonlocal events
@@ -70,12 +72,23 @@ def count(answer: Callable[..., Any], *args: Any) -> int:
 WAYS: Sequence[Callable[..., int]] = count, underflows.count
 
 
+def _multiply_silently(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        return a * b
+
+
 def _counter() -> Callable[..., int]:
-    """The first way of counting that sees marks meet."""
+    """The first way of counting that sees a known underflow. Raises NotChecked if it is not reliable."""
     marks = np.full((3, 3), TINY)
     for way in WAYS:
-        if all(way(product, marks, marks) for product in (np.multiply, np.matmul, np.dot)):
-            return way
+        if not all(way(product, marks, marks) for product in (np.multiply, np.matmul, np.dot)):
+            continue
+        if not way(_multiply_silently, marks, marks):
+            raise NotChecked(
+                f"NumPy {np.__version__} has moved or changed {SETTINGS_MODULE}.{SETTINGS_FUNCTION}, "
+                "which this check needs to see the work that is done."
+            )
+        return way
     raise NotChecked("NumPy reports no underflow here, so the work that is done cannot be seen.")
 
 

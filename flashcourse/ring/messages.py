@@ -15,11 +15,15 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.distributed as dist
 from torch.distributed import ProcessGroup
 
+from flashcourse.core.checking import NotChecked
 from flashcourse.core.verdict import Line
 from flashcourse.ring import journal
 
+# torch does not document these methods of ProcessGroup, so `watch` tests that they still work.
+_POINT_TO_POINT = {"send": "send", "recv": "receive", "recv_anysource": "receive"}
 _COLLECTIVE = re.compile("gather|reduce|scatter|broadcast|all_?to_?all|^barrier")
 # As a float of any width, these bytes are NaN.
 _POISON = 0xFF
@@ -123,8 +127,43 @@ def _staged(tensor: torch.Tensor, message: Message) -> tuple[torch.Tensor, Calla
 
 
 def watch(report: journal.Writer, on_gpu: bool, strict: bool) -> None:
-    """Start recording. With `strict`, a race with a transfer is always lost."""
+    """Start recording. Raises NotChecked if this torch's messages cannot be seen.
 
+    `strict` is for checks. Touching a tensor during its transfer then always goes wrong, and the
+    recording is first tried on known messages, so every rank must call this at the same time.
+    """
+    try:
+        _wrap_methods(report, on_gpu, strict)
+        if strict:
+            _record_known_messages()
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise NotChecked(
+            f"torch {torch.__version__} has changed the private parts of torch.distributed through "
+            f"which the ranks' messages are seen ({type(error).__name__}: {error})."
+        ) from None
+
+
+def _record_known_messages() -> None:
+    """Without this, a recording that missed messages would pass or fail an answer wrongly."""
+    me, size = dist.get_rank(), dist.get_world_size()
+    expected = []
+    if size > 1:
+        following, previous = (me + 1) % size, (me - 1) % size
+        send = dist.P2POp(dist.isend, torch.zeros(1), following)
+        receive = dist.P2POp(dist.irecv, torch.zeros(1), previous)
+        for request in dist.batch_isend_irecv([send, receive]):
+            request.wait()
+        expected = [("send", following, True), ("receive", previous, True)]
+    seen = [(m.kind, m.peer, m.batched) for m in history if m.finished is not None]
+    if seen != expected:
+        raise LookupError("a batch of one send and one receive was not recorded as such")
+    history.clear()
+    dist.all_reduce(torch.zeros(1))
+    if not history:
+        raise LookupError("an all_reduce was not recorded")
+
+
+def _wrap_methods(report: journal.Writer, on_gpu: bool, strict: bool) -> None:
     def record(kind: str, peer: int | None = None, n_bytes: int = 0) -> Message:
         history.append(Message(kind, peer, n_bytes, journal.place(sys._getframe()), tick()))
         return history[-1]
@@ -159,7 +198,7 @@ def watch(report: journal.Writer, on_gpu: bool, strict: bool) -> None:
 
         return wrapped
 
-    for name, kind in {"send": "send", "recv": "receive", "recv_anysource": "receive"}.items():
+    for name, kind in _POINT_TO_POINT.items():
         setattr(ProcessGroup, name, point_to_point(getattr(ProcessGroup, name), kind))
     for name in filter(_COLLECTIVE.search, dir(ProcessGroup)):
         setattr(ProcessGroup, name, collective(getattr(ProcessGroup, name), name.strip("_")))

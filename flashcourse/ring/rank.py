@@ -18,6 +18,7 @@ import torch.distributed as dist
 from torch.utils._pytree import tree_map_only
 
 from flashcourse.core.attempt import describe
+from flashcourse.core.checking import NotChecked
 from flashcourse.lab.devices import Device
 from flashcourse.ring import journal, messages
 
@@ -105,8 +106,12 @@ def _join(plan: Plan, rank: int) -> None:
 
 def _work(plan: Plan, rank: int, report: journal.Writer, pulse: _Pulse) -> None:
     _join(plan, rank)
+    try:
+        messages.watch(report, device.is_gpu, plan.strict)
+    except NotChecked as failure:
+        report.write("not checked", reason=failure.verdict.evidence)
+        return
     pulse.joining = False
-    messages.watch(report, device.is_gpu, plan.strict)
     for number, job in enumerate(plan.jobs):
         while not plan.file("go", number).exists():
             time.sleep(0.005)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from flashcourse.core.attempt import failure_from
-from flashcourse.core.checking import CheckFailed, NotStarted
+from flashcourse.core.checking import CheckFailed, NotChecked, NotStarted
 from flashcourse.core.verdict import Line
 from flashcourse.ring.journal import JOINING, RETURNED, STILL
 
@@ -54,7 +54,10 @@ class Watch:
         return min(rank.jobs_done for rank in self._ranks)
 
     def read(self, news: Sequence[Sequence[Entry]]) -> None:
-        """Take in what each rank has written since the last reading."""
+        """Take in what each rank has written since the last reading.
+
+        Raises NotChecked if a rank cannot record its messages, which is no fault of the job.
+        """
         moved, all_started = False, all(rank.beat for rank in self._ranks)
         for number, (rank, entries) in enumerate(zip(self._ranks, news, strict=True)):
             for entry in entries:
@@ -69,6 +72,8 @@ class Watch:
                         self._expected[entry["peer"], number, *entry["route"]].append(entry)
                     case "done":
                         rank.jobs_done += 1
+                    case "not checked":
+                        raise NotChecked(entry["reason"])
                     case _:
                         rank.trouble = entry
         if moved:

@@ -1,14 +1,17 @@
 """A probe that cannot see says "not checked here", and never gives a tick."""
 
 import gc
+import re
 import sys
 import tracemalloc
 
 import pytest
+import torch.distributed as dist
 
 from flashcourse.core.verdict import State
 from flashcourse.lab import profiles
 from flashcourse.probes import products
+from flashcourse.ring import messages, processes
 from tests.answers import collection
 from tests.support import course
 
@@ -49,6 +52,35 @@ def test_the_reference_is_neither_passed_nor_failed(blindfold, exercise, monkeyp
     marks = [mark for mark in course.mark_here(exercise, source) if not mark.passed]
     assert {(mark.verdict.state, mark.score) for mark in marks} == {(State.NOT_CHECKED, None)}
     assert marks[0].message.startswith(f"? {exercise}: not checked here\n")
+
+
+def _batch_under_another_name(operations):
+    return [each.op(each.tensor, each.peer) for each in operations]
+
+
+# The libraries need their own private names, so most of these change the name that we look for.
+PRIVATE_NAMES = {
+    "NumPy's module": (products, "SETTINGS_MODULE", "numpy._core._gone", "_gone._make_extobj"),
+    "NumPy's function": (products, "SETTINGS_FUNCTION", "_gone", "_ufunc_config._gone"),
+    "a method is gone": (messages, "_POINT_TO_POINT", {"gone": "send"}, "attribute 'gone'"),
+    "a method is unused": (messages, "_POINT_TO_POINT", {"send": "send"}, "was not recorded"),
+    "collectives": (messages, "_COLLECTIVE", re.compile("^gone$"), "all_reduce was not recorded"),
+    "batches": (dist, "batch_isend_irecv", _batch_under_another_name, "was not recorded"),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("change", PRIVATE_NAMES)
+def test_a_private_name_that_has_gone_is_given_as_the_cause(change, monkeypatch):
+    owner, name, value, cause = PRIVATE_NAMES[change]
+    exercise = "flash_attention" if owner is products else "ring_attention"
+    if owner is not products and not processes.can_fork():
+        pytest.skip("only forked ranks would see the change")
+    source = course.assignment_of(exercise).exercises[exercise].source
+    monkeypatch.setattr(owner, name, value)
+    marks = [mark for mark in course.mark_here(exercise, source) if not mark.passed]
+    assert {(mark.verdict.state, mark.score) for mark in marks} == {(State.NOT_CHECKED, None)}
+    assert cause in marks[0].message
 
 
 @pytest.mark.ci
