@@ -12,7 +12,7 @@ from nbformat import NotebookNode
 from autograder.publish import prose
 from autograder.publish.prose import BuildError
 from flashcourse.core import paths
-from flashcourse.notebook import assignment
+from flashcourse.notebook import assignment, stamps
 from flashcourse.notebook.reading import Cell, parse_cells
 
 SOLUTIONS = paths.shipped(Path(__file__).resolve().parents[1], "solutions")
@@ -57,7 +57,15 @@ def source_notebook(lesson: Path) -> NotebookNode:
     ids = [cell.id for cell in cells]
     if repeated := sorted({name for name in ids if ids.count(name) > 1}):
         raise BuildError(f"{lesson.name}: more than one cell is called {', '.join(repeated)}")
-    return nbformat.v4.new_notebook(cells=cells, metadata=copy.deepcopy(_METADATA))
+    notebook = nbformat.v4.new_notebook(cells=cells, metadata=copy.deepcopy(_METADATA))
+    stamps.write(notebook, {cell.id: _digest_when_released(cell) for cell in cells})
+    return notebook
+
+
+def _digest_when_released(cell: NotebookNode) -> str:
+    """The source notebook holds the stamp, so that every way of releasing it passes the stamp on."""
+    text = assignment.without_solutions(assignment.without_secrets(cell.source))
+    return stamps.digest(cell.cell_type, text)
 
 
 def _cell(kind: str, source: str, markers: dict[str, Any], exercise: str) -> NotebookNode:

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
-from flashcourse.cli import verifying, workspace
+from flashcourse.cli import verifying
 from flashcourse.cli.version import Version
 from flashcourse.leases.board import NoLease
 
@@ -39,11 +39,12 @@ def start(
         ),
     ] = None,
 ) -> None:
-    """Copy the notebooks to DIR, keeping work already there, and open JupyterLab.
+    """Copy the notebooks to DIR, update those already there with your work kept, and open JupyterLab.
 
     Other options, such as --no-browser or --port=8890, go to JupyterLab.
     """
     from flashcourse import start_page
+    from flashcourse.cli import workspace
     from flashcourse.frontend import languages
     from flashcourse.frontend.jupyter import launch
 
@@ -53,7 +54,7 @@ def start(
     language = workspace.language_of(folder) if lang is None else lang
     try:
         languages.require(language)
-        done = workspace.copy_notebooks(folder, language)
+        done = workspace.update(folder, language, console.print)
         start_page.write(folder, language)
     except languages.NoTranslation as error:
         raise typer.BadParameter(str(error), param_hint="--lang") from None
@@ -61,23 +62,33 @@ def start(
         raise typer.BadParameter(
             f"cannot copy the notebooks to {folder}: {error.strerror}"
         ) from None
-    kept = len(done["kept"]) + len(done["outdated"]) + len(done["untranslated"])
-    console.print(f"{folder}: {len(done['copied'])} notebooks copied, {kept} kept as they were.")
-    for name in done["outdated"]:
-        console.print(
-            f"{name} has a newer version in {folder / workspace.UPDATES}. Yours still counts."
-        )
-    for name in done["untranslated"]:
-        console.print(
-            f"{name} has changed since it was copied, so it stays in its language, and still counts. "
-            f"A fresh copy in {languages.available().get(language, 'English')} is in "
-            f"{folder / workspace.UPDATES}."
-        )
+    console.print(
+        f"{folder}: {done.copied} notebooks copied, {done.updated} updated, "
+        f"{done.kept} kept as they were."
+    )
     if lab:
         command, environment = launch.command_line(folder, extra)
         if sys.platform == "win32":
             raise typer.Exit(subprocess.call(command, env=environment))
         os.execve(command[0], command, environment)
+
+
+@app.command()
+def update(notebooks: Annotated[list[Path], typer.Argument(metavar="NOTEBOOK...")]) -> None:
+    """Give saved notebooks today's text and tests, with your work kept, wherever they are."""
+    from flashcourse.cli import lessons
+    from flashcourse.notebook.reading import Unreadable
+
+    status = 0
+    for file in notebooks:
+        try:
+            remarks = lessons.update_any(file).remarks
+        except Unreadable as error:
+            status, remarks = 2, (f"{file} {error}. It was left as it is.",)
+        except OSError as error:
+            status, remarks = 2, (f"{file} cannot be updated: {error.strerror}.",)
+        console.print("\n".join(remarks) or f"{file} is up to date.")
+    raise typer.Exit(status)
 
 
 @app.command()

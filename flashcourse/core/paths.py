@@ -13,4 +13,5 @@ def shipped(package: Path, name: str) -> Path:
 
 DATA = shipped(PACKAGE, "data")
 NOTEBOOKS = shipped(PACKAGE, "notebooks")
+SAVED_ANSWERS = "saved_answers"  # beside a notebook: copies of what a reset or an update replaced
 START_PAGE = "00_start.ipynb"

@@ -4,11 +4,12 @@ import itertools
 from pathlib import Path
 from typing import Any
 
+from flashcourse.core import paths
 from flashcourse.core.checking import CheckFailed
 from flashcourse.notebook import syntax
 from flashcourse.notebook.assignment import holding, released
 
-SAVED = Path("saved_answers")
+SAVED = Path(paths.SAVED_ANSWERS)
 
 
 def save_copy(exercise: str, source: str, beside: Path = Path()) -> Path:

@@ -51,7 +51,7 @@ class Exercise:
 
     @property
     def starter(self) -> str:
-        return _SOLUTION.sub(lambda region: textwrap.indent(STUB, region[1]), self.source)
+        return without_solutions(self.source)
 
     @property
     def points(self) -> float:
@@ -103,6 +103,11 @@ class Assignment:
     def exercise_of(self, cell: str) -> str:
         """The exercise that a test belongs to. A question is its own."""
         return next((test.exercise for test in self.tests if test.id == cell), cell)
+
+
+def without_solutions(source: str) -> str:
+    """A cell with a stub in place of each solution."""
+    return _SOLUTION.sub(lambda region: textwrap.indent(STUB, region[1]), source)
 
 
 def without_secrets(source: str) -> str:

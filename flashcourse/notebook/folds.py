@@ -52,6 +52,12 @@ def without_curtain(text: str) -> str:
     return _COMMENT.sub("", text)
 
 
+def is_prediction(cell: Cell) -> bool:
+    """A translated one is marked in its settings."""
+    asks = PREDICT.search(cell.source) or cell.settings.get("predict")
+    return cell.kind == "markdown" and bool(asks)
+
+
 def hints_in(text: str, exercise: str) -> tuple[str, ...]:
     """If this prose is the exercise's hints: its folds, but for the last, which tells how to reset."""
     parts = _FOLD.split(text)[1:] if f"%%reset_answer {exercise}`" in text else []

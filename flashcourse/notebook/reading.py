@@ -17,6 +17,10 @@ _OTHER_FORMATS = {
 }
 
 
+Document = dict[str, Any]
+"""A whole notebook, as its JSON has it."""
+
+
 class Unreadable(Exception):
     """The file is not a notebook that can be used. The text completes "The file ..."."""
 
@@ -32,12 +36,12 @@ class Cell:
 
     @property
     def nbgrader(self) -> dict[str, Any]:
-        return _mapping(self.metadata.get("nbgrader"))
+        return mapping(self.metadata.get("nbgrader"))
 
     @property
     def settings(self) -> dict[str, Any]:
         """The course's own metadata."""
-        return _mapping(self.metadata.get("flashcourse"))
+        return mapping(self.metadata.get("flashcourse"))
 
     @property
     def name(self) -> str:
@@ -45,7 +49,8 @@ class Cell:
         return str(self.nbgrader.get("grade_id") or self.id)
 
 
-def _mapping(value: object) -> dict[str, Any]:
+def mapping(value: object) -> dict[str, Any]:
+    """A value from a file that should be a JSON object. Empty if it is anything else."""
     return value if isinstance(value, dict) else {}
 
 
@@ -57,18 +62,37 @@ def check_size(n_bytes: int) -> None:
         )
 
 
-def read_cells(path: Path) -> list[Cell]:
+def _read(path: Path) -> bytes:
     try:
         check_size(path.stat().st_size)
-        return parse_cells(path.read_bytes())
+        return path.read_bytes()
     except OSError as error:
         raise Unreadable(f"cannot be read: {error.strerror}") from error
 
 
+def read_cells(path: Path) -> list[Cell]:
+    return parse_cells(_read(path))
+
+
+def read_document(path: Path) -> Document:
+    """For a notebook that will be written again, so no character of it may be lost."""
+    data = _read(path)
+    document = mapping(_parse_json(data))
+    cells_of(document)
+    try:
+        data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError:
+        raise Unreadable("is not saved as UTF-8, which Jupyter needs") from None
+    return document
+
+
 def parse_cells(data: bytes) -> list[Cell]:
-    """The cells of a notebook. Only what grading needs must be well formed."""
     check_size(len(data))
-    document = _mapping(_parse_json(data))
+    return cells_of(mapping(_parse_json(data)))
+
+
+def cells_of(document: Document) -> list[Cell]:
+    """Only what grading needs must be well formed."""
     cells = document.get("cells")
     if not isinstance(cells, list) or not all(isinstance(cell, dict) for cell in cells):
         raise Unreadable("is JSON, but not a Jupyter notebook in format 4")
@@ -106,9 +130,9 @@ def _cell(raw: dict[str, Any]) -> Cell:
     text = "".join(map(str, source)) if isinstance(source, list) else str(source)
     # A lone surrogate is legal in JSON, but cannot be compiled or written to a page.
     text = text.encode(errors="replace").decode().replace("\r\n", "\n").lstrip("\ufeff")
-    metadata = _mapping(raw.get("metadata"))
+    metadata = mapping(raw.get("metadata"))
     cell_id = raw.get("id") or metadata.get("id") or ""
     outputs = raw["outputs"] if isinstance(raw.get("outputs"), list) else []
-    pasted = [{"data": data} for data in _mapping(raw.get("attachments")).values()]
-    shown = tuple(map(_mapping, (*outputs, *pasted)))
+    pasted = [{"data": data} for data in mapping(raw.get("attachments")).values()]
+    shown = tuple(map(mapping, (*outputs, *pasted)))
     return Cell(str(raw.get("cell_type")), text, str(cell_id), metadata, shown)

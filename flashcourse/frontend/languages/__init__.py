@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from flashcourse.frontend.languages import entries, paragraphs, tooltips
 from flashcourse.frontend.languages.entries import NoTranslation
+from flashcourse.notebook import stamps
 from flashcourse.notebook.folds import PREDICT
 
 if TYPE_CHECKING:
@@ -65,7 +66,8 @@ def _paragraph(english: str, language: str) -> str | None:
     return tooltips.expand(translated, functools.partial(tooltips.in_language, language, known))
 
 
-def _of(notebook: object) -> str:
+def of(notebook: object) -> str:
+    """The language that a notebook is marked with."""
     match notebook:
         case {"metadata": {"flashcourse": {"language": str(language)}}}:
             return language
@@ -73,9 +75,8 @@ def _of(notebook: object) -> str:
 
 
 def of_file(notebook: Path) -> str:
-    """The language that a saved notebook is marked with."""
     try:
-        return _of(json.loads(notebook.read_bytes()))
+        return of(json.loads(notebook.read_bytes()))
     except (OSError, ValueError, RecursionError):
         return ENGLISH
 
@@ -84,7 +85,7 @@ def marked(notebook: "NotebookNode", language: str) -> "NotebookNode":
     """A copy with the same prose, whose panel speaks `language`."""
     require(language)
     notebook = copy.deepcopy(notebook)
-    if language != _of(notebook):
+    if language != of(notebook):
         settings = notebook.metadata.get("flashcourse", {})
         notebook.metadata["flashcourse"] = {**settings, "language": language}
     return notebook
@@ -103,6 +104,9 @@ def translate(notebook: "NotebookNode", language: str) -> "NotebookNode":
     if changed:
         title, _, rest = cells[0].source.partition("\n\n")
         cells[0].source = f"{title}\n\n{text(CREDIT, language)}\n\n{rest}".rstrip()
+        if stamp := stamps.read(notebook):
+            translated = {cell.id: stamps.digest(cell.cell_type, cell.source) for cell in cells}
+            stamps.write(notebook, stamp | translated)
     return notebook
 
 

@@ -80,9 +80,7 @@ def _picture(cell: Cell) -> dict[str, Any] | None:
 
 def _prediction(cells: Sequence[Cell], at: int) -> dict[str, Any] | None:
     """What gives the answer away is the demo below, if any, and the opening of the prose that follows."""
-    if cells[at].kind != "markdown":
-        return None
-    if not (folds.PREDICT.search(cells[at].source) or cells[at].settings.get("predict")):
+    if not folds.is_prediction(cells[at]):
         return None
     has_demo = any(syntax.is_demo(cell.source) for cell in cells[at + 1 : at + 2])
     after = at + 1 + has_demo

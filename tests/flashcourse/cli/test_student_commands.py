@@ -22,21 +22,21 @@ def flashcourse(*arguments):
     return CliRunner().invoke(app, [str(a) for a in arguments], catch_exceptions=False)
 
 
-def test_updating_the_course_never_overwrites_work(tmp_path, monkeypatch):
+def test_updating_the_course_keeps_the_work(tmp_path, monkeypatch):
     shipped, work = shutil.copytree(paths.NOTEBOOKS, tmp_path / "shipped"), tmp_path / "work"
     monkeypatch.setattr(paths, "NOTEBOOKS", shipped)
-    assert (
-        f"{len(course.LESSONS)} notebooks copied" in flashcourse("start", work, "--no-lab").output
-    )
+    count = len(course.LESSONS)
+    assert f"{count} notebooks copied" in flashcourse("start", work, "--no-lab").output
     mine = course.save(course.solved_notebook(ONE), work / f"{ONE}.ipynb").read_bytes()
-    assert "0 notebooks copied" in flashcourse("start", work, "--no-lab").output
-    for notebook in shipped.iterdir():
-        notebook.write_bytes(notebook.read_bytes() + b"\n")
-    assert f"{ONE}.ipynb has a newer version" in flashcourse("start", work, "--no-lab").output
+    assert "0 notebooks copied, 0 updated" in flashcourse("start", work, "--no-lab").output
     assert (work / f"{ONE}.ipynb").read_bytes() == mine
     for notebook in shipped.iterdir():
-        folder = work / "updated" if notebook.stem == ONE else work
-        assert (folder / notebook.name).read_bytes() == notebook.read_bytes()
+        notebook.write_bytes(notebook.read_bytes().replace(b"## Summary", b"## In short"))
+    assert (
+        f"{count - 1} notebooks copied, 1 updated" in flashcourse("start", work, "--no-lab").output
+    )
+    assert all("## In short" in (work / each.name).read_text() for each in shipped.iterdir())
+    assert flashcourse("check", work / f"{ONE}.ipynb").exit_code == 0
 
 
 def test_the_start_page_shows_progress_and_keeps_notes(tmp_path):

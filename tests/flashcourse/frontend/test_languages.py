@@ -158,27 +158,26 @@ def test_a_russian_notebook_is_graded_the_same(course_dir, tmp_path):
 def test_a_folder_keeps_its_language_and_switching_keeps_the_work(tmp_path):
     start(tmp_path)
     ledger = tmp_path / ".flashcourse.json"
-    first_format = {k: v for k, v in json.loads(ledger.read_text()).items() if k != "language"}
+    first_format = {k: v for k, v in json.loads(ledger.read_text()).items() if ".ipynb" in k}
     ledger.write_text(json.dumps(first_format))
-    mine = {
-        file: file.read_bytes()
-        for stem in (ONE, FIVE)
-        if (file := course.save(course.solved_notebook(stem), tmp_path / f"{stem}.ipynb"))
-    }
+    mine = {stem: course.solved_notebook(stem) for stem in (ONE, FIVE)}
     opened, guessed = read(tmp_path, TWO), read(tmp_path, FOUR)
     opened.metadata.language_info.version = "3.13"
-    guessed.cells[2].metadata.flashcourse = {"guess": "zero"}
+    next(c for c in guessed.cells if "**Predict:**" in c.source).metadata.flashcourse = {
+        "guess": "zero"
+    }
     course.save(opened, tmp_path / f"{TWO}.ipynb")
-    file = course.save(guessed, tmp_path / f"{FOUR}.ipynb")
-    mine[file] = file.read_bytes()
+    mine[FOUR] = guessed
+    for stem, notebook in mine.items():
+        course.save(notebook, tmp_path / f"{stem}.ipynb")
     page = read(tmp_path, "00_start")
     page.cells.append(nbformat.v4.new_markdown_cell("Summary"))
     nbformat.write(page, tmp_path / paths.START_PAGE)
 
     said = start(tmp_path, "--lang", "ru")
-    assert f"{ONE}.ipynb has changed" in said and FIVE not in said and "3 kept" in said
+    assert f"{ONE}.ipynb is updated" in said and "4 updated" in said
     assert "Софтмакс" in read(tmp_path, TWO).cells[0].source
-    assert "Почему" in read(tmp_path / "updated", ONE).cells[0].source
+    assert "Почему" in read(tmp_path, ONE).cells[0].source
     sixth = read(tmp_path, "06_triton_backward")
     assert sixth.cells == read(paths.NOTEBOOKS, "06_triton_backward").cells
     assert sixth.metadata.flashcourse.language == "ru"
@@ -192,7 +191,7 @@ def test_a_folder_keeps_its_language_and_switching_keeps_the_work(tmp_path):
     assert result.exit_code == 2 and "'xx'" in result.output and "Русский" in result.output
     assert contents(tmp_path) == before
 
-    assert "has changed" not in start(tmp_path, "--lang", "en")
-    assert read(tmp_path, TWO) == read(paths.NOTEBOOKS, TWO)
+    assert "your version" not in start(tmp_path, "--lang", "en")
+    assert read(tmp_path, TWO).cells == read(paths.NOTEBOOKS, TWO).cells
     assert read(tmp_path, "00_start").cells[0].source == start_page.WELCOME
-    assert {file: file.read_bytes() for file in mine} == mine
+    assert {stem: read(tmp_path, stem) for stem in mine} == mine
