@@ -15,13 +15,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from flashcourse.core import calls, checking
+from flashcourse.core import checking
+from flashcourse.core.answer import Invocation
 from flashcourse.core.checking import CheckFailed
 from flashcourse.notebook.assignment import holding, released
 
 HINT = "To debug it: flashcourse.debug.case() gives this case, and flashcourse.debug.run() runs it."
 
-_failed: tuple[str, calls.Invocation] | None = None
+_failed: tuple[str, Invocation] | None = None
 
 
 class NoFailure(CheckFailed):
@@ -55,19 +56,19 @@ def _brief(value: Any) -> str:
 def remember(failure: CheckFailed) -> bool:
     """Returns whether there is a call to go back to."""
     global _failed
-    run = failure.run or calls.latest
+    run = failure.run
     _failed = (failure.verdict.exercise, run) if run else None
     return run is not None
 
 
-def _latest() -> tuple[str, calls.Invocation]:
+def _latest() -> tuple[str, Invocation]:
     """With the answer as it is now, since its cell may have been run again."""
     if _failed is None:
         raise NoFailure
     exercise, run = _failed
     args, kwargs, expected = copy.deepcopy((run.args, run.kwargs, run.expected))
-    answer = vars(sys.modules["__main__"]).get(exercise, run.answer)
-    return exercise, calls.Invocation(answer, run.probe, args, kwargs, expected)
+    function = vars(sys.modules["__main__"]).get(exercise, run.function)
+    return exercise, Invocation(function, run.probe, args, kwargs, expected)
 
 
 def _run_check(exercise: str, check: str) -> None:
@@ -75,7 +76,7 @@ def _run_check(exercise: str, check: str) -> None:
     tests = {test.id: test for test in holding(exercise, released()).exercises[exercise].tests}
     if check not in tests:
         raise LookupError(f"{exercise} has no check {check!r}. It has {', '.join(tests)}.")
-    _failed = calls.latest = None
+    _failed = None
     try:
         with contextlib.redirect_stdout(io.StringIO()):
             exec(tests[check].source, vars(sys.modules["__main__"]) | {"__name__": "course"})
@@ -93,7 +94,7 @@ def case(exercise: str = "", check: str = "") -> FailingCase:
     if exercise:
         _run_check(exercise, check)
     exercise, run = _latest()
-    callee = run.answer if run.is_plain else run.probe
+    callee = run.function if run.is_plain else run.probe
     named = inspect.signature(callee).parameters.values()
     names = [p.name for p in named if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
     names = names[not run.is_plain :] + [f"argument {i + 1}" for i in range(len(run.args))]
@@ -106,5 +107,5 @@ def run() -> Any:
     """Call your answer on that case, and return its result. Nothing is caught or hidden."""
     _, again = _latest()
     if again.is_plain:
-        return again.answer(*again.args, **again.kwargs)
-    return again.probe(again.answer, *again.args, **again.kwargs)
+        return again.function(*again.args, **again.kwargs)
+    return again.probe(again.function, *again.args, **again.kwargs)

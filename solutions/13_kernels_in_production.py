@@ -26,7 +26,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from flashcourse.workbench.requests import Requests  # the checks' cases: lengths first
+from flashcourse.checks.attention_kernels.cases import Batch  # the checks' cases: lengths first
 
 # %% [markdown]
 # In every layout below, one head is a matrix: a first address, and a stride from row to row. These helpers load and store its rows.
@@ -143,24 +143,24 @@ q = torch.zeros(1, 2, 3, 16)  # two heads, with three new queries
 grouped_attention(q, 0 * v, v)[0, :, :, 0]
 
 # %% test="grouped_values" points=1
-checks.masks.grouped_values(grouped_attention, Requests((40, 40), H=2, d=32))
+checks.masks.grouped_values(grouped_attention, Batch((40, 40), H=2, d=32))
 ### BEGIN HIDDEN TESTS
 checks.masks.grouped_values(
-    grouped_attention, Requests((1,), d=128), Requests((131,), H=2, d=64), seed=1301
+    grouped_attention, Batch((1,), d=128), Batch((131,), H=2, d=64), seed=1301
 )
 ### END HIDDEN TESTS
 
 # %% test="grouped_heads" points=1
-checks.masks.grouped_heads(grouped_attention, Requests((40,), H=8, kv_heads=2))
+checks.masks.grouped_heads(grouped_attention, Batch((40,), H=8, kv_heads=2))
 ### BEGIN HIDDEN TESTS
-checks.masks.grouped_heads(grouped_attention, Requests((9, 9, 9), H=6, kv_heads=3, d=32), seed=1302)
+checks.masks.grouped_heads(grouped_attention, Batch((9, 9, 9), H=6, kv_heads=3, d=32), seed=1302)
 ### END HIDDEN TESTS
 
 # %% test="grouped_offset" points=1
-checks.masks.grouped_offset(grouped_attention, Requests((100, 100), H=2, queries=7))
+checks.masks.grouped_offset(grouped_attention, Batch((100, 100), H=2, queries=7))
 ### BEGIN HIDDEN TESTS
 checks.masks.grouped_offset(
-    grouped_attention, Requests((66,), queries=65), Requests((257,), queries=128), seed=1303
+    grouped_attention, Batch((66,), queries=65), Batch((257,), queries=128), seed=1303
 )
 ### END HIDDEN TESTS
 
@@ -184,7 +184,7 @@ def repeated(q, k, v):
 
 q, k, v = (torch.randn(1, 1, n, 16, dtype=torch.float16) for n in (192, 448, 448))
 tiles = workbench.tiles.visited(workbench.tracer.trace(grouped_attention, q, k, v))
-plots.serving.visited(workbench.requests.allowed(192, 448), tiles, "192 queries, 448 keys")
+plots.serving.visited(workbench.reference.allowed(192, 448), tiles, "192 queries, 448 keys")
 print(
     workbench.timing.on_gpu(
         {"copies of k and v, then SDPA": repeated, "yours": grouped_attention},
@@ -279,29 +279,29 @@ v = torch.arange(8.0)[:, None].repeat(1, 1, 1, 16)
 windowed_attention(0 * v, 0 * v, v, window=3)[0, 0, :, 0]
 
 # %% test="windowed_values" points=1
-checks.masks.window_values(windowed_attention, Requests((40, 40), H=2, d=32, window=40))
+checks.masks.window_values(windowed_attention, Batch((40, 40), H=2, d=32, window=40))
 ### BEGIN HIDDEN TESTS
 checks.masks.window_values(
     windowed_attention,
-    Requests((1,), d=128, window=1),
-    Requests((131,), d=64, window=4096),
+    Batch((1,), d=128, window=1),
+    Batch((131,), d=64, window=4096),
     seed=1304,
 )
 ### END HIDDEN TESTS
 
 # %% test="windowed_edge" points=1
-checks.masks.window_edge(windowed_attention, Requests((16,), H=2, window=3))
+checks.masks.window_edge(windowed_attention, Batch((16,), H=2, window=3))
 ### BEGIN HIDDEN TESTS
-checks.masks.window_edge(windowed_attention, Requests((15,), window=14), seed=1305)
+checks.masks.window_edge(windowed_attention, Batch((15,), window=14), seed=1305)
 ### END HIDDEN TESTS
 
 # %% test="windowed_far" points=1
-checks.masks.window_far(windowed_attention, Requests((150,), window=8, scores="low"))
+checks.masks.window_far(windowed_attention, Batch((150,), window=8, scores="low"))
 ### BEGIN HIDDEN TESTS
 checks.masks.window_far(
     windowed_attention,
-    Requests((140,), window=2, scores="high"),
-    Requests((300,), window=130, d=32),
+    Batch((140,), window=2, scores="high"),
+    Batch((300,), window=130, d=32),
     seed=1306,
 )
 ### END HIDDEN TESTS
@@ -330,7 +330,7 @@ def dense_mask(q, k, v, window):
 
 q, k, v = torch.randn(3, 1, 1, 512, 16, dtype=torch.float16)
 tiles = workbench.tiles.visited(workbench.tracer.trace(windowed_attention, q, k, v, 64))
-plots.serving.visited(workbench.requests.allowed(512, 512, 64), tiles, "T=512, window=64")
+plots.serving.visited(workbench.reference.allowed(512, 512, 64), tiles, "T=512, window=64")
 print(
     workbench.timing.on_gpu(
         {"SDPA with a T×T mask": dense_mask, "yours": windowed_attention},
@@ -419,24 +419,24 @@ cu_seqlens = torch.tensor([0, 3, 4, 10], dtype=torch.int32)
 packed_attention(0 * v, 0 * v, v, cu_seqlens, longest=6)[:, 0, 0]
 
 # %% test="packed_values" points=1
-checks.masks.packed_values(packed_attention, Requests((40,), H=3, d=32))
+checks.masks.packed_values(packed_attention, Batch((40,), H=3, d=32))
 ### BEGIN HIDDEN TESTS
 checks.masks.packed_values(
-    packed_attention, Requests((1,), d=128), Requests((131,), H=2, d=64), seed=1307
+    packed_attention, Batch((1,), d=128), Batch((131,), H=2, d=64), seed=1307
 )
 ### END HIDDEN TESTS
 
 # %% test="packed_boundaries" points=1
-checks.masks.packed_boundaries(packed_attention, Requests((128, 128), d=32))
+checks.masks.packed_boundaries(packed_attention, Batch((128, 128), d=32))
 ### BEGIN HIDDEN TESTS
-checks.masks.packed_boundaries(packed_attention, Requests((128, 128, 128)), seed=1308)
+checks.masks.packed_boundaries(packed_attention, Batch((128, 128, 128)), seed=1308)
 ### END HIDDEN TESTS
 
 # %% test="packed_uneven" points=1
-checks.masks.packed_uneven(packed_attention, Requests((3, 1, 0, 66, 6), H=2))
+checks.masks.packed_uneven(packed_attention, Batch((3, 1, 0, 66, 6), H=2))
 ### BEGIN HIDDEN TESTS
 checks.masks.packed_uneven(
-    packed_attention, Requests((33, 0, 1, 65)), Requests((65, 129, 1, 0), H=2), seed=1309
+    packed_attention, Batch((33, 0, 1, 65)), Batch((65, 129, 1, 0), H=2), seed=1309
 )
 ### END HIDDEN TESTS
 
@@ -464,7 +464,7 @@ def padded(q, k, v, cu_seqlens, longest):
 cu_seqlens = torch.tensor([0, 100, 130, 400, 512], dtype=torch.int32)
 q, k, v = torch.randn(3, 512, 1, 16, dtype=torch.float16)
 trace = workbench.tracer.trace(packed_attention, q, k, v, cu_seqlens, 270)
-allowed = workbench.requests.same_sequence(cu_seqlens).tril()
+allowed = workbench.reference.same_sequence(cu_seqlens).tril()
 plots.serving.visited(allowed, workbench.tiles.visited(trace, axis=0), "lengths 100, 30, 270, 112")
 print(
     workbench.timing.on_gpu(
@@ -594,42 +594,42 @@ q = torch.zeros(1, 1, 16)
 paged_decode(q, 0 * v_cache, v_cache, table, lengths, splits=2)[..., 0]
 
 # %% test="paged_values" points=1
-checks.paging.values(paged_decode, Requests((40,), H=6, kv_heads=2, d=32))
+checks.paging.values(paged_decode, Batch((40,), H=6, kv_heads=2, d=32))
 ### BEGIN HIDDEN TESTS
 checks.paging.values(
-    paged_decode, Requests((1,), d=128), Requests((131,), H=16, kv_heads=1, d=64), seed=1310
+    paged_decode, Batch((1,), d=128), Batch((131,), H=16, kv_heads=1, d=64), seed=1310
 )
 ### END HIDDEN TESTS
 
 # %% test="paged_table" points=1
-checks.paging.pages(paged_decode, Requests((10, 3, 8), page=4))
+checks.paging.pages(paged_decode, Batch((10, 3, 8), page=4))
 ### BEGIN HIDDEN TESTS
 checks.paging.pages(
     paged_decode,
-    Requests((17, 70), H=4, kv_heads=2, page=2),
-    Requests((300, 1), page=256),
+    Batch((17, 70), H=4, kv_heads=2, page=2),
+    Batch((300, 1), page=256),
     seed=1311,
 )
 ### END HIDDEN TESTS
 
 # %% test="paged_splits" points=1
-checks.paging.splits(paged_decode, Requests((512,), H=2, kv_heads=1, splits=4))
+checks.paging.splits(paged_decode, Batch((512,), H=2, kv_heads=1, splits=4))
 ### BEGIN HIDDEN TESTS
 checks.paging.splits(
     paged_decode,
-    Requests((383, 381), splits=3, shuffled=True),
-    Requests((637,), H=4, kv_heads=2, splits=5),
+    Batch((383, 381), splits=3, shuffled=True),
+    Batch((637,), H=4, kv_heads=2, splits=5),
     seed=1312,
 )
 ### END HIDDEN TESTS
 
 # %% test="paged_empty" points=1
-checks.paging.empty(paged_decode, Requests((1, 200, 0), splits=7))
+checks.paging.empty(paged_decode, Batch((1, 200, 0), splits=7))
 ### BEGIN HIDDEN TESTS
 checks.paging.empty(
     paged_decode,
-    Requests((2, 90), splits=3, scores="low"),
-    Requests((0, 5), H=2, splits=9, shuffled=True),
+    Batch((2, 90), splits=3, scores="low"),
+    Batch((0, 5), H=2, splits=9, shuffled=True),
     seed=1313,
 )
 ### END HIDDEN TESTS

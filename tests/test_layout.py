@@ -57,10 +57,10 @@ def test_core_and_notebook_need_only_numpy(tmp_path):
     assert int(run_with_numpy_alone(code, tmp_path)) == len(course.LESSONS)
 
 
-def test_checks_holds_only_the_modules_that_lessons_name():
-    lessons = " ".join(path.read_text(encoding="utf-8") for path in course.LESSONS.values())
-    modules = {file.stem for file in (paths.PACKAGE / "checks").glob("[a-z]*.py")}
-    assert modules == set(re.findall(r"\bchecks\.(\w+)\.", lessons))
+def test_the_engine_names_no_topic():
+    files = (paths.PACKAGE / "judging").glob("*.py")
+    code = "".join(file.read_text(encoding="utf-8") for file in files)
+    assert re.findall(r"(?i)\b(?:causal|lse|ring|rank|heads?|quer(?:y|ies))\b", code) == []
 
 
 def test_only_the_lms_modules_name_a_system():

@@ -1,4 +1,7 @@
-"""The checks that test cells call, one module a subject: `checks.forward.causal(...)`."""
+"""The checks that test cells call, such as `checks.forward.causal(...)`.
+
+A module or a folder holds all of one topic: its cases, known mistakes, causes and rules.
+"""
 
 from flashcourse.core.lazy import submodules
 

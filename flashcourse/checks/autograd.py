@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from flashcourse import dense
-from flashcourse.core.calls import Answer, run
+from flashcourse.checks.blocked.cases import Case, random_case
+from flashcourse.core.answer import Answer
+from flashcourse.core.calls import run
 from flashcourse.core.checking import CheckFailed, Crashed, check
 from flashcourse.core.results import as_array, close, kind_of
-from flashcourse.judging.cases import Case, random_case
 from flashcourse.probes import autograd
 
 EXERCISE = "attention_function"

@@ -7,15 +7,19 @@ from typing import Any
 import numpy as np
 
 from flashcourse import dense
-from flashcourse.core.calls import Answer, call, expect, run
+from flashcourse.checks.blocked import backward_causes, passes
+from flashcourse.checks.blocked.backward_causes import NAMES
+from flashcourse.checks.blocked.cases import Case, Sizes, random_cases, real_cases
+from flashcourse.checks.owners import EXTREMES, RAGGED
+from flashcourse.core.answer import Answer
+from flashcourse.core.calls import call, run
 from flashcourse.core.checking import CheckFailed, check
 from flashcourse.core.results import as_array, close, unpack, worst_error
-from flashcourse.judging import backward_causes, blocked, diagnosis, fairness
-from flashcourse.judging.arrays import SMALL, SMALL_ERROR, Example
-from flashcourse.judging.backward_causes import NAMES
-from flashcourse.judging.blocked_rungs import CAUSAL, EXTREMES, RAGGED, VALUES
-from flashcourse.judging.cases import Case, Sizes, random_cases, real_cases
+from flashcourse.judging import diagnosis, fairness
+from flashcourse.judging.arrays import Example
 from flashcourse.judging.diagnosis import BROADCAST, Mistakes, Wrong, known
+from flashcourse.judging.fairness import SMALL, SMALL_ERROR
+from flashcourse.judging.runner import Scope
 from flashcourse.probes import memory as memory_probe
 
 EXERCISE = "flash_attention_backward"
@@ -49,7 +53,7 @@ def _wrong_softmax(P: np.ndarray, dP: np.ndarray, right: np.ndarray) -> Mistakes
 def softmax(answer: Answer, shapes: Iterable[tuple[int, int]], seed: int = 0) -> None:
     def examine(case: Example) -> None:
         P, dP = case.arguments
-        expect({"dS": (right := dense.through_softmax(P, dP))})
+        answer.expect({"dS": (right := dense.through_softmax(P, dP))})
         got = as_array(call(answer, P, dP), "dS", P.shape)
         if not close(got, right, 1e-9):
             cause = known(got, _wrong_softmax(P, dP, right))
@@ -74,9 +78,9 @@ def softmax(answer: Answer, shapes: Iterable[tuple[int, int]], seed: int = 0) ->
             )
 
 
-def _inputs(case: Case) -> tuple[Any, ...]:
+def _arguments(case: Case) -> tuple[Any, ...]:
     O, L = dense.attention(case.Q, case.K, case.V, case.causal)
-    return case.Q, case.K, case.V, O, L, case.dO
+    return case.Q, case.K, case.V, O, L, case.dO, case.block_q, case.block_k, case.causal
 
 
 def _tolerances(case: Case) -> tuple[np.ndarray, ...]:
@@ -96,16 +100,11 @@ def _expected(case: Case) -> dict[str, np.ndarray]:
     return dict(zip(NAMES, right, strict=True))
 
 
-def _compare(
-    case: Case,
-    result: Any,
-    expected: Mapping[str, np.ndarray],
-    outputs: tuple[str, ...],
-    excused: frozenset[str],
-) -> None:
+def _compare(case: Case, result: Any, expected: Mapping[str, np.ndarray], scope: Scope) -> None:
+    excused = scope.excused
     wrong = {}
     for name, value, tolerance in zip(NAMES, unpack(result, NAMES), _tolerances(case), strict=True):
-        got = blocked.output(value, name, expected[name].shape)
+        got = passes.output(value, name, expected[name].shape)
         mistakes = functools.partial(backward_causes.mistakes, case, name)
         if name not in excused and not fairness.acceptable(
             got, expected[name], tolerance, mistakes, excused
@@ -118,21 +117,30 @@ def _compare(
     right = [other for other in NAMES if other not in wrong and other not in excused]
     also = f" {' and '.join(right)} {'is' if len(right) == 1 else 'are'} right." if right else ""
     causes = {other: backward_causes.cause(case, other, got) for other, got in wrong.items()}
-    if not causes[name] and close(wrong[name], expected[name], SMALL):
-        causes[name] = SMALL_ERROR * (not close(wrong[name], expected[name], 1e-9))
+    small = close(wrong[name], expected[name], SMALL)
+    if not causes[name] and small and not close(wrong[name], expected[name], 1e-9):
+        causes[name] = SMALL_ERROR
+    alike = backward_causes.with_wrong_scores(case, name)
+    shown = passes.shown_cause(case, wrong[name], causes[name], alike)
     if "dQ" in wrong and "dK" in wrong and np.any(result[0]) and np.array_equal(*result[:2]):
-        causes[name] = (
+        shown = causes[name] = (
             "dQ and dK are equal. Are they one array? `a = b = np.zeros(...)` makes only one."
         )
-    alone = name * (len(wrong) == 1 and bool(wrong[name].any()))
+    alone = name if len(wrong) == 1 and wrong[name].any() else ""
     evidence = worst_error(wrong[name], expected[name]) + also
-    raise Wrong(f"{name} is wrong", evidence, causes[name]).named(*causes.values(), output=alone)
+    raise Wrong(f"{name} is wrong", evidence, shown).named(*causes.values(), output=alone)
 
 
-_PASS = blocked.BlockedPass(_inputs, _expected, _compare, backward_causes.ladder, "autograd")
-tiles = check(EXERCISE, "it works a tile at a time")(_PASS.tiles)
-memory = check(EXERCISE, "it never holds more than a tile")(_PASS.memory)
-skipping = check(EXERCISE, "it skips the future")(_PASS.skipping)
+_SPEC = passes.spec(EXERCISE, _arguments, _expected, _compare, backward_causes.ladder(), "autograd")
+tiles = check(EXERCISE, "it works a tile at a time")(
+    functools.partial(passes.require_tiles, _SPEC, _arguments)
+)
+memory = check(EXERCISE, "it never holds more than a tile")(
+    functools.partial(passes.require_memory, _SPEC, _arguments)
+)
+skipping = check(EXERCISE, "it skips the future")(
+    functools.partial(passes.require_skipping, _SPEC, _arguments)
+)
 
 
 @check(EXERCISE, "dQ, dK and dV are right")
@@ -141,14 +149,18 @@ def gradients(answer: Answer, sizes: Sizes, real: Sizes = (), seed: int = 0) -> 
     sizes = list(sizes)
     even = all(T % block_q == 0 and block_q == block_k for T, block_q, block_k in sizes)
     cases = random_cases(sizes, False, seed, two_widths=even) + real_cases(real, False)
-    _PASS.require(answer, VALUES if even else RAGGED, cases)
+    if even:
+        passes.require_values(_SPEC, answer, cases)
+    else:
+        _SPEC.require(answer, cases, RAGGED)
 
 
 @check(EXERCISE, "no gradient flows through a masked pair")
 def causal(answer: Answer, sizes: Sizes, real: Sizes = (), seed: int = 0) -> None:
-    _PASS.require(answer, CAUSAL, random_cases(sizes, True, seed) + real_cases(real, True))
+    cases = random_cases(sizes, True, seed) + real_cases(real, True)
+    passes.require_causal(_SPEC, _arguments, answer, cases)
 
 
 @check(EXERCISE, "extreme scores do no harm")
 def extreme_scores(answer: Answer, T: int, block_q: int, block_k: int, seed: int = 0) -> None:
-    _PASS.climb(answer, EXTREMES, backward_causes.extreme_rungs(T, block_q, block_k, seed))
+    _SPEC.require_rungs(answer, backward_causes.extreme_rungs(T, block_q, block_k, seed), EXTREMES)

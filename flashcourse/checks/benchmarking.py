@@ -6,13 +6,15 @@ import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from flashcourse.core.calls import Answer, run
+from flashcourse.core.answer import Answer
+from flashcourse.core.calls import run
 from flashcourse.core.checking import CheckFailed, check
 from flashcourse.core.results import as_number
-from flashcourse.judging import diagnosis
 from flashcourse.judging.arrays import Example
 from flashcourse.judging.diagnosis import Mistakes, Rung, Wrong, known, no_advice
 from flashcourse.judging.formulas import Point, formula
+from flashcourse.judging.runner import Scope
+from flashcourse.judging.spec import Spec
 from flashcourse.probes import pretend_gpu
 
 
@@ -27,12 +29,12 @@ class Script:
 
     def __str__(self) -> str:
         durations = ", ".join(f"{seconds:g}" for seconds in (*self.warm, *self.timed))
-        queued = f", with {self.backlog:g} s of work already queued" * bool(self.backlog)
+        queued = f", with {self.backlog:g} s of work already queued" if self.backlog else ""
         counts = f"warmup={len(self.warm)}, repeats={len(self.timed)}"
         return f"{counts}; the calls take {durations} s{queued}"
 
 
-def _timer_ladder(failed: Script) -> Iterator[Rung[Script]]:
+def _timer_ladder() -> Iterator[Rung[Script]]:
     yield Rung("", "Read the clock, launch, wait for the GPU, and read it again.", Script([0.02]))
     cause = "Earlier work was still running when the clock started. Wait for it first."
     yield Rung("", cause, Script([0.02], backlog=3))
@@ -57,7 +59,7 @@ def _near(got: float, seconds: float) -> bool:
 
 
 def _require_timer(answer: Answer, scripts: Iterable[Script]) -> None:
-    def examine(script: Script) -> None:
+    def examine(answer: Answer, script: Script, scope: Scope) -> None:
         warm, timed = script.warm, script.timed
         result, launches, readings = run(answer, pretend_gpu.timing, warm, timed, script.backlog)
         got, right = as_number(result, "the time"), statistics.median(timed)
@@ -76,7 +78,8 @@ def _require_timer(answer: Answer, scripts: Iterable[Script]) -> None:
             raise Wrong(f"it gives {got:.4g} s where {right:.4g} s is right", cause)
 
     tested = Rung("", "Smaller cases pass. Is every argument used?", *scripts)
-    diagnosis.require(examine, [tested], _timer_ladder, no_advice)
+    spec = Spec("time_call", examine, list(_timer_ladder()), on_crash=no_advice)
+    spec.require_rungs(answer, [tested])
 
 
 @check("time_call", "it times the work, all of it and nothing else")
@@ -114,7 +117,7 @@ _METER_LADDER = [
 
 @check("peak_memory", "it finds the call's own peak")
 def peak_memory(answer: Answer, cases: Iterable[Allocations]) -> None:
-    def examine(case: Example) -> None:
+    def examine(answer: Answer, case: Example, scope: Scope) -> None:
         result, calls = run(answer, pretend_gpu.weighing, *case.arguments)
         if calls != 1:
             raise CheckFailed(f"it calls fn {calls} times, not once")
@@ -123,7 +126,7 @@ def peak_memory(answer: Answer, cases: Iterable[Allocations]) -> None:
             raise Wrong(f"it gives {got:,.12g} bytes where {right:,} is right")
 
     tested = Rung("", "Take both readings from the allocator.", *(_allocating(*c) for c in cases))
-    diagnosis.require(examine, [tested], lambda _: _METER_LADDER, no_advice)
+    Spec("peak_memory", examine, _METER_LADDER, on_crash=no_advice).require_rungs(answer, [tested])
 
 
 def _wrong_rates(right: float, B: int, H: int, **_: float) -> Mistakes:

@@ -5,14 +5,15 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from flashcourse import dense
-from flashcourse.core.calls import Answer, run
+from flashcourse.checks.blocked.wrong_scores import OVERFLOW, wrong_scales
+from flashcourse.core.answer import Answer
+from flashcourse.core.calls import run
 from flashcourse.core.checking import check
-from flashcourse.judging import arrays, tiling
-from flashcourse.judging.arrays import LARGER, OVERFLOW, Example, normal
+from flashcourse.judging import arrays, libraries
+from flashcourse.judging.arrays import LARGER, Example, normal
 from flashcourse.judging.diagnosis import Mistakes, Rung
 from flashcourse.judging.fairness import Skipped
 from flashcourse.judging.formulas import Point, formula
-from flashcourse.judging.methods import Method
 from flashcourse.probes import memory
 
 Array = np.ndarray
@@ -55,7 +56,7 @@ def _example(q: Array, K: Array, V: Array) -> Example:
         if name == "lse":
             yield lse / np.log(2), "lse is in base 2. The contract asks for the natural logarithm."
             return
-        for factor, cause in arrays.wrong_scales(d):
+        for factor, cause in wrong_scales(d):
             yield copied_out(q * factor, K, V)[0], cause
         cause = "Only key 0 is seen. The query is the newest token: no causal mask is needed."
         yield copied_out(q, K[:, :1], V[:, :1])[0], cause
@@ -89,7 +90,7 @@ def _ladder(seed: int) -> Iterator[Rung[Example]]:
 
 
 def _require_shared(answer: Answer, H: int = 32, G: int = 2, d: int = 64) -> None:
-    tiling.require_no_library(answer, *cache(4, 2, 3, 4, 4))
+    libraries.require_no_library(answer, *cache(4, 2, 3, 4, 4))
     short, long = (tuple(cache(H, G, T, d, d)) for T in (128, 384))
     held = run(answer, memory.bytes_per_token, short, long, 256)
     stored = (short[1].nbytes + short[2].nbytes) / 128
@@ -103,7 +104,7 @@ def _require_shared(answer: Answer, H: int = 32, G: int = 2, d: int = 64) -> Non
         )
 
 
-_METHOD = Method(_ladder, _require_shared)
+_SPEC = arrays.spec("decode_attention", _ladder(0), _require_shared)
 
 
 @check("decode_attention", "each query head attends to its group's cache")
@@ -112,11 +113,11 @@ def equals_dense(
 ) -> None:
     """Each size is (H, G, T, d, dv)."""
     larger = (_example(*cache(*size, seed)) for size in sizes)
-    _METHOD.require_values(answer, seed, Rung(*LARGER, *larger))
+    _SPEC.require_rungs(answer, [*_ladder(seed), LARGER.on(*larger)])
 
 
 @check("decode_attention", "the cache is not copied out for each head")
 def shares_cache(answer: Answer, H: int, G: int, d: int) -> None:
     """Needs groups of 16 or more, so that a copy for each head stands out from a plain copy."""
     case = _example(*cache(H, G, 9, d, d))
-    _METHOD.require_rules(answer, case, lambda: _require_shared(answer, H, G, d))
+    _SPEC.require_method(answer, [case], lambda answer: _require_shared(answer, H, G, d))

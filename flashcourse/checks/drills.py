@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from flashcourse.core.calls import Answer
+from flashcourse.core.answer import Answer
 from flashcourse.core.checking import CheckFailed
 from flashcourse.judging.diagnosis import Mistakes, Rung
 from flashcourse.judging.kernel_rules import Observation, require_no_hazard

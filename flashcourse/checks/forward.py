@@ -7,18 +7,24 @@ from typing import Any
 import numpy as np
 
 from flashcourse import dense
-from flashcourse.core.calls import Answer
+from flashcourse.checks.blocked import forward_causes, passes
+from flashcourse.checks.blocked.cases import Case, Sizes, random_cases, real_cases
+from flashcourse.checks.owners import EXTREMES, LOGSUMEXP, RAGGED
+from flashcourse.core.answer import Answer
 from flashcourse.core.checking import CheckFailed, check
 from flashcourse.core.results import as_array, close, unpack, worst_error
-from flashcourse.judging import blocked, fairness, forward_causes
-from flashcourse.judging.blocked_rungs import CAUSAL, EXTREMES, LOGSUMEXP, RAGGED, VALUES
-from flashcourse.judging.cases import Case, Sizes, random_cases, real_cases
+from flashcourse.judging import fairness
 from flashcourse.judging.diagnosis import Wrong
+from flashcourse.judging.runner import Scope
 
 EXERCISE = "flash_attention"
 
 
 _FORM = "the form of the result"
+
+
+def _arguments(case: Case) -> tuple[Any, ...]:
+    return case.Q, case.K, case.V, case.block_q, case.block_k, case.causal
 
 
 def _expected(case: Case) -> dict[str, np.ndarray]:
@@ -40,14 +46,8 @@ def _read(result: Any, shape: tuple[int, ...], judged: str) -> dict[str, Any]:
     return {"O": O, "L": L}
 
 
-def _compare(
-    case: Case,
-    result: Any,
-    expected: Mapping[str, np.ndarray],
-    outputs: tuple[str, ...],
-    excused: frozenset[str],
-) -> None:
-    judged = "".join(outputs) or "O"
+def _compare(case: Case, result: Any, expected: Mapping[str, np.ndarray], scope: Scope) -> None:
+    judged, excused = "".join(scope.outputs) or "O", scope.excused
     returned = _read(result, case.V.shape, "O" if _FORM in excused else judged)
     tolerance = 1e-6 + case.rounding * max(1.0, np.abs(case.V).max())
     # An entry of O that only masked keys could have fed must be exactly zero.
@@ -56,16 +56,19 @@ def _compare(
     for name in judged.replace("L", "") if {_FORM, "L"} & excused else judged:
         dispensable = name.replace("O", "")
         try:
-            got = blocked.output(returned[name], name, expected[name].shape)
+            got = passes.output(returned[name], name, expected[name].shape)
         except Wrong as wrong:
             raise wrong.named(output=dispensable) from None
         mistakes = functools.partial(forward_causes.mistakes, case, name)
         if not fairness.acceptable(got, expected[name], allowed[name], mistakes, excused):
             other = "L" if name == "O" else "O"
-            is_right = _is_right(returned[other], expected[other], allowed[other])
-            evidence = worst_error(got, expected[name]) + f" {other} is right." * is_right
+            evidence = worst_error(got, expected[name])
+            if _is_right(returned[other], expected[other], allowed[other]):
+                evidence += f" {other} is right."
             cause = forward_causes.cause(case, name, got, expected[name])
-            raise Wrong(f"{name} is wrong", evidence, cause).named(cause, output=dispensable)
+            alike = forward_causes.with_wrong_scores(case, name)
+            shown = passes.shown_cause(case, got, cause, alike)
+            raise Wrong(f"{name} is wrong", evidence, shown).named(cause, output=dispensable)
 
 
 def _is_right(value: Any, expected: np.ndarray, tolerance: Any) -> bool:
@@ -75,35 +78,42 @@ def _is_right(value: Any, expected: np.ndarray, tolerance: Any) -> bool:
         return False
 
 
-_PASS = blocked.BlockedPass(
-    lambda c: (c.Q, c.K, c.V), _expected, _compare, forward_causes.ladder, "naive_attention"
+_SPEC = passes.spec(
+    EXERCISE, _arguments, _expected, _compare, forward_causes.ladder(), "naive_attention"
 )
-tiles = check(EXERCISE, "it works a tile at a time")(_PASS.tiles)
-memory = check(EXERCISE, "it never holds more than a tile")(_PASS.memory)
-skipping = check(EXERCISE, "it skips the future")(_PASS.skipping)
+tiles = check(EXERCISE, "it works a tile at a time")(
+    functools.partial(passes.require_tiles, _SPEC, _arguments)
+)
+memory = check(EXERCISE, "it never holds more than a tile")(
+    functools.partial(passes.require_memory, _SPEC, _arguments)
+)
+skipping = check(EXERCISE, "it skips the future")(
+    functools.partial(passes.require_skipping, _SPEC, _arguments)
+)
 
 
 @check(EXERCISE, "O equals naive attention")
 def equals_naive(answer: Answer, sizes: Sizes, real: Sizes = (), seed: int = 0) -> None:
     cases = random_cases(sizes, False, seed, two_widths=True) + real_cases(real, False)
-    _PASS.require(answer, VALUES, cases)
+    passes.require_values(_SPEC, answer, cases)
 
 
 @check(EXERCISE, "ragged lengths and unequal blocks work")
 def any_blocks(answer: Answer, sizes: Sizes, seed: int = 0) -> None:
-    _PASS.require(answer, RAGGED, random_cases(sizes, False, seed))
+    _SPEC.require(answer, random_cases(sizes, False, seed), RAGGED)
 
 
 @check(EXERCISE, "each row sees only the past")
 def causal(answer: Answer, sizes: Sizes, real: Sizes = (), seed: int = 0) -> None:
-    _PASS.require(answer, CAUSAL, random_cases(sizes, True, seed) + real_cases(real, True))
+    cases = random_cases(sizes, True, seed) + real_cases(real, True)
+    passes.require_causal(_SPEC, _arguments, answer, cases)
 
 
 @check(EXERCISE, "L is each row's logsumexp")
 def logsumexp(answer: Answer, sizes: Sizes, causal: bool = False, seed: int = 0) -> None:
-    _PASS.require(answer, LOGSUMEXP, random_cases(sizes, causal, seed), outputs="L")
+    _SPEC.require(answer, random_cases(sizes, causal, seed), LOGSUMEXP, outputs="L")
 
 
 @check(EXERCISE, "extreme scores do no harm")
 def extreme_scores(answer: Answer, T: int, block_q: int, block_k: int, seed: int = 0) -> None:
-    _PASS.climb(answer, EXTREMES, forward_causes.extreme_rungs(T, block_q, block_k, seed))
+    _SPEC.require_rungs(answer, forward_causes.extreme_rungs(T, block_q, block_k, seed), EXTREMES)

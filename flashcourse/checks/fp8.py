@@ -5,7 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from flashcourse import dense
-from flashcourse.core.calls import Answer, call
+from flashcourse.checks.blocked.wrong_scores import wrong_scales
+from flashcourse.core.answer import Answer
+from flashcourse.core.calls import call
 from flashcourse.core.checking import check
 from flashcourse.core.results import as_array, close
 from flashcourse.judging import arrays, diagnosis
@@ -80,7 +82,7 @@ def _example(size: tuple[int, ...], rotated: bool, seed: int, silent: int = 0) -
     S = dense.scores(Q8, K8)
 
     def mistakes(name: str) -> Mistakes:
-        for factor, cause in arrays.wrong_scales(d):
+        for factor, cause in wrong_scales(d):
             yield S * factor, cause
         yield dense.scores(Q, K), "These scores are exact: nothing was rounded to FP8."
         yield dense.scores(Q8, K), "Only Q is rounded. A tensor core needs both in FP8."
@@ -104,6 +106,6 @@ def scores(answer: Answer, sizes: Iterable[tuple[int, int, int, int]], seed: int
     climb("with a shorter last block", cause, _example((5, 7, 5, 3), False, seed))
     cause = "Multiply both Q and K by R, on the right, before any scale is chosen."
     climb("when R is not the identity", cause, _example((5, 7, 5, 3), True, seed))
-    climb(*LARGER, *(_example(size, True, seed) for size in sizes))
+    climb(LARGER.when, LARGER.cause, *(_example(size, True, seed) for size in sizes))
     cause = "A block of zeros has no largest magnitude, and 0/0 is NaN. Give it any positive scale."
     climb("when a block is all zeros", cause, _example((4, 6, 5, 2), True, seed, silent=2))

@@ -6,7 +6,9 @@ import numpy as np
 
 from flashcourse import dense
 from flashcourse.activations import gpt2_heads
-from flashcourse.core.calls import Answer, call
+from flashcourse.checks.blocked.wrong_scores import wrong_scales
+from flashcourse.core.answer import Answer
+from flashcourse.core.calls import call
 from flashcourse.core.checking import CheckFailed, check
 from flashcourse.core.results import as_array, unpack
 from flashcourse.judging import arrays, diagnosis
@@ -94,10 +96,10 @@ def codes(answer: Answer, sizes: Iterable[tuple[int, int, int]], seed: int = 0) 
     climb("with one block", "X ≈ codes × scale, with one scale for the block.", *sized(4, 5, 4))
     climb("with several blocks", "A scale applies to its own block's rows.", *sized(6, 5, 2))
     climb("with a shorter last block", "The last block has a scale too.", *sized(7, 5, 3))
-    climb(*LARGER, *(case for size in sizes for case in sized(*size)))
+    climb(LARGER.when, LARGER.cause, *(case for size in sizes for case in sized(*size)))
     climb("when a block is all zeros", special, scaled(1, 0, 1))
     climb("when blocks are very small or very large", special, scaled(1e-30, 1, 1e30))
-    climb("on keys of GPT-2", LARGER[1], case(gpt2_heads(100)[1].K, 32))
+    climb("on keys of GPT-2", LARGER.cause, case(gpt2_heads(100)[1].K, 32))
 
 
 def _steps(T: int, block: int) -> Array:
@@ -124,7 +126,7 @@ def _example(size: Size, smooth: bool, seed: int) -> Example:
     S = scores(Q, keys)
 
     def mistakes(name: str) -> Mistakes:
-        for factor, cause in arrays.wrong_scales(d):
+        for factor, cause in wrong_scales(d):
             yield S * factor, cause
         yield dense.scores(Q, keys), "These scores are exact. Build them from quantize's codes."
         narrow = stand_in(Q, block)[0] @ stand_in(keys, block)[0].T
@@ -157,7 +159,7 @@ def _require_scores(answer: Answer, sizes: Iterable[Size], smooth: bool, seed: i
     climb("with a shorter last block", cause, _example((5, 7, 5, 3), smooth, seed))
     cause = "A sum of many products of codes overflows 16 bits. Use 32."
     climb("with wide rows", cause, _example((4, 4, 256, 2), smooth, seed))
-    climb(*LARGER, *(_example(size, smooth, seed) for size in sizes))
+    climb(LARGER.when, LARGER.cause, *(_example(size, smooth, seed) for size in sizes))
 
 
 @check("int8_scores", "the scores come from the codes and their scales")

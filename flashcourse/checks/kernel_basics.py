@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from flashcourse.core.calls import Answer
+from flashcourse.checks.owners import VALUES
+from flashcourse.core.answer import Answer
 from flashcourse.core.checking import CheckFailed, check
 from flashcourse.judging import kernel_rules
-from flashcourse.judging.blocked_rungs import VALUES
 from flashcourse.judging.diagnosis import Ease, Rung
 from flashcourse.judging.fairness import Skipped
 from flashcourse.judging.kernel_rules import COMPILES, FITS, Cause, Observation, require_no_hazard

@@ -4,14 +4,15 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from flashcourse.checks.blocked.wrong_scores import OVERFLOW, wrong_scales
 from flashcourse.checks.decoding import copied_out
-from flashcourse.core.calls import Answer, run
+from flashcourse.core.answer import Answer
+from flashcourse.core.calls import run
 from flashcourse.core.checking import CheckFailed, check
-from flashcourse.judging import arrays, tiling
-from flashcourse.judging.arrays import LARGER, OVERFLOW, Example, normal
+from flashcourse.judging import arrays, libraries
+from flashcourse.judging.arrays import LARGER, Example, normal
 from flashcourse.judging.diagnosis import Mistakes, Rung
 from flashcourse.judging.fairness import Skipped
-from flashcourse.judging.methods import Method
 from flashcourse.probes import memory, products
 from flashcourse.probes.products import TINY
 
@@ -31,7 +32,7 @@ def _example(q: Array, C: Array, W_k: Array, W_v: Array) -> Example:
     (H, c, d), K, V = W_k.shape, C @ W_k, C @ W_v
 
     def mistakes(name: str) -> Mistakes:
-        for factor, cause in arrays.wrong_scales(d):
+        for factor, cause in wrong_scales(d):
             yield copied_out(q * factor, K, V)[0], cause
         cause = "The scale is 1/√c. Moving a bracket does not change the scores: it is still 1/√d."
         yield copied_out(q * (d / c) ** 0.5, K, V)[0], cause
@@ -53,7 +54,7 @@ def _ladder(seed: int) -> Iterator[Rung[Example]]:
 
 
 def _require_latent(answer: Answer) -> None:
-    tiling.require_no_library(answer, *_inputs((2, 3, 3, 4, 4)))
+    libraries.require_no_library(answer, *_inputs((2, 3, 3, 4, 4)))
     # The two marked tokens cancel exactly when averaged, and the query cancels the marks in W_k. So
     # marks meet only where the cache itself is multiplied by a matrix. The cache is long, so that
     # an answer which lets einsum choose the order gets the one that it would in real use.
@@ -85,20 +86,17 @@ def _require_narrow(answer: Answer, H: int, c: int, d: int) -> None:
         )
 
 
-_METHOD = Method(_ladder, _require_latent)
+_SPEC = arrays.spec(EXERCISE, _ladder(0), _require_latent)
 
 
 @check(EXERCISE, "it equals attention on the expanded cache")
 def equals_expanded(answer: Answer, sizes: Iterable[Size], seed: int = 0) -> None:
     larger = (_example(*_inputs(size, seed)) for size in sizes)
-    _METHOD.require_values(answer, seed, Rung(*LARGER, *larger))
+    _SPEC.require_rungs(answer, [*_ladder(seed), LARGER.on(*larger)])
 
 
 @check(EXERCISE, "the cache is never expanded")
 def stays_latent(answer: Answer, H: int, c: int, d: int) -> None:
     """Needs d far above H and c, so that one head's keys stand out from the scores."""
-    _METHOD.require_rules(
-        answer,
-        _example(*_inputs((H, 9, c, d, d))),
-        lambda: _require_narrow(answer, H, c, d),
-    )
+    case = _example(*_inputs((H, 9, c, d, d)))
+    _SPEC.require_method(answer, [case], lambda answer: _require_narrow(answer, H, c, d))

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from flashcourse import dense
-from flashcourse.core.calls import Answer, run
+from flashcourse.core.answer import Answer
+from flashcourse.core.calls import run
 from flashcourse.core.checking import CheckFailed, check
-from flashcourse.judging import tiling
+from flashcourse.judging import arrays, libraries
 from flashcourse.judging.arrays import LARGER, Example, normal
 from flashcourse.judging.diagnosis import Mistakes, Rung
 from flashcourse.judging.fairness import Skipped
-from flashcourse.judging.methods import Method
 from flashcourse.probes import memory, products
 from flashcourse.probes.products import TINY
 
@@ -121,32 +121,32 @@ def _require_small(
 
 
 def _require_method(answer: Answer) -> None:
-    tiling.require_no_library(answer, *_inputs(8, 4, 4), 4)
+    libraries.require_no_library(answer, *_inputs(8, 4, 4), 4)
     _require_near(answer, 32, 8, 24, Skipped)
     if not _scores(answer, 32, 8, 1):  # no tile either, so it is the plain recurrence
         _require_blocks(answer, 32, 8, Skipped)
     _require_small(answer, 96, 4, 32, 50_000, "a state for every token", Skipped)
 
 
-_METHOD = Method(_ladder, _require_method)
+_SPEC = arrays.spec(EXERCISE, _ladder(0), _require_method)
 
 
 @check(EXERCISE, "it equals the quadratic form")
 def equals_quadratic(answer: Answer, sizes: Iterable[tuple[int, int]], seed: int = 0) -> None:
     """Each size is (T, block)."""
     larger = (_example(*size, True, seed) for size in sizes)
-    _METHOD.require_values(answer, seed, Rung(*LARGER, *larger))
+    _SPEC.require_rungs(answer, [*_ladder(seed), LARGER.on(*larger)])
 
 
 @check(EXERCISE, "the past is one state that does not grow")
 def fixed_state(answer: Answer, T: int, block: int) -> None:
     """Needs a block of 8 or more, so that a step for each token stands out from one for each block."""
     states = "a state for every token or block"
-    _METHOD.require_rules(
+    _SPEC.require_method(
         answer,
-        _example(T, block, True),
-        lambda: _require_near(answer, T, block, block, CheckFailed),
-        lambda: _require_blocks(answer, T, block, CheckFailed),
-        lambda: _require_small(answer, 96, 4, 32, 9000, states, CheckFailed),
-        lambda: _require_small(answer, 2, 32, 512, 1500, "a T×T array", CheckFailed),
+        [_example(T, block, True)],
+        lambda answer: _require_near(answer, T, block, block, CheckFailed),
+        lambda answer: _require_blocks(answer, T, block, CheckFailed),
+        lambda answer: _require_small(answer, 96, 4, 32, 9000, states, CheckFailed),
+        lambda answer: _require_small(answer, 2, 32, 512, 1500, "a T×T array", CheckFailed),
     )

@@ -1,5 +1,6 @@
 """Checks of `resident_blocks`, `fitted_attention` and `longest_first_attention`, in notebook 12."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -8,22 +9,22 @@ from typing import Any
 import torch
 
 from flashcourse import gpus
-from flashcourse.core.calls import Answer
+from flashcourse.checks.attention_kernels import counts, tuning
+from flashcourse.checks.attention_kernels.cases import Batch
+from flashcourse.checks.attention_kernels.tuning import CAUSAL_HEAD, GPU, counted
+from flashcourse.core.answer import Answer
 from flashcourse.core.checking import CheckFailed, check
 from flashcourse.gpus import Sm
-from flashcourse.judging import kernel_counts, kernel_steps
 from flashcourse.judging.diagnosis import Mistakes
 from flashcourse.judging.fairness import Skipped
 from flashcourse.judging.formulas import Point, require_values
-from flashcourse.judging.kernel_steps import CARD, CAUSAL_HEAD, Step, counted
 from flashcourse.workbench import residency, tiles
-from flashcourse.workbench.heads import Heads
 
 FEWEST_BLOCKS = 2
 SMALLEST_TILES = {64: (128, 32), 128: (64, 32)}
 """Rows and keys, by the width."""
 
-_ADA = gpus.sm(CARD.arch)
+_ADA = gpus.sm(GPU.arch)
 
 
 def _wrong_blocks(right: float, registers: int, shared_bytes: int, warps: int, sm: Sm) -> Mistakes:
@@ -78,8 +79,8 @@ by_the_rest = _blocks(
 
 
 def _require_fitted(answer: Answer, d: int, T: int = 256) -> None:
-    case = replace(CAUSAL_HEAD, shape=(1, 1, T, d))
-    kernel_steps.require_no_waste(answer, case)
+    case = replace(CAUSAL_HEAD, lengths=(T,), d=d)
+    tuning.require_no_waste(answer, case)
     shape, least = counted(answer, case).tile_shape, SMALLEST_TILES[d]
     if shape[0] < least[0] or shape[1] < least[1]:
         raise CheckFailed(
@@ -87,9 +88,9 @@ def _require_fitted(answer: Answer, d: int, T: int = 256) -> None:
             f"They must have at least {least[0]} rows and {least[1]} keys. Small tiles fit easily, "
             "but fetch more for each product.",
         )
-    built = kernel_steps.built(answer, CARD, d)
+    built = tuning.built(answer, GPU, d)
     ahead = bool(built.loops) and bool(built.loops[0].async_copies)
-    kernel_counts.require_pipeline(ahead, built.stages, CARD)
+    counts.require_pipeline(ahead, built.stages, GPU)
     if spills := built.loops[0].spills:
         raise CheckFailed(
             f"at d={d} its inner loop spills",
@@ -98,7 +99,7 @@ def _require_fitted(answer: Answer, d: int, T: int = 256) -> None:
         )
     if built.resident.blocks < FEWEST_BLOCKS:
         raise CheckFailed(
-            f"at d={d} an SM of the {CARD.name} holds only one of its blocks",
+            f"at d={d} an SM of the {GPU.name} holds only one of its blocks",
             f"It takes {built.registers} registers for each of {32 * built.warps} threads, and "
             f"{built.shared_bytes / 1024:.0f} KiB of shared memory.",
             f"A second block would lack {' and '.join(built.resident.limited_by)}.",
@@ -126,13 +127,14 @@ def _require_one_fitted(answer: Answer) -> None:
         raise _as_skipped(narrow)
 
 
-_FITTED = Step("fitted_attention", _require_one_fitted, own_loop=False)
-fitted_values = check(_FITTED.exercise, "o and lse equal plain attention")(_FITTED.values())
+_FITTED = tuning.spec("fitted_attention", _require_one_fitted, own_loop=False)
+fitted_values = tuning.values_check(_FITTED, "o and lse equal plain attention")
 
 
 def fitted(answer: Answer, d: int, T: int = 256) -> None:
-    claim = f"at d={d}, two blocks share an SM of the {CARD.name}, fetch ahead and do not spill"
-    check(_FITTED.exercise, claim)(_FITTED.method)(answer, lambda it: _require_fitted(it, d, T))
+    claim = f"at d={d}, two blocks share an SM of the {GPU.name}, fetch ahead and do not spill"
+    require = functools.partial(tuning.require_method, _FITTED)
+    check(_FITTED.exercise, claim)(require)(answer, lambda it: _require_fitted(it, d, T))
 
 
 def _rise(work: list[int]) -> str:
@@ -142,7 +144,7 @@ def _rise(work: list[int]) -> str:
 
 
 def _require_reversed(answer: Answer) -> None:
-    for rule in (kernel_steps.require_no_waste, kernel_steps.require_pipeline):
+    for rule in (tuning.require_no_waste, tuning.require_pipeline):
         if failure := _broken(rule, answer):
             raise _as_skipped(failure)
     if rise := _rise(tiles.work_of(counted(answer, CAUSAL_HEAD).tiles)):
@@ -150,24 +152,24 @@ def _require_reversed(answer: Answer) -> None:
         raise Skipped("even in one head, a short program starts before a longer one", rise, advice)
 
 
-_LONGEST = Step("longest_first_attention", _require_reversed, own_loop=False)
-longest_values = check(_LONGEST.exercise, "o and lse equal plain attention")(_LONGEST.values())
+_LONGEST = tuning.spec("longest_first_attention", _require_reversed, own_loop=False)
+longest_values = tuning.values_check(_LONGEST, "o and lse equal plain attention")
 
 
 def _require_order(answer: Answer, shape: tuple[int, int, int, int]) -> None:
     def require(answer: Answer) -> None:
-        case = Heads(shape, torch.float16, causal=True)
+        case = Batch.of(shape, torch.float16, causal=True)
         if rise := _rise(tiles.work_of(counted(answer, case).tiles)):
-            several = shape[0] * shape[1] > 1
-            raise CheckFailed(
-                f"a short program starts before a longer one{' of another head' * several}",
-                rise,
-                "Axis 0 of the grid changes fastest. Which of the block, the head and the batch "
-                "entry must change most slowly?" * several,
-                case=str(case),
-            )
+            rule, cause = "a short program starts before a longer one", ""
+            if shape[0] * shape[1] > 1:
+                rule += " of another head"
+                cause = (
+                    "Axis 0 of the grid changes fastest. Which of the block, the head and the batch "
+                    "entry must change most slowly?"
+                )
+            raise CheckFailed(rule, rise, cause, case=str(case))
 
-    _LONGEST.method(answer, require)
+    tuning.require_method(_LONGEST, answer, require)
 
 
 @check(_LONGEST.exercise, "within a head, the longest program starts first")

@@ -5,17 +5,17 @@ from typing import Any
 
 import torch
 
+from flashcourse.checks.attention_kernels.cases import Batch, Shape
 from flashcourse.core import calls
-from flashcourse.core.calls import Answer
+from flashcourse.core.answer import Answer
 from flashcourse.core.checking import CheckFailed, Crashed, check
 from flashcourse.judging import fairness, kernel_rules
 from flashcourse.judging.diagnosis import Wrong, climber
 from flashcourse.probes import operators
-from flashcourse.workbench import heads
-from flashcourse.workbench.heads import Heads
+from flashcourse.workbench import reference
+from flashcourse.workbench.layouts import laid_out
 
 EXERCISE = "attention_operator"
-Shape = tuple[int, int, int, int]
 
 _FAKE = (
     "Each operator needs a fake, which returns new tensors with the real outputs' shapes, dtypes "
@@ -33,10 +33,10 @@ def _require_registered(answer: Answer) -> None:
         raise fairness.Skipped("a call does not go through an operator of that name", "", cause)
 
 
-def _wrong_results(case: Heads) -> Iterator[tuple[dict[str, Any], str]]:
+def _wrong_results(case: Batch) -> Iterator[tuple[dict[str, Any], str]]:
     q, k, v, do = case.values()
-    right = heads.plain(q, k, v, do, case.causal)
-    yield heads.plain(q, k, v, do, not case.causal), "`causal` does not reach the kernels."
+    right = reference.plain(q, k, v, do, case.causal)
+    yield reference.plain(q, k, v, do, not case.causal), "`causal` does not reach the kernels."
     for other in ("dq", "dk", "dv"):
         yield (
             dict.fromkeys(right, right[other]),
@@ -47,9 +47,9 @@ def _wrong_results(case: Heads) -> Iterator[tuple[dict[str, Any], str]]:
 
 
 def _require_results(answer: Answer, shape: Shape, *names: str) -> None:
-    def examine(case: Heads) -> None:
+    def examine(case: Batch) -> None:
         q, k, v, do = case.values()
-        exact, allowed = heads.expected(q, k, v, do, case.causal)
+        exact, allowed = reference.expected(q, k, v, do, case.causal)
         got = calls.run(
             answer, operators.results, q, k, v, do if "dq" in names else None, case.causal
         )
@@ -68,15 +68,16 @@ def _require_results(answer: Answer, shape: Shape, *names: str) -> None:
 
     fairness.require_algorithm(answer, _require_registered)
     climb = climber(examine, first_crash=_crash_advice)
-    climb("", "Pass every argument on, in order, and return what comes back.", Heads(shape))
-    climb("with causal=True", "Pass `causal` on.", Heads(shape, torch.float16, causal=True))
+    climb("", "Pass every argument on, in order, and return what comes back.", Batch.of(shape))
+    climb("with causal=True", "Pass `causal` on.", Batch.of(shape, torch.float16, causal=True))
 
 
 def _crash_advice(crash: Crashed, *_: object) -> str:
     if "no autograd formula" in crash.text:
         return "Give the operator its gradient, with `register_autograd`."
-    counts = "incorrect number of gradients" in crash.text or "same structure" in crash.text
-    return "Return one gradient for each input: None for `causal`." * counts
+    if "incorrect number of gradients" in crash.text or "same structure" in crash.text:
+        return "Return one gradient for each input: None for `causal`."
+    return ""
 
 
 @check(EXERCISE, "the operator returns the kernel's o and lse")
@@ -89,9 +90,9 @@ def gradients(answer: Answer, shape: Shape) -> None:
     _require_results(answer, shape, "dq", "dk", "dv")
 
 
-def _require_traced(answer: Answer, case: Heads, backward: bool) -> None:
+def _require_traced(answer: Answer, case: Batch, backward: bool) -> None:
     fairness.require_algorithm(answer, _require_registered)
-    q, k, v, do = heads.laid_out(case.layout, *case.values())
+    q, k, v, do = laid_out(case.layout, *case.values())
     arguments = q, k, v, do if backward else None, case.causal
     calls.run(answer, operators.results, *arguments)  # a crash is shown at the student's line
     stage, words = calls.run(answer, operators.traced, *arguments)
@@ -109,9 +110,9 @@ def _require_traced(answer: Answer, case: Heads, backward: bool) -> None:
 
 @check(EXERCISE, "it passes opcheck, and compiles with no graph break")
 def compiles(answer: Answer, shape: Shape) -> None:
-    _require_traced(answer, Heads(shape, torch.float16, layout=3), backward=False)
+    _require_traced(answer, Batch.of(shape, torch.float16, layout=3), backward=False)
 
 
 @check(EXERCISE, "so does its gradient")
 def gradient_compiles(answer: Answer, shape: Shape) -> None:
-    _require_traced(answer, Heads(shape), backward=True)
+    _require_traced(answer, Batch.of(shape), backward=True)

@@ -1,30 +1,34 @@
 """Checks of `paged_decode`, in notebook 13."""
 
 from dataclasses import replace
+from typing import Any
 
-from flashcourse.core.calls import Answer
-from flashcourse.core.checking import CheckFailed, check
+from flashcourse.checks.attention_kernels.cases import Batch
+from flashcourse.checks.attention_kernels.difficulties import (
+    ONE_SEQUENCE,
+    OWN_KV_HEADS,
+    basics,
+    with_fields,
+)
+from flashcourse.checks.attention_kernels.variants import (
+    FAR_OFFSET,
+    VariantSpec,
+    require_wide_offset,
+)
+from flashcourse.checks.owners import VALUES
+from flashcourse.core.answer import Answer
+from flashcourse.core.checking import CheckFailed
 from flashcourse.judging import kernel_rules
-from flashcourse.judging.blocked_rungs import VALUES
 from flashcourse.judging.diagnosis import Ease, Rung
 from flashcourse.judging.fairness import Skipped
-from flashcourse.judging.serving import (
-    FAR_OFFSET,
-    ONE_SEQUENCE,
-    Served,
-    easy_rungs,
-    require_wide_offset,
-    without,
-)
-from flashcourse.workbench import requests
-from flashcourse.workbench.requests import Requests
+from flashcourse.workbench import reference
 
-_SIMPLEST = Requests((128,), queries=1, splits=1, page=16)
+_SIMPLEST = Batch((128,), queries=1, splits=1, page=16)
 _LONG = replace(_SIMPLEST, lengths=(512,), splits=4)
 
 
-def _case(*lengths: int, **fields: int) -> Requests:
-    return replace(_SIMPLEST, lengths=lengths, **fields)  # type: ignore[arg-type]
+def _case(*lengths: int, **fields: Any) -> Batch:
+    return replace(_SIMPLEST, lengths=lengths, **fields)
 
 
 def _require_split_in_place(answer: Answer) -> None:
@@ -37,7 +41,7 @@ def _require_split_in_place(answer: Answer) -> None:
         raise Skipped("it does not split the keys", evidence, "Give each split its own range.")
 
 
-def _nothing_seen(case: Requests) -> str:
+def _nothing_seen(case: Batch) -> str:
     if not all(case.lengths):
         return "A sequence with no keys has only empty splits, and its output must be zeros."
     if case.splits > 1 and not case.special:
@@ -45,23 +49,22 @@ def _nothing_seen(case: Requests) -> str:
             "An empty split has l = 0. Store o = 0 and lse = -inf for it, and not 0 / 0: a weight "
             "of 0 does not cancel a NaN."
         )
-    return "Free slots of the cache hold NaN here. Mask the loads of k and of v." * (
-        not case.special
-    )
+    if case.special:
+        return ""
+    return "Free slots of the cache hold NaN here. Mask the loads of k and of v."
 
 
-def _with_full_splits(case: Requests) -> Requests:
+def _with_full_splits(case: Batch) -> Batch:
     splits = min(case.splits, 2)
     return replace(case, lengths=(128 * splits,) * min(2, len(case.lengths)), splits=splits)
 
 
-_ONE_SPLIT = without("with one split", splits=1)
-_PAGED = Served(
+_ONE_SPLIT = with_fields("with one split", splits=1)
+_PAGED = VariantSpec(
     "paged_decode",
-    Requests.paged,
-    requests.paged,
+    reference.paged,
     [
-        *easy_rungs(
+        *basics(
             _SIMPLEST,
             "There is one split, and the pages are in order. Position j is in page j // PAGE, at "
             "slot j % PAGE, and the query sees every key.",
@@ -71,7 +74,7 @@ _PAGED = Served(
             "A program's rows are the `group` query heads that share its KV head.",
             _case(20, H=4, kv_heads=2),
             owner=VALUES,
-            eases=[without("with a KV head for each query head", kv_heads=0)],
+            eases=[OWN_KV_HEADS],
         ),
         Rung(
             "when the pages lie in no order",
@@ -80,7 +83,7 @@ _PAGED = Served(
             *(_case(128, shuffled=True, page=page) for page in (16, 1, 64)),
             _case(21, shuffled=True, page=4),
             owner="pages",
-            eases=[without("with the pages in order", shuffled=False, page=16)],
+            eases=[with_fields("with the pages in order", shuffled=False, page=16)],
         ),
         Rung(
             "with several sequences",
@@ -122,15 +125,16 @@ _PAGED = Served(
             eases=[Ease("with no empty split", _with_full_splits)],
         ),
     ],
-    _require_split_in_place,
-    ("sequence", "head"),
+    inputs=Batch.paged,
+    axes=("sequence", "head"),
+    algorithm=[_require_split_in_place],
     non_finite=_nothing_seen,
 )
-_FIXED = {"queries": 1, "splits": 1, "page": 16}
-values = _PAGED.values(VALUES, "with one split, the query attends to all of its keys", **_FIXED)
-pages = _PAGED.values("pages", "it follows the block table", **_FIXED | {"shuffled": True})
-splits = _PAGED.values("splits", "the splits combine to the whole", **_FIXED)
-empty = _PAGED.values("empty", "empty splits and sequences do no harm", **_FIXED)
+_FIXED: dict[str, Any] = {"queries": 1, "splits": 1, "page": 16}
+values = _PAGED.values_check("with one split, the query attends to all of its keys", **_FIXED)
+pages = _PAGED.values_check("it follows the block table", "pages", **_FIXED | {"shuffled": True})
+splits = _PAGED.values_check("the splits combine to the whole", "splits", **_FIXED)
+empty = _PAGED.values_check("empty splits and sequences do no harm", "empty", **_FIXED)
 
 
 def _require_shared_out(answer: Answer, T: int, splits: int) -> None:
@@ -152,9 +156,10 @@ def _require_wide_offsets(answer: Answer) -> None:
     require_wide_offset(answer, "a page's", q, *caches, table + first, *rest)
 
 
-@check(_PAGED.exercise, "it shares the keys out, with 64-bit offsets and no race, and compiles")
 def method(answer: Answer, T: int, splits: int) -> None:
-    several = _case(256, 256, H=4, kv_heads=2, splits=2)
-    _PAGED.method(
-        answer, several, lambda it: _require_shared_out(it, T, splits), _require_wide_offsets
-    )
+    _PAGED.method_check(
+        "it shares the keys out, with 64-bit offsets and no race, and compiles",
+        _case(256, 256, H=4, kv_heads=2, splits=2),
+        lambda answer: _require_shared_out(answer, T, splits),
+        _require_wide_offsets,
+    )(answer)

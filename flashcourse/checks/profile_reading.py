@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from flashcourse.core.calls import Answer, call
+from flashcourse.core.answer import Answer
+from flashcourse.core.calls import call
 from flashcourse.core.checking import CheckFailed, check
 from flashcourse.core.results import as_number, kind_of, unpack
 from flashcourse.judging import diagnosis

@@ -9,14 +9,14 @@ import numpy as np
 
 from flashcourse import dense
 from flashcourse.activations import gpt2_heads
-from flashcourse.core.calls import Answer, call, expect, run
-from flashcourse.core.checking import check, note
+from flashcourse.core.answer import Answer
+from flashcourse.core.calls import call, run
+from flashcourse.core.checking import check
 from flashcourse.core.results import as_array, as_number, close, unpack, worst_error
 from flashcourse.judging import diagnosis, fairness
 from flashcourse.judging.arrays import LARGER, Example, normal
 from flashcourse.judging.diagnosis import Wrong, known
-from flashcourse.judging.fairness import Skipped
-from flashcourse.judging.methods import failure_of
+from flashcourse.judging.fairness import Skipped, failure_of
 
 EXERCISE = "lazy_softmax"
 Array = np.ndarray
@@ -32,7 +32,7 @@ def _example(scores: Any, block: int = 2, threshold: float = 3.0, **expected: An
 
 
 def _state(answer: Answer, case: Example, compare_inputs: bool = False) -> tuple[Any, ...]:
-    expect(case.expected)
+    answer.expect(case.expected)
     probe = call if compare_inputs else lambda f, *args: run(f, operator.call, *args)
     m, *rest = unpack(probe(answer, *case.arguments), ("m", "l", "acc", "rescales"))
     return as_array(m, "m", case.arguments[0].shape[:1]), *rest
@@ -90,11 +90,13 @@ def exact(answer: Answer, sizes: Iterable[tuple[int, int, int, float]], seed: in
             _require_sums(case, m, l, acc)
         except Wrong:
             lag = case.arguments[0].max(axis=1) - m
-            strays = failure_of(lambda: _require_lag(case, m))
-            if not ((strays or not lag.any()) and failure_of(lambda: _follows_rule(answer))):
+            strays = failure_of(answer, lambda: _require_lag(case, m))
+            if not (
+                (strays or not lag.any()) and failure_of(answer, lambda: _follows_rule(answer))
+            ):
                 raise
             # A wrong m is the other test's. Sums can still match one that lags, within exp's range.
-            note(f"{fairness.ELSEWHERE} Its sums were judged only where its m allows that.")
+            answer.note(f"{fairness.ELSEWHERE} Its sums were judged only where its m allows that.")
             if strays and np.abs(lag).max() < 100:
                 _require_sums(case, m, l, acc)
 
@@ -120,8 +122,12 @@ def exact(answer: Answer, sizes: Iterable[tuple[int, int, int, float]], seed: in
         "Decide on the rescale before taking the block's exp.",
         _example([[-3000, -3001, 2000, 0], [-5000, -5001, -9000, -4999]]),
     )
-    climb(*LARGER, *(_example(4 * normal(seed, size[:2])[0], *size[2:]) for size in sizes))
-    climb("on a head of GPT-2", LARGER[1], *(_example(S, 16, np.log(256)) for S in heads))
+    climb(
+        LARGER.when,
+        LARGER.cause,
+        *(_example(4 * normal(seed, size[:2])[0], *size[2:]) for size in sizes),
+    )
+    climb("on a head of GPT-2", LARGER.cause, *(_example(S, 16, np.log(256)) for S in heads))
 
 
 def _follows_rule(answer: Answer, worked: Iterable[Worked] = ()) -> None:
@@ -151,7 +157,7 @@ def _follows_rule(answer: Answer, worked: Iterable[Worked] = ()) -> None:
     cause = "The new m is the larger of the old m and this block's maximum"
     ends(f"{cause}; skipped blocks are forgotten.", [[0, 0, 5], [0, 2, 1]], [5, 1], 1)
     for scores, block, threshold, m, count in worked:
-        ends(LARGER[1], scores, m, count, (block, threshold))
+        ends(LARGER.cause, scores, m, count, (block, threshold))
 
 
 @check(EXERCISE, "it rescales exactly when the rule says")

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from flashcourse import dense
-from flashcourse.core.calls import Answer, call, run
+from flashcourse.checks.blocked.wrong_scores import OVERFLOW, wrong_scales
+from flashcourse.core.answer import Answer
+from flashcourse.core.calls import call, run
 from flashcourse.core.checking import CheckFailed, check
 from flashcourse.core.results import as_array, close, kind_of
-from flashcourse.judging import arrays, diagnosis, tiling
-from flashcourse.judging.arrays import LARGER, OVERFLOW, Example, normal
+from flashcourse.judging import arrays, diagnosis, libraries
+from flashcourse.judging.arrays import LARGER, Example, normal
 from flashcourse.judging.diagnosis import Mistakes, Rung, Wrong, known
 from flashcourse.judging.fairness import Skipped
-from flashcourse.judging.methods import Method
 from flashcourse.probes import memory, products
 from flashcourse.probes.products import TINY
 
@@ -45,7 +46,7 @@ def _wrong_merits(S: Array, d: int) -> Mistakes:
     yield P[0], "Only the first head is asked. Every head of the group has a vote."
     yield S.sum(axis=0), "The heads' raw scores are added. Take each head's softmax first."
     yield P.max(axis=0), "The heads' probabilities are combined by their maximum. Add them."
-    for factor, cause in arrays.wrong_scales(d):
+    for factor, cause in wrong_scales(d):
         yield dense.softmax(factor * S)[0].sum(axis=0), cause
     yield np.abs(S).sum(axis=0), "A very negative score means an unimportant block: keep the sign."
 
@@ -80,7 +81,8 @@ def _examine(answer: Answer, case: Example) -> None:
 
 def _choice(q: Array, means: Array, n: int) -> Example:
     total = len(means)
-    return Example(f"H={len(q)}, {total} block{'s' * (total > 1)}, n={n}", (q, means, n))
+    blocks = "1 block" if total == 1 else f"{total} blocks"
+    return Example(f"H={len(q)}, {blocks}, n={n}", (q, means, n))
 
 
 @check("choose_blocks", "the most important blocks are chosen")
@@ -100,7 +102,7 @@ def top_blocks(answer: Answer, sizes: Iterable[tuple[int, int, int]], seed: int 
     climb("when n is 2", cause, sized(1, 6, 2))
     climb("when there are no more than n blocks", "Then all are kept.", sized(2, 3, 5))
     climb("when there is one block", "It is both first and last: list it once.", sized(2, 1, 3))
-    climb(*LARGER, *(sized(*size) for size in sizes))
+    climb(LARGER.when, LARGER.cause, *(sized(*size) for size in sizes))
     q, means = normal(seed, (2, 9), (40, 9))
     means[0], means[-1] = 3 * q[0], q[1]
     climb("when the first and last blocks score highest", votes, _choice(q, means, 12))
@@ -130,7 +132,7 @@ def _example(choice: Choice, seed: int = 0, gain: float = 1) -> Example:
         return dense.softmax(np.where(tokens, factor * S, -np.inf))[0] @ V
 
     def mistakes(name: str) -> Mistakes:
-        for factor, cause in arrays.wrong_scales(q.shape[1]):
+        for factor, cause in wrong_scales(q.shape[1]):
             yield attend(kept, factor), cause
         yield attend(kept | True), "`chosen` is ignored: this is attention to every token."
         cause = "`chosen` holds block numbers, and they are used as token numbers."
@@ -174,7 +176,7 @@ def _require_unscored(
 def _require_selection(answer: Answer) -> None:
     """A slip may take a block too many. Only attention to everything takes the furthest."""
     case = _example((64, 4, [1, 2]))
-    tiling.require_no_library(answer, *case.arguments)
+    libraries.require_no_library(answer, *case.arguments)
     _require_unscored(answer, case, np.arange(64) >= 48, Skipped)
 
 
@@ -206,17 +208,18 @@ def _require_uncopied(answer: Answer) -> None:
         raise CheckFailed(_READS, evidence, _GATHER)
 
 
-_METHOD = Method(_ladder, _require_selection)
+_SPEC = arrays.spec("selected_attention", _ladder(0), _require_selection)
 
 
 @check("selected_attention", "it attends to exactly the chosen blocks")
 def equals_dense(answer: Answer, choices: Iterable[Choice], seed: int = 0) -> None:
     larger = (_example(choice, seed) for choice in choices)
-    _METHOD.require_values(answer, seed, Rung(*LARGER, *larger))
+    _SPEC.require_rungs(answer, [*_ladder(seed), LARGER.on(*larger)])
 
 
 @check("selected_attention", "blocks that were not chosen are never read")
 def reads_only_chosen(answer: Answer, T: int, block: int, chosen: Sequence[int]) -> None:
     case, kept = _example((T, block, chosen)), _kept(T, block, chosen)
-    rules = (lambda: _require_unread(answer, case, kept)), (lambda: _require_uncopied(answer))
-    _METHOD.require_rules(answer, case, *rules)
+    _SPEC.require_method(
+        answer, [case], lambda answer: _require_unread(answer, case, kept), _require_uncopied
+    )

@@ -8,12 +8,13 @@ import numpy as np
 import torch
 
 from flashcourse import dense
-from flashcourse.core.calls import Answer, call, expect
+from flashcourse.core.answer import Answer
+from flashcourse.core.calls import call
 from flashcourse.core.checking import CheckFailed, check
 from flashcourse.core.results import as_array, close, kind_of, unpack
 from flashcourse.judging import diagnosis
 from flashcourse.judging.arrays import Example
-from flashcourse.judging.diagnosis import Mistakes, Rung, Wrong, known, no_advice
+from flashcourse.judging.diagnosis import Mistakes, Wrong, known, no_advice
 from flashcourse.judging.formulas import Point, formula
 
 Pair = tuple[np.ndarray, np.ndarray]
@@ -31,7 +32,7 @@ def _examine(answer: Answer, case: Example) -> None:
     S, V, dtype = case.arguments
     halves = [_attention(S[..., part], V[part]) for part in (slice(_KEYS), slice(_KEYS, None))]
     a, b = (tuple(torch.from_numpy(x.astype(dtype)) for x in half) for half in halves)
-    expect(expected := dict(zip("OL", _attention(S, V), strict=True)))
+    answer.expect(expected := dict(zip("OL", _attention(S, V), strict=True)))
     returned = dict(zip("OL", unpack(call(answer, a, b), "OL"), strict=True))
     for name in "LO":
         got = as_array(returned[name], name, expected[name].shape)
@@ -131,7 +132,7 @@ def balanced(answer: Answer, sizes: Iterable[tuple[int, int]]) -> None:
             raise Wrong(rule, f"It returned {layout}." if T <= 24 else "", advice)
 
     cases = (Example(f"T={T}, ranks={ranks}", (T, ranks)) for T, ranks in sorted(sizes))
-    diagnosis.require(examine, [Rung("", "", *cases)])
+    diagnosis.climber(examine, diagnosis.rung_advice)("", "", *cases)
 
 
 def _wrong_bytes(right: float, ranks: int, heads: int, **_: int) -> Mistakes:

@@ -8,13 +8,13 @@ import numpy as np
 
 from flashcourse import dense
 from flashcourse.checks.decoding import cache, copied_out
-from flashcourse.core.calls import Answer, run
+from flashcourse.core.answer import Answer
+from flashcourse.core.calls import run
 from flashcourse.core.checking import CheckFailed, check
 from flashcourse.judging import arrays
 from flashcourse.judging.arrays import LARGER, Example
 from flashcourse.judging.diagnosis import Mistakes, Rung
-from flashcourse.judging.fairness import Skipped
-from flashcourse.judging.methods import Method, failure_of
+from flashcourse.judging.fairness import Skipped, failure_of
 from flashcourse.probes import chunks
 
 EXERCISE = "split_kv_attention"
@@ -116,19 +116,19 @@ def _require_chunks(answer: Answer) -> None:
         )
 
 
-_METHOD = Method(_ladder, _require_chunks)
+_SPEC = arrays.spec(EXERCISE, _ladder(0), _require_chunks)
 
 
 @check(EXERCISE, "every split gives the same answer")
 def any_split(answer: Answer, splits: Iterable[Bounds], seed: int = 0) -> None:
     larger = (_example(bounds, seed) for bounds in splits)
-    _METHOD.require_values(answer, seed, Rung(*LARGER, *larger))
+    _SPEC.require_rungs(answer, [*_ladder(seed), LARGER.on(*larger)])
 
 
 @check(EXERCISE, "extreme scores do no harm")
 def extreme_scores(answer: Answer, bounds: Bounds, seed: int = 0) -> None:
     climb = arrays.climber(answer)
-    climb(*LARGER, _example(bounds, seed))
+    climb(LARGER.when, LARGER.cause, _example(bounds, seed))
     cure = "Exponentiate only differences, and give each head its own maximum."
     extreme = _example(bounds, seed, 1000)
     climb("for scores near ±1000", f"exp(lse) overflows or underflows. {cure}", extreme)
@@ -138,7 +138,7 @@ def extreme_scores(answer: Answer, bounds: Bounds, seed: int = 0) -> None:
 def chunk_by_chunk(answer: Answer, bounds: Bounds, seed: int = 0) -> None:
     case = _example(bounds, seed)
 
-    def require_each_once() -> None:
+    def require_each_once(answer: Answer) -> None:
         calls = run(answer, chunks.handed_over, *case.arguments)
         wanted = [list(span) for span in _spans(bounds)]
         if sorted(calls) != wanted:
@@ -151,5 +151,5 @@ def chunk_by_chunk(answer: Answer, bounds: Bounds, seed: int = 0) -> None:
         )
 
     # Both rules see a slip in the values too, which is the other test's to report.
-    is_right = not failure_of(lambda: arrays.climber(answer)(*LARGER, case))
-    _METHOD.require_rules(answer, case, *[require_each_once] * is_right)
+    is_wrong = failure_of(answer, lambda: arrays.examine(answer, case))
+    _SPEC.require_method(answer, [case], *([] if is_wrong else [require_each_once]))

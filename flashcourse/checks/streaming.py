@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from flashcourse.core.calls import Answer, call, expect, run
-from flashcourse.core.checking import CheckFailed, Crashed, check, note
+from flashcourse.core.answer import Answer
+from flashcourse.core.calls import call, run
+from flashcourse.core.checking import CheckFailed, Crashed, check
 from flashcourse.core.results import as_array, close, unpack
-from flashcourse.judging import diagnosis, fairness
+from flashcourse.judging import diagnosis
 from flashcourse.judging.diagnosis import Mistakes, Rung, Wrong, known
-from flashcourse.judging.fairness import Skipped
-from flashcourse.judging.methods import failure_of
+from flashcourse.judging.fairness import Skipped, failure_of
+from flashcourse.judging.runner import Scope
+from flashcourse.judging.spec import Spec
 from flashcourse.probes import streams
 
 Scores = Sequence[float]
@@ -80,9 +82,9 @@ def _tens(xs: Scores) -> np.ndarray:
     return 10.0 * np.arange(1, len(xs) + 1)
 
 
-def _ladder(failed: Stream) -> Iterator[Rung[Stream]]:
+def _ladder(weighted: bool) -> Iterator[Rung[Stream]]:
     def rung(cause: str, xs: Scores, *mistakes: Any) -> Rung[Stream]:
-        return Rung("", cause, Stream(xs, None if failed.vs is None else _tens(xs), *mistakes))
+        return Rung("", cause, Stream(xs, _tens(xs) if weighted else None, *mistakes))
 
     cause = "After one score, that score is the maximum and has weight exp(0)."
     yield rung(cause, [2.0], _after_one)
@@ -130,20 +132,15 @@ def _compare(result: Any, case: Stream) -> None:
             raise Wrong(f"{name} is {_show(got)} where {_show(wanted)} is right", cause)
 
 
-def _examine(answer: Answer, case: Stream) -> None:
-    expect(dict(zip(_NAMES, _state(case.xs, case.vs), strict=False)))
+def _examine(answer: Answer, case: Stream, scope: Scope) -> None:
+    answer.expect(dict(zip(_NAMES, _state(case.xs, case.vs), strict=False)))
     _compare(call(answer, *case.columns()), case)
 
 
 def _on_crash(crash: Crashed, case: Stream, rung: Rung[Stream]) -> str:
-    vectors = np.ndim(case.vs) == 2
-    return rung.cause if vectors else diagnosis.rung_advice(crash, case, rung) * (len(case.xs) > 1)
-
-
-def _require(answer: Answer, xs: Scores, vs: Any = None) -> None:
-    vectors = "The values are arrays here: use arithmetic that works on them, and no float()."
-    tested = Rung("", vectors if np.ndim(vs) == 2 else "Shorter inputs pass.", Stream(xs, vs))
-    diagnosis.require(lambda case: _examine(answer, case), [tested], _ladder, _on_crash)
+    if np.ndim(case.vs) == 2:
+        return rung.cause
+    return diagnosis.rung_advice(crash, case, rung) if len(case.xs) > 1 else ""
 
 
 def _require_streaming(answer: Answer, case: Stream) -> None:
@@ -155,8 +152,9 @@ def _require_streaming(answer: Answer, case: Stream) -> None:
         if repr(run(answer, streams.once, *columns)) != repr(on_a_list):
             raise Wrong("a generator gives another result than a list")
 
-    rung = Rung("", f"It runs on a list. {_ONE_PASS}", f"a generator of {_show(np.array(case.xs))}")
-    diagnosis.require(examine, [rung], on_crash=lambda *_: rung.cause)
+    cause = f"It runs on a list. {_ONE_PASS}"
+    climb = diagnosis.climber(examine, on_crash=lambda *_: cause)
+    climb("", cause, f"a generator of {_show(np.array(case.xs))}")
     short, long = 10_000, 30_000
     peaks = run(answer, streams.peaks, len(columns), (short, long))
     if peaks[1] - peaks[0] > long - short:
@@ -176,7 +174,7 @@ def _require_online(answer: Answer, weighted: bool) -> None:
     if run(answer, streams.is_online, 1 + weighted):
         return
     if failure := failure_of(
-        lambda: _require_streaming(answer, _simple([1.0, 3.0, 2.0], weighted))
+        answer, lambda: _require_streaming(answer, _simple([1.0, 3.0, 2.0], weighted))
     ):
         told = failure.verdict
         raise Skipped(told.rule, told.evidence, told.cause, case=told.case, lines=told.lines)
@@ -189,21 +187,33 @@ def _is_attempt(answer: Answer, weighted: bool) -> bool:
     return differ or run(answer, streams.is_online, 1 + weighted)
 
 
+def _spec(exercise: str, weighted: bool) -> Spec[Stream]:
+    return Spec(
+        exercise,
+        _examine,
+        list(_ladder(weighted)),
+        algorithm=[lambda answer: _require_online(answer, weighted)],
+        attempted=lambda answer: _is_attempt(answer, weighted),
+        on_crash=_on_crash,
+    )
+
+
+_SPECS = {False: _spec("online_normalizer", False), True: _spec("online_weighted_sum", True)}
+"""By whether the scores come with values."""
+
+
 def _require_values(answer: Answer, cases: Iterable[Stream], weighted: bool) -> None:
-    fairness.require_algorithm(answer, _require_online, weighted)
-    for case in (*cases, *(_simple(xs, weighted) for xs in _ORDINARY)):
-        _require(answer, case.xs, case.vs)
+    vectors = "The values are arrays here: use arithmetic that works on them, and no float()."
+    tested = [
+        Rung("", vectors if np.ndim(case.vs) == 2 else "Shorter inputs pass.", case)
+        for case in (*cases, *(_simple(xs, weighted) for xs in _ORDINARY))
+    ]
+    _SPECS[weighted].require_rungs(answer, tested)
 
 
 def _require_one_pass(answer: Answer, cases: Sequence[Stream], weighted: bool) -> None:
-    fairness.require_algorithm(answer, _require_online, weighted)
-    slip = failure_of(lambda: _require_values(answer, (), weighted))
-    if slip and not _is_attempt(answer, weighted):
-        raise slip
-    if slip:
-        note(f"{fairness.ELSEWHERE} Only its method was judged.")
-    for case in () if slip else cases:
-        _require(answer, case.xs, case.vs)
+    if not _SPECS[weighted].has_slip(answer, [_simple(xs, weighted) for xs in _ORDINARY]):
+        _require_values(answer, cases, weighted)
     _require_streaming(answer, cases[0])
 
 
@@ -268,7 +278,9 @@ def _higher_second(name: str, xs: Scores, vs: Any) -> Mistakes:
 
 def _merger(answer: Answer) -> Callable[..., None]:
     def examine(cut: Cut) -> None:
-        expect(dict(zip(_NAMES, _state(cut.xs, cut.vs) if len(cut.xs) else _EMPTY, strict=True)))
+        answer.expect(
+            dict(zip(_NAMES, _state(cut.xs, cut.vs) if len(cut.xs) else _EMPTY, strict=True))
+        )
         _compare(call(answer, *cut.states()), cut)
 
     return diagnosis.climber(examine)

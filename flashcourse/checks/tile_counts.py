@@ -1,6 +1,6 @@
 """Checks of the exercises in notebook 03 that count tiles and their bytes."""
 
-from flashcourse.core.calls import Answer
+from flashcourse.core.answer import Answer
 from flashcourse.core.checking import check
 from flashcourse.core.results import as_number, unpack
 from flashcourse.judging import formulas

@@ -2,19 +2,22 @@
 
 import operator
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from flashcourse import dense
 from flashcourse.activations import gpt2_heads
-from flashcourse.core.calls import Answer, run
+from flashcourse.checks.blocked.wrong_scores import wrong_scales
+from flashcourse.core.answer import Answer
+from flashcourse.core.calls import run
 from flashcourse.core.checking import CheckFailed, Crashed, check
 from flashcourse.core.results import as_array
-from flashcourse.judging import arrays, tiling
+from flashcourse.judging import arrays, libraries
 from flashcourse.judging.arrays import LARGER, Example, normal
-from flashcourse.judging.diagnosis import Mistakes, Rung, shape_advice
-from flashcourse.judging.fairness import Skipped
-from flashcourse.judging.methods import Method, failure_of
+from flashcourse.judging.diagnosis import Mistakes, Rung
+from flashcourse.judging.fairness import Skipped, failure_of
+from flashcourse.judging.runner import Scope
 from flashcourse.probes import memory, products
 from flashcourse.probes.products import TINY
 
@@ -40,7 +43,7 @@ def _example(QKV: list[Array], window: int, block: int) -> Example:
         return dense.softmax(np.where(allowed, factor * S, fill))[0] @ V
 
     def mistakes(name: str) -> Mistakes:
-        for factor, cause in arrays.wrong_scales(Q.shape[1]):
+        for factor, cause in wrong_scales(Q.shape[1]):
             yield attend(band(window), factor), cause
         counted = "A row sees `window` keys, its own among them."
         yield attend(band(window) | band(window).T), "Rows see the future. The window looks back."
@@ -128,7 +131,7 @@ def _ages(T: int) -> Array:
 
 def _require_window(answer: Answer) -> None:
     """A slip may reach a little too far back. Only attention to the whole past reaches this far."""
-    tiling.require_no_library(answer, *_inputs(4, dv=4), 2, 2)
+    libraries.require_no_library(answer, *_inputs(4, dv=4), 2, 2)
     if _uses(answer, _ages(32) >= 24, 0, 2, 4):
         raise _waste("far behind the window", Skipped, 32, 2, 4)
 
@@ -152,17 +155,19 @@ def _require_no_square(answer: Answer) -> None:
         )
 
 
-def _cure(answer: Answer, crash: Crashed) -> str:
-    """Only a window of 1 never reaches below key 0."""
-    narrow = _example(_inputs(7), 1, 7)
-    if crash.kind == "ValueError" and not failure_of(
-        lambda: arrays.climber(answer)("", "", narrow)
-    ):
-        return "It works with a window of 1. A slice that starts below 0 wraps round to the end."
-    return shape_advice(crash)
+def _examine(answer: Answer, case: Example, scope: Scope) -> None:
+    try:
+        arrays.examine(answer, case)
+    except Crashed as crash:
+        if crash.kind == "ValueError" and case is _SPEC.difficulties[0].cases[0]:
+            narrow = _example(_inputs(7), 1, 7)  # only a window of 1 never reaches below key 0
+            if not failure_of(answer, lambda: arrays.examine(answer, narrow)):
+                wraps = "A slice that starts below 0 wraps round to the end."
+                crash.amend(cause=f"It works with a window of 1. {wraps}")
+        raise
 
 
-_METHOD = Method(_ladder, _require_window, _cure)
+_SPEC = replace(arrays.spec(EXERCISE, _ladder(0), _require_window), examine=_examine)
 
 
 @check(EXERCISE, "each row sees exactly its window")
@@ -170,16 +175,16 @@ def equals_dense(answer: Answer, sizes: Sizes, real: Sizes = (), seed: int = 0) 
     larger = (_example(_inputs(T, seed), window, block) for T, window, block in sizes)
     heads = ((gpt2_heads(T)[2], window, block) for T, window, block in real)
     on_heads = (_example([head.Q, head.K, head.V], *rest) for head, *rest in heads)
-    rungs = Rung(*LARGER, *larger), Rung("on a head of GPT-2", LARGER[1], *on_heads)
-    _METHOD.require_values(answer, seed, *rungs)
+    rungs = LARGER.on(*larger), Rung("on a head of GPT-2", LARGER.cause, *on_heads)
+    _SPEC.require_rungs(answer, [*_ladder(seed), *rungs])
 
 
 @check(EXERCISE, "keys far from the window cost nothing")
 def skips(answer: Answer, T: int, window: int, block: int) -> None:
-    _METHOD.require_rules(
+    _SPEC.require_method(
         answer,
-        _example(_inputs(T), window, block),
-        lambda: _require_near(answer, T, window, block),
-        lambda: _require_near(answer, 8, 2, 1),
-        lambda: _require_no_square(answer),
+        [_example(_inputs(T), window, block)],
+        lambda answer: _require_near(answer, T, window, block),
+        lambda answer: _require_near(answer, 8, 2, 1),
+        _require_no_square,
     )

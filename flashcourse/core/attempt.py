@@ -33,7 +33,7 @@ class Stub(NamedTuple):
     """In the function that holds it."""
 
 
-class _Opening(io.TextIOBase):
+class _FirstCharacters(io.TextIOBase):
     """Keeps only the start, so that prints do not count as the answer's memory."""
 
     text = ""
@@ -143,9 +143,9 @@ def failure_from(error: dict[str, Any], who: str = "it") -> CheckFailed:
     if error["blind"]:
         return NotChecked(error["blind"])
     headline = f"{who} raised {error['kind']}: {error['text']}".rstrip(": \n")
-    cure = f"Did you mean `{error['meant']}`?" if error["meant"] else ""
+    hint = f"Did you mean `{error['meant']}`?" if error["meant"] else ""
     crash = Crashed(
-        headline, _NO_MEMORY if error["kind"] == "MemoryError" else cure, lines=error["lines"]
+        headline, _NO_MEMORY if error["kind"] == "MemoryError" else hint, lines=error["lines"]
     )
     crash.kind, crash.text, crash.name = error["kind"], error["text"].strip(), error["name"]
     crash.in_kernel, crash.lacks = error["in_kernel"], str(error["lacks"])
@@ -154,7 +154,7 @@ def failure_from(error: dict[str, Any], who: str = "it") -> CheckFailed:
 
 def attempt(action: Callable[[], object], module: str = "") -> bytes:
     """Run `action`. Encode its "value" or its "error", and what it "printed". Ctrl-C is let through."""
-    sink = _Opening()
+    sink = _FirstCharacters()
     try:
         with _quiet(sink):
             return wire.encode({"value": action(), "printed": sink.text})

@@ -3,31 +3,15 @@
 import functools
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any, ParamSpec, Self
+from typing import Any, Self
 
 import numpy as np
 
+from flashcourse.core.answer import Answer, Invocation
 from flashcourse.core.verdict import Line, State, Verdict
 
-P = ParamSpec("P")
-
 BROKEN_TEST = (ImportError, SyntaxError, NameError)
-"""No returned value can make a test raise these."""
-
-held: list[str] = []
-"""The claims of the checks that have passed. Whoever runs a test calls `begin` first."""
-_notes: list[str] = []
-
-
-def begin() -> None:
-    held.clear()
-    _notes.clear()
-
-
-def note(text: str) -> None:
-    """Say something beside the tick, if the test goes on to pass."""
-    if text not in _notes:
-        _notes.append(text)
+"""If a test raises one of these, the test is at fault: no returned value can cause them."""
 
 
 class CannotRun(Exception):
@@ -38,8 +22,8 @@ class CheckFailed(AssertionError):
     """A broken rule, then any evidence, and last the likely cause. Keywords are `Verdict`'s."""
 
     state = State.FAILED
-    run: Any = None
-    """The `calls.Invocation` that it speaks of, if that is not the latest."""
+    run: Invocation | None = None
+    """The call of the answer that it speaks of."""
     claim = ""
     """What the check that failed would have said with its tick."""
     lacks = ""
@@ -62,6 +46,13 @@ class CheckFailed(AssertionError):
 
     def amend(self, **fields: Any) -> Self:
         self.verdict = replace(self.verdict, **fields)
+        return self
+
+    def on(self, run: Invocation | None) -> Self:
+        """Tie it to a call of the answer, and to what that printed, unless it is tied already."""
+        if run and not self.run:
+            self.run = run
+            self.amend(printed=self.verdict.printed or run.printed)
         return self
 
     @property
@@ -115,34 +106,45 @@ class Stopped(CheckFailed):
     """The answer's process died or passed a limit, so no more experiments can be run on it."""
 
 
-def check(exercise: str, claim: str) -> Callable[[Callable[P, object]], Callable[P, None]]:
-    """Mark a function as a check of `exercise`; when it returns, print `claim` with a tick."""
+def check(exercise: str, claim: str) -> Callable[[Callable[..., object]], Callable[..., None]]:
+    """Mark a function as a check of `exercise`; when it returns, print `claim` with a tick.
 
-    def decorate(body: Callable[P, object]) -> Callable[P, None]:
+    Its first argument is the student's function, which it receives as an `Answer`.
+    """
+
+    def decorate(body: Callable[..., object]) -> Callable[..., None]:
         @functools.wraps(body)
-        def checked(*args: P.args, **kwargs: P.kwargs) -> None:
-            said = len(_notes)
+        def checked(answer: Callable[..., Any], *args: Any, **kwargs: Any) -> None:
+            answer = Answer.of(answer)
+            earlier = len(answer.notes)
             try:
                 # Stock nbgrader fails a cell that writes to stderr, as a NumPy warning does.
                 with np.errstate(all="ignore"):
-                    body(*args, **kwargs)
+                    body(answer, *args, **kwargs)
             except CheckFailed as failure:
                 failure.claim = claim
-                raise failure.amend(exercise=exercise) from None
-            held.append(claim)
-            print(Verdict(State.PASSED, exercise, claim, evidence="\n".join(_notes[said:])))
+                raise failure.on(answer.latest).amend(exercise=exercise) from None
+            answer.claims.append(claim)
+            print(
+                Verdict(State.PASSED, exercise, claim, evidence="\n".join(answer.notes[earlier:]))
+            )
 
+        vars(checked)["claim"] = claim
         return checked
 
     return decorate
 
 
-def passed(exercise: str, after: Verdict | None = None) -> Verdict:
-    """Of a test that has run to its end. One of plain asserts makes no claim.
+def passed(exercise: str, answers: Iterable[Answer] = (), after: Verdict | None = None) -> Verdict:
+    """The verdict of a test that has run to its end on `answers`. Plain asserts make no claim.
 
-    `after` is the pass of an earlier part of the same test.
+    `after` is the verdict of an earlier part of the same test.
     """
-    claims, notes = list(held), list(_notes)
+    claims: list[str] = []
+    notes: list[str] = []
+    for answer in answers:
+        claims += answer.claims
+        notes += answer.notes
     if after:
         claims[:0] = [claim for claim in after.rule.splitlines() if claim != State.PASSED]
         notes[:0] = after.evidence.splitlines()
@@ -151,7 +153,7 @@ def passed(exercise: str, after: Verdict | None = None) -> Verdict:
 
 
 def failed(exercise: str, error: Exception) -> CheckFailed:
-    """Of a test that has raised. Its source, which may be hidden, stays out of the verdict."""
+    """The failure of a test that has raised. Its source, which may be hidden, stays out of the verdict."""
     if isinstance(error, CheckFailed):
         return error.amend(exercise=error.verdict.exercise or exercise)
     if isinstance(error, AssertionError):

@@ -83,8 +83,9 @@ class Verdict:
         parts = [*lines, seen] if self.smallest and not self.evidence else [seen, *lines]
         told = [line for part in (*parts, self.cause) for line in part.splitlines()]
         printed = [f"│ {line}" for line in self.printed.splitlines()]
-        shown = printed[:MAX_PRINTED_LINES] + ["│ …"] * (len(printed) > MAX_PRINTED_LINES)
-        return told + ["It printed:"] * bool(shown) + shown
+        if len(printed) > MAX_PRINTED_LINES:
+            printed[MAX_PRINTED_LINES:] = ["│ …"]
+        return [*told, "It printed:", *printed] if printed else told
 
     def __str__(self) -> str:
         if self.passed:

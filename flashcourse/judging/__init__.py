@@ -1,1 +1,1 @@
-"""What the checks share: the diagnosis engine, cases, known mistakes and rules."""
+"""The engine behind every check: one spec, one runner, and the rules for marks. It knows no topic."""

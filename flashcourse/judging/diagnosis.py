@@ -1,6 +1,6 @@
-"""The diagnosis engine: find the simplest case that an answer gets wrong, and the mistake behind it.
+"""Rungs and known mistakes: how a wrong answer gets its smallest case and its cause.
 
-Each rung of a ladder adds one difficulty to those below it. So the first that an answer falls from
+Each rung of a ladder adds one difficulty to those below it. So the first that an answer fails
 points at the cause, and holds the smallest case to debug with. A known mistake is surer still: a
 function that says what an answer with that mistake would give.
 """
@@ -12,7 +12,6 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from flashcourse.core import calls
 from flashcourse.core.checking import CheckFailed, Crashed
 
 C = TypeVar("C")
@@ -45,8 +44,8 @@ class Ease(Generic[C]):
 class Rung(Generic[C]):
     """`when` completes "O is wrong ...", and may be empty. A case is shown by its `str`.
 
-    The keywords are for `fairness`: the test that owns the rung, the outputs that count on it, and
-    how the other tests can do without it.
+    The keywords make a mistake cost once: they name the test that owns the rung, the outputs that
+    count on it, and how the other tests can do without its difficulty.
     """
 
     def __init__(
@@ -62,12 +61,16 @@ class Rung(Generic[C]):
         self.cases: tuple[C, ...] = cases
         self.owner, self.outputs, self.eases = owner, tuple(outputs), tuple(eases)
 
+    def on(self, *cases: C, owner: str = "", outputs: Sequence[str] = ()) -> "Rung[C]":
+        """The same difficulty, shown by these cases."""
+        return Rung(self.when, self.cause, *cases, owner=owner, outputs=outputs, eases=self.eases)
+
 
 class Wrong(CheckFailed):
-    """Wrong on the case in hand. `require` adds that case, and the rung's cause if there is none."""
+    """Wrong on the case in hand. The case is added later, and the rung's cause if there is none."""
 
     mistakes: frozenset[str] = frozenset()
-    """Names under which another test could put up with it."""
+    """Names under which another test can excuse it."""
     output = ""
     """If one output alone is wrong, and other tests could do without it: its name."""
     anywhere = False
@@ -75,11 +78,8 @@ class Wrong(CheckFailed):
     non_finite = False
 
     def named(self, *mistakes: str, output: str = "", anywhere: bool = False) -> "Wrong":
-        self.mistakes, self.output, self.anywhere = (
-            frozenset(filter(None, mistakes)),
-            output,
-            anywhere,
-        )
+        self.mistakes = frozenset(filter(None, mistakes))
+        self.output, self.anywhere = output, anywhere
         return self
 
 
@@ -114,40 +114,24 @@ def failure_on(
         failure = wrong.amend(rule=rule, cause=wrong.verdict.cause or cause)
     else:
         return None
-    failure.run = failure.run or calls.latest
-    printed = failure.verdict.printed or (failure.run.printed if failure.run else "")
-    return failure.amend(case=str(case), smallest=True, printed=printed)
-
-
-def require(
-    examine: Callable[[C], None],
-    tested: Iterable[Rung[C]],
-    ladder: Callable[[C], Iterable[Rung[C]]] = lambda failed: (),
-    on_crash: OnCrash = rung_advice,
-    smallest: bool = True,
-) -> None:
-    """Examine the tested cases in order. If one fails, fail with the lowest on its ladder that does."""
-
-    def failures(rungs: Iterable[Rung[C]]) -> Iterator[tuple[C, CheckFailed]]:
-        for rung, case in ((each, case) for each in rungs for case in each.cases):
-            if failure := failure_on(examine, case, rung, on_crash):
-                yield case, failure
-
-    for found in failures(tested):
-        raise next(failures(ladder(found[0])), found)[1].amend(smallest=smallest)
+    return failure.amend(case=str(case), smallest=True)
 
 
 def climber(
-    examine: Callable[[Any], None], first_crash: OnCrash = shape_advice, **options: Any
+    examine: Callable[[Any], None],
+    first_crash: OnCrash = shape_advice,
+    on_crash: OnCrash | None = None,
+    smallest: bool = True,
 ) -> Callable[..., None]:
     """`climb(when, cause, *cases)`, for a test that is itself a ladder: call it for each rung."""
-    advice = first_crash  # nothing has passed yet, so a crash says nothing of the rung
+    advice = on_crash or first_crash  # nothing has passed yet, so a crash says nothing of the rung
 
     def climb(when: str, cause: str, *cases: Any) -> None:
         nonlocal advice
-        chosen: dict[str, Any] = {"on_crash": advice} | options
-        require(examine, [Rung(when, cause, *cases)], **chosen)
-        advice = rung_advice
+        for case in cases:
+            if failure := failure_on(examine, case, Rung(when, cause), advice):
+                raise failure.amend(smallest=smallest)
+        advice = on_crash or rung_advice
 
     return climb
 

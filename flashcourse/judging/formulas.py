@@ -12,11 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from flashcourse.core.calls import Answer, call, expect
+from flashcourse.core.answer import Answer
+from flashcourse.core.calls import call
 from flashcourse.core.checking import CheckFailed, check
 from flashcourse.core.results import as_number
-from flashcourse.judging import diagnosis
 from flashcourse.judging.diagnosis import Mistakes, Rung, Wrong, known, no_advice
+from flashcourse.judging.runner import Scope
+from flashcourse.judging.spec import Spec
 
 Worked = Iterable[tuple[Mapping[str, Any], Any]]
 """Pairs of keyword arguments and the right result."""
@@ -60,8 +62,8 @@ def require_values(
 ) -> None:
     """Pass if all `worked` values are met; if not, explain with the first of `points` that fails."""
 
-    def examine(point: Point) -> None:
-        expect({what or "value": point.right})
+    def examine(answer: Answer, point: Point, scope: Scope) -> None:
+        answer.expect({what or "value": point.right})
         got = read(call(answer, **point.arguments))
         if not _same(got, point.right) and np.dtype(int).itemsize < 8:
             # In a browser NumPy makes 32 bits of a Python int, so `np.prod([T, T, d])` wraps round.
@@ -75,7 +77,8 @@ def require_values(
             )
 
     tested = Rung("", "", *(Point(*pair, _LAST_RESORT) for pair in worked))
-    diagnosis.require(examine, [tested], lambda _: [Rung("", "", *points)], no_advice)
+    spec = Spec(what, examine, [Rung("", "", *points)], on_crash=no_advice)
+    spec.require_rungs(answer, [tested])
 
 
 def formula(exercise: str, claim: str, *points: Point) -> Callable[[Answer, Worked], None]:

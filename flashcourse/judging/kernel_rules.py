@@ -8,19 +8,21 @@ from typing import Any
 import numpy as np
 import torch
 
+from flashcourse import gpus
+from flashcourse.core.answer import Answer
 from flashcourse.core.attempt import Stub
-from flashcourse.core.calls import Answer, run
+from flashcourse.core.calls import run
 from flashcourse.core.checking import CheckFailed, Crashed, NotStarted
 from flashcourse.core.results import kind_of
 from flashcourse.core.verdict import Line
-from flashcourse.gpus import Gpu, gpu
+from flashcourse.gpus import Gpu
 from flashcourse.judging.diagnosis import Wrong
 from flashcourse.judging.fairness import CHANGED_INPUT, Skipped
 from flashcourse.probes import kernels
 from flashcourse.workbench import error_hints
 from flashcourse.workbench.compiler import Build, Demand
 
-TARGET_CARDS = ("A100", "RTX 4080", "H100")
+TARGET_GPUS = ("A100", "RTX 4080", "H100")
 COMPILES = "it compiles for sm_80, sm_89 and sm_90"
 FITS = f"{COMPILES}, and fits"
 SMALLEST_TILE, LARGEST_TILE = 16, 128
@@ -34,7 +36,7 @@ _RACE = (
     "owner, or update it only with tl.atomic_add."
 )
 _TORCH_PRODUCTS = re.compile("mm$|matmul|softmax|attention|logsumexp")
-WRAP_CURE = "It wraps past 2³¹ elements. Convert the index with `.to(tl.int64)` before multiplying."
+WRAP_HINT = "It wraps past 2³¹ elements. Convert the index with `.to(tl.int64)` before multiplying."
 
 Cause = tuple[str, Line | None]
 """With the line that it points at, if there is one."""
@@ -96,14 +98,14 @@ def torch_arithmetic(seen: Observation) -> Iterator[Wrong]:
 
 
 def faults(seen: Observation) -> Iterator[Wrong]:
-    """Those that the values in the interpreter do not show, apart from races."""
+    """The faults that the values in the interpreter do not show, apart from races."""
     if seen.changed:
         rule = f"it changed its input {', '.join(seen.changed)}"
         cause = "Inputs must be left unchanged. Is a store aimed at the wrong pointer?"
         yield Wrong(rule, cause).named(CHANGED_INPUT, anywhere=True)
     for kind, text, line in seen.hazards:
         if kind in ("logic", "undefined"):
-            rule = text + ", and they reach an output" * (kind == "undefined")
+            rule = f"{text}, and they reach an output" if kind == "undefined" else text
             yield Wrong(rule, error_hints.of("", text, []), lines=[line]).named(kind, anywhere=True)
 
 
@@ -120,14 +122,14 @@ def require_no_hazard(seen: Observation, case: object) -> None:
 
 
 def explained(crash: Crashed) -> CheckFailed:
-    """A crash, without the line of the launch, and with its own cure if it has one."""
+    """A crash, without the line of the launch, and with a hint for that error if there is one."""
     *outer, innermost = crash.verdict.lines or [None]
     lines = [line for line in outer if line and "](" not in line.source]
     lines += filter(None, [innermost])
-    cure = crash.verdict.cause or error_hints.of(crash.kind, crash.text, lines)
+    hint = crash.verdict.cause or error_hints.of(crash.kind, crash.text, lines)
     if crash.kind == "OutOfBounds":
-        return Wrong("it goes out of bounds", f"Its {crash.text}.", cure, lines=lines)
-    return crash.amend(cause=cure, lines=tuple(lines))
+        return Wrong("it goes out of bounds", f"Its {crash.text}.", hint, lines=lines).on(crash.run)
+    return crash.amend(cause=hint, lines=tuple(lines))
 
 
 def as_tensor(value: Any, name: str, shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
@@ -210,15 +212,15 @@ def require_products(seen: Observation, needed_flops: int) -> None:
 
 
 def require_compiles(answer: Answer, *args: Any, **kwargs: Any) -> None:
-    for name in TARGET_CARDS:
-        require_compiles_for(gpu(name), answer, *args, **kwargs)
+    for name in TARGET_GPUS:
+        require_compiles_for(gpus.gpu(name), answer, *args, **kwargs)
 
 
-def require_compiles_for(card: Gpu, answer: Answer, *args: Any, **kwargs: Any) -> list[Demand]:
-    report = run(answer, kernels.compiled, card.arch, *args, **kwargs)
+def require_compiles_for(gpu: Gpu, answer: Answer, *args: Any, **kwargs: Any) -> list[Demand]:
+    report = run(answer, kernels.compiled, gpu.arch, *args, **kwargs)
     demands = [Demand(*facts) for facts in accepted(report)]
     for demand in demands:
-        require_fits(card, demand)
+        require_fits(gpu, demand)
     return demands
 
 
@@ -231,12 +233,12 @@ def accepted(report: Mapping[str, Any]) -> list[Any]:
     return report["kernels"]
 
 
-def require_fits(card: Gpu, built: Build | Demand) -> None:
-    if built.shared_bytes > card.shared_bytes:
+def require_fits(gpu: Gpu, built: Build | Demand) -> None:
+    if built.shared_bytes > gpu.shared_bytes:
         raise CheckFailed(
-            f"{built.kernel} would not launch on the {card.name} ({card.arch})",
-            f"It needs {built.shared_bytes / 1024:.0f} KiB of shared memory, and that card gives "
-            f"a program {card.shared_bytes // 1024}.",
+            f"{built.kernel} would not launch on the {gpu.name} ({gpu.arch})",
+            f"It needs {built.shared_bytes / 1024:.0f} KiB of shared memory, and that GPU gives "
+            f"a program {gpu.shared_bytes // 1024}.",
             f"Use smaller tiles, or lower num_stages (now {built.stages}): the stages hold "
             "copies of the blocks that the loop loads.",
         )

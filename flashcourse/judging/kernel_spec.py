@@ -5,27 +5,42 @@ import functools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from flashcourse.core import calls, checking
-from flashcourse.core.calls import Answer
+from flashcourse.core import checking
+from flashcourse.core.answer import Answer
 from flashcourse.core.checking import CheckFailed, Crashed, NotStarted
 from flashcourse.core.results import unpack
 from flashcourse.judging import diagnosis, fairness, kernel_rules
 from flashcourse.judging.diagnosis import Mistakes, Rung, Wrong
 from flashcourse.judging.kernel_rules import Cause, Observation
-from flashcourse.workbench.heads import ERROR_MULTIPLE, Heads
+from flashcourse.judging.runner import Scope
+from flashcourse.judging.spec import Spec
 from flashcourse.workbench.layouts import BROADCAST, in_words, laid_out
-from flashcourse.workbench.requests import Requests
+from flashcourse.workbench.tolerance import allowed_error
+
+
+class KernelCase(Protocol):
+    """What a KernelSpec reads from a case. `Operands` explains the fields."""
+
+    def __hash__(self) -> int: ...
+    @property
+    def size(self) -> int: ...
+    @property
+    def layout(self) -> int: ...
+    @property
+    def special(self) -> object: ...
+    @property
+    def options(self) -> Mapping[str, Any]: ...
 
 
 @dataclass(frozen=True)
 class Operands:
-    """A case for any kernel, by the names of its sizes. Attention has `Heads`."""
+    """A case for any kernel, by the names of its sizes."""
 
     sizes: Mapping[str, int]
     dtype: torch.dtype = torch.float32
@@ -57,8 +72,8 @@ class Operands:
         return ", ".join(filter(None, parts))
 
 
-K = TypeVar("K", Operands, Heads, Requests)
-Rule = Callable[[Observation, Any], None]
+K = TypeVar("K", bound=KernelCase)
+TraceRule = Callable[[Observation, Any], None]
 """Raises CheckFailed if a call, on that case, broke it."""
 
 
@@ -85,9 +100,8 @@ def against(function: Callable[..., Any], *names: str) -> Callable[..., dict[str
     def expect(exact: Tensor, plain: Tensor) -> Expected:
         if not plain.is_floating_point():
             return Expected(exact.double(), 0.0, plain.dtype)
-        roundings = torch.finfo(plain.dtype).eps + 16 * torch.finfo(torch.float32).eps
-        allowed = ERROR_MULTIPLE * (plain - exact).abs().max() + roundings * exact.abs().max()
-        return Expected(exact, float(allowed), plain.dtype)
+        size = float(exact.abs().max())
+        return Expected(exact, allowed_error(exact, plain, plain.dtype, size, size), plain.dtype)
 
     def reference(*args: Tensor, **options: Any) -> dict[str, Expected]:
         wide = (x.double() if x.is_floating_point() else x for x in args)
@@ -97,33 +111,65 @@ def against(function: Callable[..., Any], *names: str) -> Callable[..., dict[str
     return reference
 
 
-def _explains(rung: Rung[Any], fallen: Rung[Any], case: Any) -> bool:
+def _explains(rung: Rung[Any], failed: Rung[Any], case: Any) -> bool:
     """A failure is not explained by a case with an option that it did not have."""
     return any({*other.options} <= {*case.options} for other in rung.cases)
 
 
-@dataclass(frozen=True, eq=False)
-class KernelSpec(Generic[K]):
-    exercise: str
-    inputs: Callable[[K], Sequence[Tensor]]
-    """The answer's arguments, contiguous. They are then laid out as the case says."""
-    reference: Callable[..., Mapping[str, Expected]]
-    """Called as the answer is. Gives each output by name, in the order in which they are returned."""
-    difficulties: Sequence[Rung[K]] = ()
-    """From easy to hard. They are tried after a failure, to find its cause."""
-    rules: Sequence[Rule] = ()
-    mistake: Callable[[K, str, np.ndarray, np.ndarray, Observation], Cause | None] = lambda *_: None
-    """The cause, if any, that an output's name, its values and the right ones show."""
-    axes: Sequence[str] = ()
-    """Of the outputs, for saying where an error is."""
-    advice: str = "Simpler cases pass. Call it on this one yourself."
-    variants: Callable[[K, str], Mistakes] = lambda *_: iter(())
-    """What an output would be after each known mistake."""
-    may_refuse: Callable[[K, Crashed], bool] = lambda *_: False
-    spare: int = 0
-    """How many wrong outputs a test can leave to other tests."""
+def raise_first(faults: Iterable[Wrong], scope: Scope) -> None:
+    """The first that is not excused. A wrong output has been compared with the excused mistakes."""
+    for fault in faults:
+        if fault.output or not fault.mistakes & scope.excused:
+            raise fault
 
-    def arguments(self, case: K) -> tuple[Tensor, ...]:
+
+class KernelSpec(Spec[K]):
+    """A Spec whose cases are run under the tracer. Keywords that are not named here are Spec's.
+
+    inputs      From a case to the answer's arguments, contiguous. The case's layout is applied later.
+    reference   Is called as the answer is, and gives each output by name, in the order returned.
+    rules       Each is held against the trace of every call.
+    mistake     The cause, if any, that an output's name, its values and the right ones show.
+    axes        Names the outputs' axes, for saying where an error is.
+    variants    What an output would be after each known mistake.
+    """
+
+    def __init__(
+        self,
+        exercise: str,
+        inputs: Callable[[K], Sequence[Any]],
+        reference: Callable[..., Any],
+        difficulties: Iterable[Rung[K]] = (),
+        rules: Sequence[TraceRule] = (),
+        mistake: Callable[[K, str, np.ndarray, np.ndarray, Observation], Cause | None] = (
+            lambda *_: None
+        ),
+        axes: Sequence[str] = (),
+        variants: Callable[[K, str], Mistakes] = lambda *_: iter(()),
+        spare: int = 0,
+        **keywords: Any,
+    ) -> None:
+        super().__init__(
+            exercise,
+            self._examine,
+            list(difficulties),
+            attempted=self._multiplies,
+            explains=_explains,
+            on_crash=diagnosis.no_advice,
+            spare=spare,
+            **keywords,
+        )
+        self.inputs, self.reference, self.rules = inputs, reference, rules
+        self.mistake, self.axes, self.variants = mistake, axes, variants
+
+    def compiles(
+        self, answer: Callable[..., object], case: K, claim: str = kernel_rules.FITS
+    ) -> None:
+        """For a test cell. Nothing is run, so the case may be large."""
+        require = checking.check(self.exercise, claim)(kernel_rules.require_compiles)
+        require(answer, *self.arguments(case), **case.options)
+
+    def arguments(self, case: K) -> tuple[Any, ...]:
         return laid_out(case.layout, *self.inputs(case))
 
     def expected(self, case: K) -> Mapping[str, Expected]:
@@ -133,106 +179,62 @@ class KernelSpec(Generic[K]):
         return self.trial(answer, case).seen
 
     def trial(self, answer: Answer, case: K) -> Trial:
-        def take() -> Trial:
-            inputs = self.inputs(case)
-            expected = self.reference(*inputs, **case.options)
-            calls.expect({name: output.exact for name, output in expected.items()})
-            arguments = laid_out(case.layout, *inputs)
-            return Trial(kernel_rules.observe(answer, *arguments, **case.options), expected)
+        def run() -> Trial:
+            expected = self.expected(case)
+            answer.expect({name: output.exact for name, output in expected.items()})
+            seen = kernel_rules.observe(answer, *self.arguments(case), **case.options)
+            return Trial(seen, expected)
 
-        return calls.reading(answer, (self, case), take)
+        return answer.run_once((self, case), run)
 
-    @functools.cached_property
-    def ladder(self) -> fairness.Ladder[K]:
-        examine, advice = self._examine, diagnosis.no_advice
-        return fairness.Ladder(self.difficulties, examine, _explains, advice, self.spare)
+    def explained(self, crash: Crashed) -> CheckFailed:
+        return kernel_rules.explained(crash)
 
-    def require(
-        self, answer: Answer, cases: Iterable[K], judged: Sequence[str] = (), owner: str = ""
-    ) -> fairness.Terms:
-        """With `judged`, only those outputs count, and the others' kernels may hold their TODO."""
-        ordered = sorted(cases, key=lambda case: case.size)
-        tested = Rung("on this input", self.advice, *ordered, outputs=judged)
-        return self.ladder.require(answer, owner, [tested])
+    def note_wrapping(self, answer: Answer, case: K) -> None:
+        """The case should have few rows, since they are moved far apart."""
+        find = functools.partial(kernel_rules.wrapping, answer, 0, *self.arguments(case))
+        with contextlib.suppress(Crashed):
+            if line := answer.once(kernel_rules.wrapping, find):
+                said = "This costs no points, but a row's offset is computed in 32 bits."
+                answer.note(f"{said} {kernel_rules.WRAP_HINT}\n{line}")
 
-    def require_method(
-        self, answer: Answer, cases: Iterable[K], *rules: Callable[[], None]
-    ) -> None:
-        """Rules on how it works, which can hold although another test reports a slip in its values."""
-        try:
-            self.require(answer, cases)
-        except (Wrong, Crashed) as failure:
-            if self.ladder.holds(answer) or not self._runs(answer):
-                raise failure
-            checking.note(f"{fairness.ELSEWHERE} Only its method was judged.")
-        for rule in rules:
-            try:
-                rule()
-            except Crashed as crash:
-                if self.ladder.holds(answer):
-                    raise kernel_rules.explained(crash) from None
-
-    def _runs(self, answer: Answer) -> bool:
+    def _multiplies(self, answer: Answer) -> bool:
         """Whether kernels multiply, and store something made from the inputs, on the simplest case."""
         with contextlib.suppress(Crashed):
             seen = self.observe(answer, self.difficulties[0].cases[0])
             return seen.flops > 0 and any(seen.from_inputs)
         return False
 
-    def note_wrapping(self, answer: Answer, case: K) -> None:
-        """The case should have few rows, since they are moved far apart."""
-        find = functools.partial(kernel_rules.wrapping, answer, 0, *self.arguments(case))
-        with contextlib.suppress(Crashed):
-            if line := calls.once(answer, kernel_rules.wrapping, find):
-                said = "This costs no points, but a row's offset is computed in 32 bits."
-                checking.note(f"{said} {kernel_rules.WRAP_CURE}\n{line}")
-
-    def check(self, answer: Answer, cases: Iterable[K], claim: str = "it is right") -> None:
-        """For a test cell."""
-        checking.check(self.exercise, claim)(self.require)(answer, cases)
-
-    def compiles(self, answer: Answer, case: K, claim: str = kernel_rules.FITS) -> None:
-        """For a test cell. Nothing is run, so the case may be large."""
-        require = checking.check(self.exercise, claim)(kernel_rules.require_compiles)
-        require(answer, *self.arguments(case), **case.options)
-
-    def _examine(
-        self, answer: Answer, case: K, judged: Sequence[str], excused: frozenset[str]
-    ) -> None:
+    def _examine(self, answer: Answer, case: K, scope: Scope) -> None:
         try:
             trial = self.trial(answer, case)
         except Crashed as crash:
-            if self.may_refuse(case, crash):
-                return
-            raise kernel_rules.explained(crash) from None
-        for fault in self.faults_in(trial, case, judged, excused):
-            if not fault.mistakes & excused or fault.output:
-                raise fault
+            raise self.explained(crash) from None
+        raise_first(self.faults(trial, case, scope), scope)
 
-    def faults_in(
-        self,
-        trial: Trial,
-        case: K,
-        judged: Sequence[str] = (),
-        excused: frozenset[str] = frozenset(),
-        in_course: bool = True,
+    def faults(self, trial: Trial, case: K, scope: Scope) -> Iterator[Wrong]:
+        """Where only some outputs count, the others' kernels may still hold their TODO."""
+        seen, names = trial.seen, list(trial.expected)
+        kernel_rules.require_kernels(seen, partial=0 < len(scope.outputs) < len(names))
+        yield from kernel_rules.torch_arithmetic(seen)
+        yield from self.faults_of_any_kernel(trial, case, scope, from_kernels=True)
+
+    def faults_of_any_kernel(
+        self, trial: Trial, case: K, scope: Scope, from_kernels: bool = False
     ) -> Iterator[Wrong]:
-        """One that leaves nothing to judge is raised. Outside the course, torch may compute."""
+        """These are faults outside the course too. One that leaves nothing to judge is raised."""
         seen, expected = trial
         names = list(expected)
-        if in_course:
-            kernel_rules.require_kernels(seen, partial=0 < len(judged) < len(names))
-            yield from kernel_rules.torch_arithmetic(seen)
         yield from kernel_rules.faults(seen)
         returned = unpack(seen.result, names) if len(names) > 1 else (seen.result,)
-        for name in (name for name in judged or names if name not in excused):
+        for name in (name for name in scope.outputs or names if name not in scope.excused):
             position, (exact, _, dtype) = names.index(name), expected[name]
             try:
                 got = kernel_rules.as_tensor(returned[position], name, exact.shape, dtype).double()
                 kernel_rules.require_written(seen, position, name, got)
-                if in_course:
+                if from_kernels:
                     kernel_rules.require_derived(seen, position, name)
-                self._compare(case, name, got.numpy(), expected[name], seen, excused)
+                self._compare(case, name, got.numpy(), expected[name], seen, scope.excused)
             except Wrong as wrong:
                 yield wrong.named(*wrong.mistakes, output=name, anywhere=wrong.anywhere)
         for number, rule in enumerate(self.rules):

@@ -6,7 +6,7 @@ from traceback import walk_tb
 from typing import Any
 
 from flashcourse import debug
-from flashcourse.core import calls, checking
+from flashcourse.core import checking
 from flashcourse.core.attempt import describe, failure_from
 from flashcourse.core.checking import CheckFailed, Crashed, NotStarted
 from flashcourse.core.verdict import State
@@ -58,13 +58,18 @@ def before_cell(info: Any) -> None:
     global _tested, _source
     _source = info.raw_cell
     _tested = _exercise_of(info.raw_cell) if info.raw_cell.startswith(TEST_PREFIX) else ""
-    checking.begin()
-    calls.latest = None
+
+
+def _calls_a_check(cell: str) -> bool:
+    """Whether it names the course's checks, a spec's, or one that a given cell defines."""
+    code, names = cell.partition("\n")[2], vars(sys.modules["__main__"])
+    given = (hasattr(names.get(name), "claim") for name in re.findall(r"(\w+)\(", code))
+    return bool(re.search(r"\bchecks\.\w|\.(check|compiles)\(", code)) or any(given)
 
 
 def after_cell(result: Any) -> None:
     """Checks print their own verdicts. Plain asserts do not."""
-    if _tested and result is not None and result.success and not checking.held:
+    if _tested and result is not None and result.success and not _calls_a_check(_source):
         print(checking.passed(_tested))
 
 
@@ -79,7 +84,7 @@ def _in_a_test(error: Exception) -> CheckFailed | None:
     if isinstance(error, checking.BROKEN_TEST):
         return None
     failure = explanations.explained(checking.failed(_tested, error), _tested)
-    return explanations.with_prints(failure, _source, line)
+    return explanations.without_hidden_prints(failure, _source, line)
 
 
 def show(shell: Any, kind: type, error: Exception, traceback: Any, tb_offset: Any = None) -> None:

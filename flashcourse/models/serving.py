@@ -9,7 +9,7 @@ from torch import Tensor
 
 from flashcourse.activations import gpt2_heads
 from flashcourse.models import gpt2
-from flashcourse.workbench import requests
+from flashcourse.workbench import reference
 
 Kernel = Callable[..., Tensor]
 PAGE, SPLITS = 4, 2
@@ -36,7 +36,7 @@ class Server:
     def __call__(self, *heads: Tensor) -> Tensor:
         q, k, v = (x[0].transpose(0, 1).contiguous() for x in heads)
         table, lengths = self._table.to(q.device), self._lengths
-        slots = [requests.slots(row, T, PAGE) for row, T in zip(table, lengths, strict=True)]
+        slots = [reference.slots(row, T, PAGE) for row, T in zip(table, lengths, strict=True)]
         if self._layers is None:
             cache = q.new_zeros(2, table.numel(), PAGE, *q.shape[1:])
             self._caches.append(cache)
@@ -83,7 +83,7 @@ def _on_stored_activations(prefill: Kernel, decode: Kernel, device: str) -> list
         for x in "QKV"
     )
     outputs = []
-    for kernels in ((prefill, decode), (requests.packed, requests.paged)):
+    for kernels in ((prefill, decode), (reference.packed, reference.paged)):
         server = Server(kernels[0], kernels[1], lengths, 1)
         first = server(*(x[:, :, : sum(lengths)] for x in (q, k, v)))
         server.advance()

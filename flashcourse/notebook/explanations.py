@@ -3,7 +3,6 @@
 import ast
 import re
 
-from flashcourse.core import calls
 from flashcourse.core.attempt import statements_in
 from flashcourse.core.checking import CheckFailed, Crashed, NotStarted
 from flashcourse.notebook import syntax
@@ -43,9 +42,7 @@ def explained(failure: CheckFailed, exercise: str) -> CheckFailed:
     return failure
 
 
-def with_prints(failure: CheckFailed, test: str, line: int) -> CheckFailed:
-    """They would give the inputs away, if the line of the test that failed is hidden."""
+def without_hidden_prints(failure: CheckFailed, test: str, line: int) -> CheckFailed:
+    """If the test failed on a hidden line, what the answer printed would give the inputs away."""
     markers = re.findall("(BEGIN|END) HIDDEN TESTS", "\n".join(test.splitlines()[:line]))
-    run = failure.run or calls.latest
-    printed = failure.verdict.printed or (run.printed if run else "")
-    return failure.amend(printed="" if markers[-1:] == ["BEGIN"] else printed)
+    return failure.amend(printed="") if markers[-1:] == ["BEGIN"] else failure

@@ -5,13 +5,13 @@ import re
 RENAMES = {
     "checks.budgets": "checks.tile_counts",
     "checks.calls": "core.calls",
-    "checks.cases": "judging.cases",
+    "checks.cases": "checks.blocked.cases",
     "checks.formulas": "judging.formulas",
     "checks.instruments": "checks.benchmarking",
-    "checks.kernel_cases": "workbench.heads",
     "checks.results": "core.results",
     "checks.verdict": "core.checking",
     "doctor": "cli.doctor.installation",
+    "judging.kernel_counts": "checks.attention_kernels.counts",
     "paths": "core.paths",
     "running.assignment": "notebook.assignment",
     "running.picking": "notebook.picking",
@@ -19,6 +19,8 @@ RENAMES = {
     "running.syntax": "notebook.syntax",
     "running.wire": "core.wire",
     "selfcheck": "cli.selfcheck",
+    "workbench.requests": "workbench.reference",
+    "workbench.requests.Requests": "checks.attention_kernels.cases.Batch",
     "workspace": "cli.workspace",
 }
 """Today's name for each old one, below `flashcourse`. A row names a module, or one name in a module.

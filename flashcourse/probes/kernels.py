@@ -118,7 +118,7 @@ def compiled(answer: Callable[..., Any], arch: str, /, *args: Any, **kwargs: Any
 
 @passes_arguments_on
 def counted(answer: Callable[..., Any], /, *args: Any, **kwargs: Any) -> dict[str, Any]:
-    """The fields of `judging.kernel_counts.Counts`, for a call on q, k and v."""
+    """The fields of `checks.attention_kernels.counts.Counts`, for a call on q, k and v."""
     workbench.start()
     scrutiny = workbench.watching.Scrutiny(fill=0.0, patient=True, counts_operations=True)
     trace = workbench.tracer.under(scrutiny, answer, *args, **kwargs)

@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from flashcourse.core import calls, checking
+from flashcourse.core import checking
+from flashcourse.core.answer import Answer
 from flashcourse.core.calls import Proxy
 from flashcourse.core.checking import CannotRun, CheckFailed
 from flashcourse.core.lazy import importing
@@ -117,7 +118,7 @@ def mark_each(
 def _with_hidden_part(visible: Mark, rest: Test, namespace: dict[str, Any]) -> Mark:
     if failure := _failure_of(rest, namespace):
         return replace(_failed(rest, failure), for_student=hidden.for_student(failure, rest))
-    both = checking.passed(rest.exercise, after=visible.verdict)
+    both = checking.passed(rest.exercise, _answers(namespace), after=visible.verdict)
     public = replace(both, evidence=visible.verdict.evidence)
     return replace(visible, verdict=both, for_student=None if public == both else public)
 
@@ -149,7 +150,7 @@ def run_test(test: Test, namespace: dict[str, Any]) -> Mark:
     """A test earns its points by running to its end."""
     if failure := _failure_of(test, namespace):
         return _failed(test, failure)
-    return Mark(test.id, test.points, checking.passed(test.exercise))
+    return Mark(test.id, test.points, checking.passed(test.exercise, _answers(namespace)))
 
 
 def _failed(test: Test, failure: CheckFailed) -> Mark:
@@ -157,9 +158,13 @@ def _failed(test: Test, failure: CheckFailed) -> Mark:
     return Mark(test.id, test.points, verdict, lacks=failure.lacks)
 
 
+def _answers(namespace: dict[str, Any]) -> list[Answer]:
+    return [value for value in namespace.values() if isinstance(value, Answer)]
+
+
 def _failure_of(test: Test, namespace: dict[str, Any]) -> CheckFailed | None:
-    checking.begin()
-    calls.latest = None
+    for answer in _answers(namespace):
+        answer.begin_test()
     try:
         with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
             exec(compile(test.source, f"<test {test.id}>", "exec"), namespace)
@@ -169,6 +174,8 @@ def _failure_of(test: Test, namespace: dict[str, Any]) -> CheckFailed | None:
         raise CannotRun(f"The test {test.id!r} could not run: {error!r}") from error
     except Exception as error:
         failure = explanations.explained(checking.failed(test.exercise, error), test.exercise)
+        for answer in _answers(namespace):
+            failure.on(answer.latest)
         line = traceback.extract_tb(error.__traceback__, limit=2)[-1].lineno or 0
-        return explanations.with_prints(failure, test.source, line)
+        return explanations.without_hidden_prints(failure, test.source, line)
     return None

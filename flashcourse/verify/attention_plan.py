@@ -2,25 +2,25 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from flashcourse.core.calls import Answer, run
+from flashcourse.checks.attention_kernels import causes
+from flashcourse.checks.attention_kernels.cases import Batch
+from flashcourse.core.calls import run
 from flashcourse.core.checking import Crashed
-from flashcourse.judging import kernel_causes
 from flashcourse.judging.diagnosis import Mistakes
 from flashcourse.judging.kernel_spec import Expected, KernelSpec
 from flashcourse.lab.devices import Device
 from flashcourse.verify import cards, survey
-from flashcourse.verify.attention_rungs import Coverage, ladder
-from flashcourse.verify.report import Report
+from flashcourse.verify.coverage import Coverage, ladder
+from flashcourse.verify.report import Launcher, Report
 from flashcourse.verify.survey import Unusable
-from flashcourse.workbench import heads
-from flashcourse.workbench.heads import Heads
+from flashcourse.workbench import reference as plain
 from flashcourse.workbench.internals.layout import KERNEL_TYPES
 
 WIDTHS, DTYPES = (64, 32, 128), ("float16", "float32")
@@ -32,7 +32,7 @@ _AXES = {"b": "batch", "h": "head", "t": "row", "d": "column"}
 _SIGNATURE = "It must be callable as f(q, k, v, causal=False), and return o or (o, lse)."
 
 
-def _require_signature(function: Answer, role: str) -> None:
+def _require_signature(function: Launcher, role: str) -> None:
     if isinstance(function, KERNEL_TYPES) or hasattr(function, "arg_names"):
         raise Unusable(f"{role} is a kernel. Name the Python function that launches it.")
     if not callable(function):
@@ -47,7 +47,7 @@ def _parts(result: Any) -> list[Any]:
     return list(result) if isinstance(result, tuple | list) and result else [result]
 
 
-def _forward(function: Answer, count: int) -> Answer:
+def _forward(function: Launcher, count: int) -> Launcher:
     @functools.wraps(function)
     def forward(q: Tensor, k: Tensor, v: Tensor, causal: bool = False) -> Any:
         o, *lse = _parts(function(q, k, v, causal=causal))[:count]
@@ -56,7 +56,7 @@ def _forward(function: Answer, count: int) -> Answer:
     return forward
 
 
-def _backward(function: Answer) -> Answer:
+def _backward(function: Launcher) -> Launcher:
     def backward(q: Tensor, k: Tensor, v: Tensor, do: Tensor, causal: bool = False) -> Any:
         inputs = [x.detach().requires_grad_() for x in (q, k, v)]
         with torch.enable_grad():
@@ -67,7 +67,7 @@ def _backward(function: Answer) -> Answer:
     return backward
 
 
-def _cannot_take(first: torch.dtype, case: Heads, crash: Crashed) -> bool:
+def _cannot_take(first: torch.dtype, case: Batch, crash: Crashed) -> bool:
     """A kernel that names one dtype does not compile for another, which hides nothing."""
     return case.dtype != first and "same dtype" in crash.text
 
@@ -76,7 +76,7 @@ def _cannot_take(first: torch.dtype, case: Heads, crash: Crashed) -> bool:
 class _Plan:
     coverage: Coverage
     layout: str
-    reference: Answer | None
+    reference: Launcher | None
 
     def theirs(self, x: Any) -> Any:
         """From (B, H, T, d). lse is always (B, H, T)."""
@@ -89,7 +89,7 @@ class _Plan:
         return x.permute([self.layout.index(axis) for axis in "bhtd"])
 
     def oracle(self, q: Tensor, k: Tensor, v: Tensor, causal: bool) -> tuple[Tensor, Tensor]:
-        usual = heads.attention(q, k, v, causal)
+        usual = plain.attention(q, k, v, causal)
         if self.reference is None:
             return usual
         try:
@@ -100,10 +100,10 @@ class _Plan:
                 f"the reference failed on CPU tensors in {q.dtype}: {error!r}. {_SIGNATURE}"
             ) from None
 
-    def spec(self, outputs: Sequence[str]) -> KernelSpec[Heads]:
+    def spec(self, outputs: Sequence[str]) -> KernelSpec[Batch]:
         gradients = "dq" in outputs
 
-        def inputs(case: Heads) -> list[Tensor]:
+        def inputs(case: Batch) -> list[Tensor]:
             # TF32 keeps as many bits as float16, so float32 is given such values and held to that.
             values = replace(case, dtype=torch.float16).values()[: 3 + gradients]
             return [self.theirs(x.to(case.dtype)).contiguous() for x in values]
@@ -111,12 +111,12 @@ class _Plan:
         def reference(*given: Tensor, causal: bool = False) -> dict[str, Expected]:
             dtype = given[0].dtype
             q, k, v, *do = (self.ours(x.half() if dtype == torch.float32 else x) for x in given)
-            exact, allowed = heads.expected(q, k, v, do[0] if do else None, causal, self.oracle)
+            exact, allowed = plain.expected(q, k, v, do[0] if do else None, causal, self.oracle)
             dtypes = dict.fromkeys(outputs, dtype) | {"lse": torch.float32}
             return {n: Expected(self.theirs(exact[n]), allowed[n], dtypes[n]) for n in outputs}
 
-        def variants(case: Heads, name: str) -> Mistakes:
-            known = () if self.reference else kernel_causes.variants(case, name)
+        def variants(case: Batch, name: str) -> Mistakes:
+            known = () if self.reference else causes.variants(case, name)
             return ((self.theirs(values), cause) for values, cause in known)
 
         return KernelSpec(
@@ -131,7 +131,7 @@ class _Plan:
             may_refuse=functools.partial(_cannot_take, self.coverage.dtypes[0]),
         )
 
-    def first_result(self, answer: Answer, outputs: Sequence[str]) -> Any:
+    def first_result(self, answer: Launcher, outputs: Sequence[str]) -> Any:
         """On the first case that it takes."""
         spec = self.spec(outputs)
         for case in (rung.cases[0] for rung in spec.difficulties):
@@ -142,7 +142,9 @@ class _Plan:
                     return crash
         return None
 
-    def passes(self, function: Answer, report: Report) -> list[tuple[Answer, KernelSpec[Heads]]]:
+    def passes(
+        self, function: Launcher, report: Report
+    ) -> list[tuple[Launcher, KernelSpec[Batch]]]:
         count = min(2, len(_parts(self.first_result(function, ["o"]))))
         if (
             self.reference
@@ -160,7 +162,7 @@ class _Plan:
         return found
 
 
-def _call(answer: Answer, /, *args: Any, **kwargs: Any) -> Any:
+def _call(answer: Launcher, /, *args: Any, **kwargs: Any) -> Any:
     """Says only which parts of the result are there."""
     result = answer(*args, **kwargs)
     return (
@@ -169,7 +171,12 @@ def _call(answer: Answer, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _time(
-    report: Report, plan: _Plan, answer: Answer, gradients: bool, case: Heads, device: Device
+    report: Report,
+    plan: _Plan,
+    answer: Launcher,
+    gradients: bool,
+    case: Batch,
+    device: Device,
 ) -> None:
     def sdpa(q: Tensor, k: Tensor, v: Tensor, causal: bool) -> Tensor:
         attend = torch.nn.functional.scaled_dot_product_attention
@@ -177,9 +184,11 @@ def _time(
 
     shape = [case.shape["bhtd".index(axis)] for axis in plan.layout]
     given = torch.randn(3 + gradients, *shape, dtype=case.dtype, device=device.name).unbind()
-    both: list[Answer] = [answer, _backward(sdpa) if gradients else sdpa]
+    both: list[Launcher] = [answer, _backward(sdpa) if gradients else sdpa]
     ours, usual = (functools.partial(f, *given, causal=True) for f in both)
-    cards.time_beside(report, f"{case}{', with gradients' * gradients}", device, ours, usual)
+    cards.time_beside(
+        report, f"{case}{', with gradients' if gradients else ''}", device, ours, usual
+    )
 
 
 def _plan(
@@ -197,8 +206,8 @@ def _plan(
 
 
 def attention(
-    function: Answer,
-    reference: Callable[..., Any] | None = None,
+    function: Launcher,
+    reference: Launcher | None = None,
     layout: str = "bhtd",
     grouped_heads: bool = False,
     unequal_lengths: bool = False,

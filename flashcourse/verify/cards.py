@@ -8,14 +8,14 @@ from typing import Any
 import torch
 
 from flashcourse import workbench
-from flashcourse.core.calls import Answer, run
+from flashcourse.core.calls import run
 from flashcourse.core.checking import CheckFailed, Crashed
 from flashcourse.gpus import all_gpus
 from flashcourse.judging.kernel_spec import KernelSpec
 from flashcourse.lab import devices, trial
 from flashcourse.lab.devices import Device
 from flashcourse.probes import kernels
-from flashcourse.verify.report import Fit, Report, Timing
+from flashcourse.verify.report import Fit, Launcher, Report, Timing
 from flashcourse.workbench.layouts import laid_out
 
 # Triton supports sm_80 and later. For an older card it uses no tensor cores, and compiles slowly.
@@ -23,7 +23,12 @@ UNSUPPORTED = {"sm_75"}
 
 
 def fit(
-    report: Report, answer: Answer, spec: KernelSpec[Any], case: Any, label: str, every: bool = True
+    report: Report,
+    answer: Launcher,
+    spec: KernelSpec[Any],
+    case: Any,
+    label: str,
+    every: bool = True,
 ) -> None:
     """Too much for a card is a row of the table. Compiling for none of them is a finding."""
     arguments = spec.arguments(case)
@@ -68,7 +73,11 @@ def gpu(report: Report) -> Iterator[Device | None]:
 
 
 def run_compiled(
-    report: Report, answer: Answer, spec: KernelSpec[Any], cases: Iterable[Any], device: Device
+    report: Report,
+    answer: Launcher,
+    spec: KernelSpec[Any],
+    cases: Iterable[Any],
+    device: Device,
 ) -> None:
     """Reports the first case that is wrong."""
     for case in cases:

@@ -1,9 +1,13 @@
 """What came of verifying a kernel, as data, text and JSON."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from flashcourse.core.verdict import Verdict
+
+Launcher = Callable[..., Any]
+"""A Python function that launches kernels."""
 
 
 class Fault(NamedTuple):
@@ -28,7 +32,7 @@ class Fit(NamedTuple):
     def __str__(self) -> str:
         if self.shared_bytes is None:
             return "does not compile"
-        return f"{self.shared_bytes / 1024:.0f}{', too much' * (not self.fits)}"
+        return f"{self.shared_bytes / 1024:.0f}{'' if self.fits else ', too much'}"
 
 
 class Timing(NamedTuple):
@@ -82,7 +86,7 @@ class Report:
 
     def __repr__(self) -> str:
         count = len(self.findings)
-        outcome = f"{count} finding{'s' * (count > 1)}" if count else "no finding"
+        outcome = f"{count} finding{'s' if count > 1 else ''}" if count else "no finding"
         parts = [[str(finding.verdict)] for finding in self.findings]
         parts += [[f"Refused, first at {case}:\n  {why}" for why, case in self.refused.items()]]
         parts += [self._table(), [*map(str, self.timings), *self.notes]]

@@ -7,9 +7,9 @@ from tests.support.kernels import DEVICE, assert_accurate, lesson_module, timing
 
 # isort: split
 from flashcourse import workbench
-from flashcourse.workbench import requests
-from flashcourse.workbench.heads import FORWARD, Heads
-from flashcourse.workbench.requests import Requests
+from flashcourse.checks.attention_kernels.cases import Batch
+from flashcourse.checks.attention_kernels.passes import FORWARD
+from flashcourse.workbench import reference
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(DEVICE != "cuda", reason="needs a CUDA device")]
 FAST, SERVING = "12_making_it_fast", "13_kernels_in_production"
@@ -34,7 +34,7 @@ def test_each_step_is_right_and_is_timed(lessons):
     steps = {name: getattr(lessons[FAST], name) for name in STEPS}
     with workbench.card() as device:
         for step in steps.values():  # of the kind that is timed, so that each compiles once
-            assert_accurate(step, FORWARD, Heads((2, 16, 208, 64), torch.float16, True), device)
+            assert_accurate(step, FORWARD, Batch.of((2, 16, 208, 64), torch.float16, True), device)
     assert_all_timed(workbench.timing.beside_flash(steps), 1 + len(steps))
 
 
@@ -48,8 +48,8 @@ def test_each_step_is_right_and_is_timed(lessons):
     ],
 )
 def test_serving_kernels(lessons, name, layout, fields):
-    given = getattr(Requests(H=4, d=64, dtype=torch.float16, shuffled=True, **fields), layout)()
-    exact = getattr(requests, layout)(*(x.double() for x in given[:3]), *given[3:])
+    given = getattr(Batch(H=4, d=64, dtype=torch.float16, shuffled=True, **fields), layout)()
+    exact = getattr(reference, layout)(*(x.double() for x in given[:3]), *given[3:])
     with workbench.card() as device:
         moved = (x.to(device) if torch.is_tensor(x) else x for x in given)
         got = getattr(lessons[SERVING], name)(*moved).cpu()

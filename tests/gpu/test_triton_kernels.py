@@ -7,7 +7,9 @@ from tests.support.kernels import DEVICE, assert_accurate, lesson_module
 
 # isort: split
 from flashcourse import workbench
-from flashcourse.workbench.heads import BACKWARD, FORWARD, Heads, expected
+from flashcourse.checks.attention_kernels.cases import Batch
+from flashcourse.checks.attention_kernels.passes import BACKWARD, FORWARD
+from flashcourse.workbench.reference import expected
 from flashcourse.workbench.tracer import trace
 from solutions.kernels.attention import attention
 from solutions.kernels.backward import backward
@@ -17,12 +19,12 @@ pytestmark = [pytest.mark.gpu, pytest.mark.skipif(DEVICE != "cuda", reason="need
 
 # Every case compiles kernels of its own, so each one tries several things.
 CASES = [
-    Heads((2, 3, 1024, 64), torch.bfloat16, causal=True),
-    Heads((1, 2, 777, 128), torch.bfloat16, causal=True),
-    Heads((2, 2, 300, 64), torch.float16, layout=1),
-    Heads((1, 2, 131, 32), torch.float16, scores="low"),
-    Heads((1, 2, 200, 128), torch.float32, causal=True, scores="spread"),
-    Heads((2, 1, 1, 16), torch.float32),
+    Batch.of((2, 3, 1024, 64), torch.bfloat16, causal=True),
+    Batch.of((1, 2, 777, 128), torch.bfloat16, causal=True),
+    Batch.of((2, 2, 300, 64), torch.float16, layout=1),
+    Batch.of((1, 2, 131, 32), torch.float16, scores="low"),
+    Batch.of((1, 2, 200, 128), torch.float32, causal=True, scores="spread"),
+    Batch.of((2, 1, 1, 16), torch.float32),
 ]
 
 
@@ -62,7 +64,7 @@ def test_add_and_matmul(lessons):
 
 
 def test_the_tuned_gradients_are_right_and_repeat_bit_for_bit():
-    q, k, v, do = (x.to(DEVICE) for x in Heads((2, 2, 1024, 64), torch.float16).values())
+    q, k, v, do = (x.to(DEVICE) for x in Batch.of((2, 2, 1024, 64), torch.float16).values())
     exact, allowed = expected(q, k, v, do, causal=True)
     inputs = [x.requires_grad_() for x in (q, k, v)]
     first, second = (torch.autograd.grad(attention(*inputs, True), inputs, do) for _ in range(2))
@@ -72,7 +74,7 @@ def test_the_tuned_gradients_are_right_and_repeat_bit_for_bit():
 
 
 def test_one_kernel_is_traced_and_run_in_turn(lessons):
-    q, k, v, _ = Heads((1, 1, 128, 64), torch.float16).values()
+    q, k, v, _ = Batch.of((1, 1, 128, 64), torch.float16).values()
     traced = trace(lessons[0].triton_attention, q, k, v)
     o, _ = lessons[0].triton_attention(*(x.to(DEVICE) for x in (q, k, v)))
     assert traced.flops == 4 * 128 * 128 * 64

@@ -14,13 +14,13 @@ from tests.support.kernels import lesson_module
 from autograder.grading import sandbox
 from flashcourse import workbench
 from flashcourse.checks import kernel_backward
+from flashcourse.checks.attention_kernels.cases import Batch
 from flashcourse.cli.selfcheck import check_files
 from flashcourse.core.checking import NotStarted
 from flashcourse.models import gpt2, serving, tiny_gpt
 from flashcourse.notebook.assignment import released
 from flashcourse.running.limits import Limits
-from flashcourse.workbench import requests
-from flashcourse.workbench.requests import Requests
+from flashcourse.workbench import reference
 from tests.support import course
 
 pytestmark = pytest.mark.slow
@@ -85,7 +85,7 @@ def unwritten_kernel(q, k, v, do, lse, delta, dq, qs, ks, vs, dos, outs, T, scal
     ],
 )
 def test_no_kernel_of_a_lesson_overfills_or_spills_on_the_smallest_target(dtype, d):
-    case = Requests((1024, 1024), 4, d, dtype, queries=1, splits=4, page=16)
+    case = Batch((1024, 1024), 4, d, dtype, queries=1, splits=4, page=16)
     q, lse = torch.empty(1, 2, 1024, d, dtype=dtype), torch.empty(1, 2, 1024)
     calls = {
         "triton_matmul": (q[0, 0], q[0, 0].T.contiguous()),
@@ -122,12 +122,12 @@ def test_a_notebook_from_before_the_drills_keeps_its_points_with_no_complaint(tm
 
 def test_the_server_matches_gpt2_and_shows_a_kernel_that_crosses_a_boundary():
     def crossing(q, k, v, cu_seqlens, longest):
-        return requests.packed(q, k, v, cu_seqlens[[0, -1]])
+        return reference.packed(q, k, v, cu_seqlens[[0, -1]])
 
     prompts = ["One, two, three, four, five,", "The", "Once upon a"]
     right, wrong = (
-        serving.compare(prefill, requests.paged, prompts, 6).splitlines()
-        for prefill in (requests.packed, crossing)
+        serving.compare(prefill, reference.paged, prompts, 6).splitlines()
+        for prefill in (reference.packed, crossing)
     )
     if "could not be loaded" in right[0]:
         pytest.skip(right[0])

@@ -22,6 +22,7 @@ from benchmarks.lessons import (  # noqa: F401
     source_notebook,
     student_notebook,
 )
+from flashcourse.core.answer import Answer
 from flashcourse.notebook.namespace import readable
 from flashcourse.notebook.picking import Piece, Work
 from flashcourse.running import marking
@@ -88,4 +89,5 @@ def mark_here(exercise, source):
     """As `mark_answer`, but called directly in this process, as in a notebook."""
     home = assignment_of(exercise)
     namespace = _run(home, exercise, source)
+    namespace = namespace | {exercise: Answer(namespace[exercise])}
     return [marking.run_test(test, namespace) for test in home.exercises[exercise].tests]

@@ -30,7 +30,8 @@ def lesson_module(stem, folder):
 
 
 def assert_accurate(function, which, case, device):
-    found = workbench.accuracy.errors(function, which, case, device)
+    tensors = (x.to(device) for x in case.values())
+    found = workbench.accuracy.errors(function, tensors, case.causal, which.backward, case.layout)
     assert {name: pair for name, pair in found.items() if not pair[0] <= pair[1]} == {}
 
 

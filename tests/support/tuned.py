@@ -4,7 +4,7 @@ import itertools
 
 import torch
 
-from flashcourse.workbench.heads import expected
+from flashcourse.workbench.reference import expected
 
 
 def masked(window=None, scale=None):

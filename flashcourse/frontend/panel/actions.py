@@ -64,8 +64,9 @@ def run(
     with contextlib.closing(Student(assignment, work, Limits(), start)) as student:
         student.begin_test(EXAMPLE_SECONDS)
         try:
-            ran["value"] = calls.run(calls.Proxy(exercise.name, student.ask), evaluate, source)
-            ran["printed"] = calls.latest.printed if calls.latest else ""
+            answer = calls.Proxy(exercise.name, student.ask)
+            ran["value"] = calls.run(answer, evaluate, source)
+            ran["printed"] = answer.latest.printed if answer.latest else ""
         except CheckFailed as failure:
             ran["verdict"] = _drawable(explanations.explained(failure, exercise.name).verdict)
     yield {"ran": ran, "sound": _sound(exercise, work, student)}

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from flashcourse.core import calls, paths, wire
+from flashcourse.core import paths, wire
 from flashcourse.core.attempt import attempt
 from flashcourse.core.checking import CannotRun
 from flashcourse.frontend.panel import actions
@@ -48,9 +48,7 @@ class InProcess:
 
     def ask(self, request: tuple[Any, ...]) -> dict[str, Any]:
         method, *args = copy.deepcopy(request)
-        asking = calls.latest  # a debugging cell makes calls of its own
         reply = wire.decode(attempt(functools.partial(getattr(self._notebook, method), *args)))
-        calls.latest = asking
         if "error" in reply and _LACKING.match(reply["error"]["text"]):
             reply["error"]["blind"] = f"A browser cannot run it: {reply['error']['text']}."
         return reply

@@ -5,12 +5,10 @@ import sys
 
 import numpy as np
 
-from flashcourse.core.calls import Answer
-
 MAX_SHOWN_CHARS = 4000
 
 
-def evaluate(answer: Answer, source: str) -> str:
+def evaluate(answer: object, source: str) -> str:
     """The value of the last line, as a notebook would show it."""
     names = vars(sys.modules["__main__"]) | {"__name__": "example"}
     statements = ast.parse(source).body

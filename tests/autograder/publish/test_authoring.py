@@ -1,20 +1,24 @@
 """The recipes in docs/authors.md, and `flashgrade lint`."""
 
 import re
+import types
 
 import pytest
 import torch
 
 from autograder.publish import notebooks
-from flashcourse import start_page
+from flashcourse import checks, start_page
+from flashcourse.core.checking import CheckFailed
+from flashcourse.notebook.namespace import readable
 from flashcourse.notebook.picking import Piece, Work
+from flashcourse.running import marking
 from flashcourse.running.marking import mark_work
 from tests.support import course
 from tests.support.instructor import ONE, Instructor, flashgrade
 from tests.support.paths import ROOT
 
 pytestmark = pytest.mark.slow
-PLAIN, TRITON, CHECK = re.findall(
+PLAIN, TRITON, VARIANT, VARIANT_TESTS, CHECK = re.findall(
     r"```python\n(.*?)```", (ROOT / "docs/authors.md").read_text("utf-8"), re.S
 )
 SETUP = '# %% given="setup"\nimport flashcourse\nflashcourse.begin()\n'
@@ -74,6 +78,55 @@ def test_a_triton_exercise_is_its_cells_and_a_spec(tmp_path):
     ):
         verdict = graded(assignment, exercise.source.replace(old, new)).verdict
         assert (verdict.case, verdict.cause) == (case, cause)
+
+
+CAPPED = """
+@triton.jit
+def capped_kernel(q, k, v, o, T, cap, d: tl.constexpr, BLOCK: tl.constexpr):
+    head, rows = tl.program_id(1).to(tl.int64) * T * d, tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    queries = load_rows(q + head, d, rows, T, d)
+    m, l, acc = tl.full([BLOCK], float("-inf"), tl.float32), tl.zeros([BLOCK], tl.float32), tl.zeros([BLOCK, d], tl.float32)
+    for start in range(0, (tl.program_id(0) + 1) * BLOCK, BLOCK):
+        keys = start + tl.arange(0, BLOCK)
+        s = tl.dot(queries, tl.trans(load_rows(k + head, d, keys, T, d)), input_precision="ieee") / d**0.5
+        s = (cap * (2 / (1 + tl.exp(-2 * s.to(tl.float64) / cap)) - 1)).to(tl.float32)
+        s = tl.where(keys[None, :] <= rows[:, None], s, float("-inf"))
+        top = tl.maximum(m, tl.max(s, 1))
+        p, alpha, values = tl.exp(s - top[:, None]), tl.exp(m - top), load_rows(v + head, d, keys, T, d)
+        m, l, acc = top, alpha * l + tl.sum(p, 1), alpha[:, None] * acc + tl.dot(p.to(values.dtype), values, input_precision="ieee")
+    store_rows(o + head, d, rows, T, acc / l[:, None])
+
+def capped_attention(q, k, v, cap=1000.0):
+    (B, H, T, d), o = q.shape, torch.empty_like(q)
+    capped_kernel[triton.cdiv(T, 32), B * H](q, k, v, o, T, cap, d, 32)
+    return o
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "failing", "cause"),
+    [
+        ("", "", None, ""),
+        ("T, cap, d, 32)", "T, 1000.0, d, 32)", "capped_scores", "The scores are not capped"),
+        ("B * H]", "B]", "capped_values", "part of o is never written with several heads"),
+    ],
+)
+def test_a_variant_is_its_cells_and_one_file(old, new, failing, cause, monkeypatch):
+    pytest.importorskip("triton")
+    module = types.SimpleNamespace()
+    exec(VARIANT, vars(module))
+    monkeypatch.setattr(checks, "capping", module, raising=False)
+    names = marking.given_namespace(course.assignment_of("paged_decode")) | {"__name__": "__main__"}
+    source = CAPPED.replace(old, new)
+    exec(compile(source, readable(f"<capped {failing}>", source), "exec"), names)
+    failures = {}
+    for name, cell in re.findall(r'test="(\w+)".*\n(.*)', VARIANT_TESTS):
+        try:
+            exec(cell, names)
+        except CheckFailed as failure:
+            failures[name] = str(failure)
+    assert list(failures) == ([failing] if failing else []), failures
+    assert cause in failures.get(failing, "")
 
 
 @pytest.mark.ci
@@ -168,7 +221,7 @@ def test_the_recipe_for_a_check_names_the_mistake():
 def test_a_spec_takes_integer_tensors():
     pytest.importorskip("triton")
     from flashcourse.judging.kernel_spec import against
-    from flashcourse.workbench.heads import laid_out
+    from flashcourse.workbench.layouts import laid_out
 
     index = torch.tensor([2, 0, 1])
     (strided,) = laid_out(1, index)

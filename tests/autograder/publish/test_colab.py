@@ -204,12 +204,13 @@ def test_a_t4s_refusals_are_skips_with_a_reason(plug_in, monkeypatch, capsys):
     from flashcourse.lesson import demo
     from flashcourse.workbench import accuracy, timing
 
-    def launch(function, which, case, device):
-        if device != "cpu" and "float16" in str(case.dtype):
+    def launch(function, tensors, causal, backward):
+        if "float16" in str(tensors[0]) and tensors[1] != "cpu":
             raise triton.OutOfResources(81920, 65536, "shared memory")
         return {"dq": (0.0, 1.0)}
 
     plug_in(T4)
+    monkeypatch.setattr(accuracy, "_random", lambda shape, dtype, device: (dtype, device))
     monkeypatch.setattr(accuracy, "errors", launch)
     _, single, half, brain = accuracy.report(None, "cuda:0", backward=True).splitlines()
     assert single.endswith("ok") and "sm_80" in brain

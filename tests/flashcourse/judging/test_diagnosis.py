@@ -4,8 +4,9 @@ import pytest
 
 from flashcourse.core.calls import call
 from flashcourse.core.checking import CheckFailed, Crashed
-from flashcourse.judging import diagnosis, formulas
+from flashcourse.judging import formulas
 from flashcourse.judging.diagnosis import Rung, Wrong, known
+from flashcourse.judging.spec import Spec
 from tests.answers import collection
 from tests.support import course
 
@@ -20,12 +21,14 @@ LADDER = [Rung("for zero", "Zero is special.", 0), Rung("below zero", "Mind the 
 def verdict_on(answer, *tested):
     """The answer should double a number."""
 
-    def examine(n):
+    def examine(answer, n, scope):
         if (got := call(answer, n)) != 2 * n:
             raise Wrong("it is wrong", f"It gave {got}.", known(got, [(n * n, "That squares.")]))
 
     with pytest.raises(CheckFailed) as caught:
-        diagnosis.require(examine, [Rung("here", "Smaller ones pass.", *tested)], lambda _: LADDER)
+        Spec("double", examine, LADDER, larger=Rung("here", "Smaller ones pass.")).check(
+            answer, tested
+        )
     return caught.value
 
 

@@ -10,8 +10,8 @@ from tests.support.kernels import DEVICE, lesson_module, timing_cells
 
 # isort: split
 from flashcourse import gpus
+from flashcourse.checks.attention_kernels.cases import Batch
 from flashcourse.workbench import assembly, compiler, residency, tally, tiles, timing, tracer
-from flashcourse.workbench.requests import Requests
 from tests.answers import edit
 from tests.answers.tuning import NO_SKIP, ONE_STAGE, REFERENCE, USELESS_DOT
 from tests.support import course
@@ -144,10 +144,10 @@ def test_with_no_gpu_nothing_is_timed_or_allocated():
 @pytest.mark.slow
 def test_each_baseline_of_notebook_13_computes_what_its_kernel_does(tmp_path, monkeypatch):
     small = [
-        Requests((20, 20), H=4, kv_heads=2).batched(),
-        Requests((40,), window=7).batched(),
-        Requests((5, 30, 2), H=2).packed(),
-        Requests((32, 32), H=4, kv_heads=2, queries=1, splits=2, page=16, shuffled=True).paged(),
+        Batch((20, 20), H=4, kv_heads=2).batched(),
+        Batch((40,), window=7).batched(),
+        Batch((5, 30, 2), H=2).packed(),
+        Batch((32, 32), H=4, kv_heads=2, queries=1, splits=2, page=16, shuffled=True).paged(),
     ]
     lesson, seen = vars(lesson_module("13_kernels_in_production", tmp_path)), []
     monkeypatch.setattr(timing, "on_gpu", lambda contestants, _: seen.append(contestants))

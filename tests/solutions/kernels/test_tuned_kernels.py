@@ -9,10 +9,14 @@ import torch
 from tests.support.kernels import SOLUTIONS, assert_accurate
 
 # isort: split
-from flashcourse.judging import kernel_attention
+from flashcourse.checks.attention_kernels import passes
+from flashcourse.checks.attention_kernels.cases import Batch
+from flashcourse.checks.attention_kernels.pass_tests import PassTests
+from flashcourse.checks.attention_kernels.passes import BACKWARD, FORWARD
+from flashcourse.core.answer import Answer
 from flashcourse.workbench import launching
-from flashcourse.workbench.heads import BACKWARD, FORWARD, Heads, plain
 from flashcourse.workbench.layouts import laid_out
+from flashcourse.workbench.reference import plain
 from flashcourse.workbench.tracer import trace
 from solutions.kernels import operators
 from solutions.kernels.attention import attention, packed_attention, paged_decode
@@ -33,12 +37,12 @@ each_pass = pytest.mark.parametrize(
 def test_values(function, which, arch):
     half = torch.float16
     for case in [
-        Heads((1, 1, 1, 16), half),
-        Heads((2, 2, 70, 32), half, causal=True, layout=1),
-        Heads((1, 2, 259, 64), half, causal=True, kv_heads=1, queries=150),
-        Heads((1, 1, 131, 128), half, scores="low"),
-        Heads((1, 1, 131, 128), half, causal=True),
-        Heads((1, 1, 45, 64), causal=arch == 89, scores="spread"),
+        Batch.of((1, 1, 1, 16), half),
+        Batch.of((2, 2, 70, 32), half, causal=True, layout=1),
+        Batch.of((1, 2, 259, 64), half, causal=True, kv_heads=1, queries=150),
+        Batch.of((1, 1, 131, 128), half, scores="low"),
+        Batch.of((1, 1, 131, 128), half, causal=True),
+        Batch.of((1, 1, 45, 64), causal=arch == 89, scores="spread"),
     ]:
         assert_accurate(functools.partial(function, arch=arch), which, case, "cpu")
 
@@ -172,9 +176,9 @@ def test_indices_that_a_gpu_would_not_check_stay_inside_the_tensors():
 @each_pass
 def test_it_keeps_the_exercises_rules(function, which):
     with_descriptors = functools.partial(function, arch=90)
-    kernel = kernel_attention.AttentionKernel("tuned", which)
-    kernel.races(with_descriptors, [(1, 1, 40, 16), (2, 1, 130, 16)])
-    kernel.blocked(function, T=256, d=16)
+    tests = PassTests(passes.spec("tuned", which), which)
+    tests.races(Answer(with_descriptors), [(1, 1, 40, 16), (2, 1, 130, 16)])
+    tests.blocked(Answer(function), T=256, d=16)
 
 
 @pytest.mark.parametrize("d", [64, 128])
@@ -186,7 +190,7 @@ def test_traffic_is_within_five_percent_of_the_formula(d):
 
 
 def test_autograd_gets_the_gradients_of_a_sum():
-    q, k, v, _ = Heads((1, 2, 40, 16)).values()
+    q, k, v, _ = Batch.of((1, 2, 40, 16)).values()
     expected = plain(q, k, v, torch.ones_like(q), causal=True)
     attention(*(x.requires_grad_() for x in (q, k, v)), causal=True).sum().backward()
     for name, x in (("dq", q), ("dk", k), ("dv", v)):

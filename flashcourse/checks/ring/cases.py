@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from flashcourse import dense
+from flashcourse.checks.ring import probe
 from flashcourse.core import calls
-from flashcourse.core.calls import Answer
+from flashcourse.core.answer import Answer, Invocation
 from flashcourse.core.checking import NotStarted
 from flashcourse.core.verdict import Verdict
 from flashcourse.judging.diagnosis import Wrong
-from flashcourse.probes import ring as probe
 
 Record = dict[str, Any]
-"""What `probes.ring` saw of one rank."""
+"""What `probe.run` saw of one rank."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Shards:
         return [{"O": O[:, rows], "L": L[:, rows]} for rows in self.inputs["positions"]]
 
     def __str__(self) -> str:
-        order = ", positions interleaved" * self.shuffled
+        order = ", positions interleaved" if self.shuffled else ""
         mask = "causal" if self.causal else "no mask"
         return f"shards of {', '.join(map(str, self.sizes))} rows{order}, {mask}"
 
@@ -62,7 +62,7 @@ class Runs:
 
     def __init__(self, answer: Answer, planned: Sequence[Shards]) -> None:
         self._answer, self._planned = answer, planned
-        self._ends: dict[Shards, dict[str, Any]] = calls.once(answer, Runs, dict)
+        self._ends: dict[Shards, dict[str, Any]] = answer.once(Runs, dict)
 
     def records(self, case: Shards) -> list[Record]:
         if case not in self._ends:
@@ -77,8 +77,8 @@ class Runs:
             raise NotStarted(stub=end["stub"])
         expected = {name: [part[name] for part in case.expected] for name in "OL"}
         printed = str(end["printed"])
-        calls.latest = calls.Invocation(
-            self._answer, probe.show, (), case.inputs, expected, printed
+        self._answer.latest = Invocation(
+            self._answer.function, probe.show, (), case.inputs, expected, printed
         )
         if "failure" in end:
             raise Wrong.of(Verdict.from_json(end["failure"])).named(anywhere=True)

@@ -8,7 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from flashcourse.core.calls import Answer, run
+from flashcourse.core.answer import Answer
+from flashcourse.core.calls import run
 from flashcourse.core.checking import CheckFailed
 from flashcourse.core.verdict import Line
 from flashcourse.gpus import Gpu
@@ -82,23 +83,23 @@ def require_no_idle_work(counts: Counts) -> None:
         )
 
 
-def require_pipeline(copies_asynchronously: bool, stages: int, card: Gpu) -> None:
+def require_pipeline(copies_asynchronously: bool, stages: int, gpu: Gpu) -> None:
     if not copies_asynchronously or stages < 2:
         raise CheckFailed(
-            f"on the {card.name}, its loop waits for every load",
+            f"on the {gpu.name}, its loop waits for every load",
             f"With num_stages={stages}, the next blocks are not fetched while this one is in use.",
             "Give it two stages or more. Loads under an `if`, or in a `while` loop, are not "
             "fetched ahead.",
         )
 
 
-def build(card: Gpu, answer: Answer, *args: Any, **kwargs: Any) -> Build:
+def build(gpu: Gpu, answer: Answer, *args: Any, **kwargs: Any) -> Build:
     """The kernel that has the loops. It must compile, and fit."""
-    report = run(answer, kernels.built, card.arch, *args, **kwargs)
+    report = run(answer, kernels.built, gpu.arch, *args, **kwargs)
     builds = [
         Build(**facts | {"loops": tuple(map(Loop, facts["loops"]))})
         for facts in kernel_rules.accepted(report)
     ]
     for built in builds:
-        kernel_rules.require_fits(card, built)
+        kernel_rules.require_fits(gpu, built)
     return max(builds, key=lambda built: len(built.loops))

@@ -1,13 +1,14 @@
 """From the symptoms of a wrong `flash_attention_backward` to the likely mistake."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from flashcourse import dense
-from flashcourse.judging.attention_mistakes import wrong_scores
-from flashcourse.judging.blocked_rungs import (
+from flashcourse.checks.blocked.cases import Case, random_case, shifted
+from flashcourse.checks.blocked.difficulties import (
     causal_rungs,
     extreme,
     high_future,
@@ -15,7 +16,7 @@ from flashcourse.judging.blocked_rungs import (
     low_scores,
     shape_rungs,
 )
-from flashcourse.judging.cases import Case, random_case, shifted
+from flashcourse.checks.blocked.wrong_scores import wrong_scores
 from flashcourse.judging.diagnosis import Mistakes, Rung, known
 
 NAMES = ("dQ", "dK", "dV")
@@ -64,6 +65,19 @@ def cause(case: Case, name: str, got: np.ndarray) -> str:
     return known(got, mistakes(case, name)) if small_and_ordinary else ""
 
 
+def _gradient(case: Case, name: str, P: np.ndarray, D: np.ndarray | float) -> np.ndarray:
+    dS = P * (case.dO @ case.V.T - D) / np.sqrt(case.Q.shape[1])
+    return {"dQ": dS @ case.K, "dK": dS.T @ case.Q, "dV": P.T @ case.dO}[name]
+
+
+def with_wrong_scores(case: Case, name: str) -> Mistakes:
+    O, L = dense.attention(case.Q, case.K, case.V, case.causal)
+    D = (case.dO * O).sum(axis=1, keepdims=True)
+    for wrong, why in wrong_scores(case):
+        cause = f"P is rebuilt from other scores than L was. {why}"
+        yield _gradient(case, name, np.exp(wrong - L[:, None]), D), cause
+
+
 def mistakes(case: Case, name: str) -> Mistakes:
     Q, K, V, dO = case.Q, case.K, case.V, case.dO
     root_d = np.sqrt(Q.shape[1])
@@ -71,11 +85,7 @@ def mistakes(case: Case, name: str) -> Mistakes:
     P, L = dense.softmax(S)
     dP = dO @ V.T
     D = (dO * (P @ V)).sum(axis=1, keepdims=True)
-
-    def gradient(P: np.ndarray, D: np.ndarray | float) -> np.ndarray:
-        dS = P * (dP - D) / root_d
-        return {"dQ": dS @ K, "dK": dS.T @ Q, "dV": P.T @ dO}[name]
-
+    gradient = functools.partial(_gradient, case, name)
     right = gradient(P, D)
     for other, values in zip(NAMES, dense.gradients(Q, K, V, dO, case.causal), strict=True):
         if other != name:
@@ -85,9 +95,7 @@ def mistakes(case: Case, name: str) -> Mistakes:
     yield right / root_d, f"{name} has one factor 1/√d too many."
     yield right * root_d / np.sqrt(V.shape[1]), "The scale comes from the width of V. It is 1/√d."
     yield -right, f"{name} has the wrong sign."
-    for wrong, why in wrong_scores(case):
-        cause = f"P is rebuilt from other scores than L was. {why}"
-        yield gradient(np.exp(wrong - L[:, None]), D), cause
+    yield from with_wrong_scores(case, name)
     yield gradient(np.exp(S - L), D), "L is subtracted along the wrong axis: use `[:, None]`."
     yield gradient(np.exp(S), D), "L is not subtracted, so P is not normalised."
     yield gradient(P, 0.0), "D is not subtracted: dS needs softmax's second term."

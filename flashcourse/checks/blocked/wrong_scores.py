@@ -3,8 +3,17 @@
 import numpy as np
 
 from flashcourse import dense
-from flashcourse.judging.cases import Case
+from flashcourse.checks.blocked.cases import Case
 from flashcourse.judging.diagnosis import Mistakes
+
+OVERFLOW = "exp overflows above about 709. Subtract each head's own maximum, as `softmax` does."
+
+
+def wrong_scales(d: int) -> Mistakes:
+    """Factors by which the scores come out too large."""
+    rule = "The scale is 1/√d, where d is the width of a query."
+    yield d**0.5, f"The scores are not scaled. {rule}"
+    yield d**-0.5, f"The scores are divided by d, or scaled twice. {rule}"
 
 
 def wrong_scores(case: Case) -> Mistakes:

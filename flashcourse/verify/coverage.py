@@ -2,17 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 
-from flashcourse.judging.diagnosis import Ease, Rung
-from flashcourse.judging.kernel_rungs import CONTIGUOUS, ORDINARY, UNMASKED, WHOLE
-from flashcourse.workbench.heads import EXTREMES, Heads
+from flashcourse.checks.attention_kernels import difficulties
+from flashcourse.checks.attention_kernels.cases import EXTREME_SCORES, Batch
+from flashcourse.judging.diagnosis import Rung
 from flashcourse.workbench.layouts import BROADCAST
-
-_ONE_HEAD = Ease[Heads](
-    "on one head", lambda case: replace(case, shape=(1, 1, *case.shape[2:]), kv_heads=0)
-)
 
 
 @dataclass(frozen=True)
@@ -23,36 +20,25 @@ class Coverage:
     grouped_heads: bool
     unequal_lengths: bool
 
-    def case(self, T: int, B: int = 1, H: int = 1, d: int = 0, **fields: object) -> Heads:
-        plain = Heads((B, H, T, d or self.widths[0]), self.dtypes[0])
-        return replace(plain, **fields)  # type: ignore[arg-type]
+    def case(self, T: int, B: int = 1, H: int = 1, d: int = 0, **fields: Any) -> Batch:
+        return replace(Batch.of((B, H, T, d or self.widths[0]), self.dtypes[0]), **fields)
 
 
-def ladder(coverage: Coverage, gradients: bool) -> Iterator[Rung[Heads]]:
+def ladder(coverage: Coverage, gradients: bool) -> Iterator[Rung[Batch]]:
     case = coverage.case
     yield Rung("even for one head of 128 rows", "", case(128))
     yield Rung("with 256 rows", "Look at what passes from one tile to the next.", case(256))
-    cause = "Every address needs both the batch and the head."
-    yield Rung("with several heads", cause, case(128, 2, 3), eases=[_ONE_HEAD])
+    yield difficulties.SEVERAL_HEADS.on(case(128, 2, 3))
     for d in coverage.widths[1:]:
         yield Rung(f"at d={d}", "", case(128, d=d))
     for dtype in coverage.dtypes[1:]:
         yield Rung(f"in {str(dtype).removeprefix('torch.')}", "", case(128, dtype=dtype))
-    cause = "Row i sees keys j ≤ i. Check the mask, and the bounds of the loop."
-    yield Rung(
-        "with causal=True", cause, *(case(T, causal=True) for T in (128, 384)), eases=[UNMASKED]
-    )
-    cause = "Mask every load and store past the end, and give the keys there no weight."
+    yield difficulties.CAUSAL_MASK.on(*(case(T, causal=True) for T in (128, 384)))
     tails = [case(T, causal=causal) for T in (1, 5, 65, 191) for causal in (False, True)]
     tails += [case(33, 2, 2), *(case(33, d=d, causal=True) for d in coverage.widths[1:])]
-    yield Rung("when T is not a multiple of the tile", cause, *tails, eases=[WHOLE])
-    cause = "Address each tensor by its own strides, make it contiguous, or refuse it."
-    for when, layouts in (
-        ("that are not contiguous", (1, 2, 3, 4)),
-        ("that are broadcast", [BROADCAST]),
-    ):
-        strided = (case(128, 2, 2, layout=layout) for layout in layouts)
-        yield Rung(f"for tensors {when}", cause, *strided, eases=[CONTIGUOUS])
+    yield difficulties.TAIL.on(*tails)
+    yield difficulties.STRIDED.on(*(case(128, 2, 2, layout=layout) for layout in (1, 2, 3, 4)))
+    yield difficulties.ZERO_STRIDES.on(case(128, 2, 2, layout=BROADCAST))
     if coverage.grouped_heads:
         cause = "Query head h uses KV head h // (H / KV heads), and dk and dv add up over a group."
         shared = (case(128, 2, H, kv_heads=kv, causal=kv > 1) for H, kv in ((2, 1), (6, 2)))
@@ -65,10 +51,11 @@ def ladder(coverage: Coverage, gradients: bool) -> Iterator[Rung[Heads]]:
         ):
             fewer = (case(T, 1, 2, queries=n, causal=causal) for T, n in lengths)
             yield Rung("with fewer queries than keys", cause, *fewer)
-    kinds = [(T, c, s) for T in (20, 128) for c in (False, True) for s in (*EXTREMES, "rising")]
+    kinds = [
+        (T, c, s) for T in (20, 128) for c in (False, True) for s in (*EXTREME_SCORES, "rising")
+    ]
     extreme = [case(T, causal=c, scores=s) for T, c, s in kinds]
-    cause = "Subtract the maximum before each exponential, and mask by selecting, with tl.where."
-    yield Rung("when the scores are far from zero", cause, *extreme, eases=[ORDINARY])
+    yield (difficulties.FAR_SCORES_BACKWARD if gradients else difficulties.FAR_SCORES).on(*extreme)
     if not gradients:
         cause = (
             "A finite number that is added to mask a score can be outweighed. Replace it with -inf."
@@ -76,6 +63,4 @@ def ladder(coverage: Coverage, gradients: bool) -> Iterator[Rung[Heads]]:
         yield Rung(
             "when a future key scores highly", cause, case(128, causal=True, scores="future")
         )
-    cause = "Keep products and running sums in float32: in 16 bits they lose digits, or overflow."
-    large = case(256, scores="large do" if gradients else "large v")
-    yield Rung("for large values", cause, large)
+    yield difficulties.LARGE_VALUES.on(case(256, scores="large do" if gradients else "large v"))

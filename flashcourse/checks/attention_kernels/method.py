@@ -1,36 +1,63 @@
 """How a Triton attention kernel must work, whatever its values: fused, in tiles, skipping the future."""
 
-import torch
+from collections.abc import Callable
+from dataclasses import replace
 
-from flashcourse.core import calls
-from flashcourse.core.calls import Answer
-from flashcourse.core.checking import CheckFailed
+import torch
+from torch import Tensor
+
+from flashcourse.checks.attention_kernels.cases import Batch
+from flashcourse.core.answer import Answer
+from flashcourse.core.checking import CheckFailed, Crashed
 from flashcourse.judging import kernel_rules
 from flashcourse.judging.fairness import Skipped
 from flashcourse.judging.kernel_rules import Observation
-from flashcourse.judging.kernel_rungs import ONE_HEAD, TWO_TILES
 from flashcourse.judging.kernel_spec import KernelSpec
-from flashcourse.workbench.heads import Heads, Pass
+
+Arguments = Callable[..., tuple[Tensor, ...]]
+"""From q, k, v, do and `causal` to the answer's tensors."""
 
 _ONE_TILE = "A tile of scores is made, used and forgotten inside a kernel."
+_T = 256
 
 
-def require_fused(answer: Answer, spec: KernelSpec[Heads]) -> None:
+def refuses_tiles(case: Batch, crash: Crashed) -> bool:
+    """A launcher need not take other tiles, but those that it takes must work."""
+    asserts = any("assert" in line.source for line in crash.verdict.lines[-1:])
+    return bool(case.tiles) and (asserts or not crash.in_kernel)
+
+
+def _observe_long(spec: KernelSpec[Batch], answer: Answer, T: int) -> Observation:
+    return spec.observe(answer, replace(spec.difficulties[0].cases[0], lengths=(T,), first_key=""))
+
+
+def require_fused(spec: KernelSpec[Batch], answer: Answer) -> None:
     """Neither the scores, nor all of a head's keys at once, are held anywhere."""
-    T, d = TWO_TILES[2:]
-    seen = spec.observe(answer, Heads(TWO_TILES))
+    seen, d = _observe_long(spec, answer, _T), spec.difficulties[0].cases[0].d
     kernel_rules.require_kernels(seen, partial=True)
-    if min(seen.largest_written, seen.largest_source) >= T * T // 2:
-        evidence = f"At T={T}, one launch fills {seen.largest_written:,} elements of one tensor."
+    if min(seen.largest_written, seen.largest_source) >= _T * _T // 2:
+        evidence = f"At T={_T}, one launch fills {seen.largest_written:,} elements of one tensor."
         raise Skipped("it stores a T×T matrix, and loads it again", evidence, _ONE_TILE)
-    if seen.largest_load >= T * d:  # or its tiles are too large, which is only a slip
-        longer = spec.observe(answer, Heads((*ONE_HEAD[:2], 2 * T, d)))
-        if longer.largest_load >= 2 * T * d:
-            evidence = f"At T={2 * T}, one load takes every row of a head."
-            raise Skipped("it works on a whole head at once", evidence, "Loop over blocks of rows.")
+    # If only the first holds, its tiles are too large, which is just a slip.
+    if (
+        seen.largest_load >= _T * d
+        and _observe_long(spec, answer, 2 * _T).largest_load >= 2 * _T * d
+    ):
+        evidence = f"At T={2 * _T}, one load takes every row of a head."
+        raise Skipped("it works on a whole head at once", evidence, "Loop over blocks of rows.")
 
 
-def _positions_call(answer: Answer, which: Pass, T: int, d: int, causal: bool) -> Observation:
+def require_no_stored_scores(spec: KernelSpec[Batch], answer: Answer) -> None:
+    seen = _observe_long(spec, answer, _T)
+    kernel_rules.require_kernels(seen, partial=True)
+    if seen.largest_written >= _T * _T // 2:
+        evidence = f"At T={_T}, one launch fills {seen.largest_written:,} elements of one tensor."
+        raise Skipped("it stores the scores", evidence, _ONE_TILE)
+
+
+def _positions_call(
+    answer: Answer, arguments: Arguments, T: int, d: int, causal: bool
+) -> Observation:
     """A call in which query i scores key j in proportion to j - i - ½: above 0 only in the future.
 
     V and dO are zero, so the only products with no entry at or below 0 are wholly future tiles.
@@ -38,19 +65,19 @@ def _positions_call(answer: Answer, which: Pass, T: int, d: int, causal: bool) -
     q, k, v, do = torch.zeros(4, 1, 1, T, d, dtype=torch.float16).unbind()
     q[..., 0], q[..., 1] = 1, -(torch.arange(T) + 0.5) / T
     k[..., 0], k[..., 1] = torch.arange(T) / T, 1
-    arguments = which.arguments(q.clone(), k.clone(), v.clone(), do.clone(), causal=causal)
-    return calls.reading(
-        answer, (T, d, causal), lambda: kernel_rules.observe(answer, *arguments, causal=causal)
+    given = arguments(q.clone(), k.clone(), v.clone(), do.clone(), causal=causal)
+    return answer.run_once(
+        (T, d, causal), lambda: kernel_rules.observe(answer, *given, causal=causal)
     )
 
 
-def require_blocked(answer: Answer, which: Pass, T: int, d: int) -> None:
+def require_blocked(answer: Answer, arguments: Arguments, products: int, T: int, d: int) -> None:
     square = {}
     for causal in (False, True):
-        short, long = (_positions_call(answer, which, n, d, causal) for n in (T // 2, T))
+        short, long = (_positions_call(answer, arguments, n, d, causal) for n in (T // 2, T))
         kernel_rules.require_tile_sizes(long)
         if not causal:
-            kernel_rules.require_products(long, which.products * 2 * T * T * d)
+            kernel_rules.require_products(long, products * 2 * T * T * d)
         _require_linear_memory(short, long, T)
         # Work that is done once for each block of rows drops out.
         square[causal] = long.flops - 2 * short.flops

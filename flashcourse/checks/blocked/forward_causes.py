@@ -6,11 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from flashcourse import dense
-from flashcourse.core.results import close
-from flashcourse.judging.arrays import SMALL, SMALL_ERROR
-from flashcourse.judging.attention_mistakes import wrong_scores
-from flashcourse.judging.blocked_rungs import (
-    LOGSUMEXP,
+from flashcourse.checks.blocked.cases import Case, random_case, shifted
+from flashcourse.checks.blocked.difficulties import (
     causal_rungs,
     extreme,
     high_future,
@@ -19,8 +16,11 @@ from flashcourse.judging.blocked_rungs import (
     shape_rungs,
     tiny,
 )
-from flashcourse.judging.cases import Case, random_case, shifted
+from flashcourse.checks.blocked.wrong_scores import wrong_scores
+from flashcourse.checks.owners import LOGSUMEXP
+from flashcourse.core.results import close
 from flashcourse.judging.diagnosis import Mistakes, Rung, known
+from flashcourse.judging.fairness import SMALL, SMALL_ERROR
 
 # Every row scores the four keys 0, 0, 1, 1, and V marks the two key blocks. So a row of O is the
 # weight that the answer gave each block, from which its update rule can be read.
@@ -157,6 +157,12 @@ def mistakes(case: Case, name: str) -> Mistakes:
         yield P[:, : case.T] @ case.V if name == "O" else L, cause
 
 
+def with_wrong_scores(case: Case, name: str) -> Mistakes:
+    for wrong, why in wrong_scores(case):
+        P, L = dense.softmax(wrong)
+        yield P @ case.V if name == "O" else L, why
+
+
 def _unrescaled(case: Case, name: str) -> Mistakes:
     """A sum that is never rescaled keeps each key's weight as it was when the key arrived."""
     S, keys = dense.scores(case.Q, case.K, case.causal), np.arange(case.T)
@@ -176,8 +182,7 @@ def _unrescaled(case: Case, name: str) -> Mistakes:
 
 def _wrong_outputs(case: Case) -> Mistakes:
     S = dense.scores(case.Q, case.K, case.causal)
-    for wrong, why in wrong_scores(case):
-        yield dense.softmax(wrong)[0] @ case.V, why
+    yield from with_wrong_scores(case, "O")
     top = S.max(axis=1, keepdims=True)
     yield np.exp(S - top) @ case.V, "acc is never divided by l, so the weights do not sum to 1."
     yield dense.softmax(S.T)[0].T @ case.V, "The softmax runs down the columns, not along each row."
@@ -223,5 +228,4 @@ def _wrong_logsumexps(case: Case) -> Mistakes:
     yield np.log(l) - m, "The maximum is put back with the wrong sign."
     yield m * np.sqrt(case.Q.shape[1]) + np.log(l), "m is a maximum of scores that were not scaled."
     yield np.zeros_like(L), "L is all zeros: it is never filled in."
-    for wrong, why in wrong_scores(case):
-        yield dense.softmax(wrong)[1], why
+    yield from with_wrong_scores(case, "L")

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 
-from flashcourse.judging.ring_cases import Record, Shards
+from flashcourse.checks.ring.cases import Record, Shards
 
 
 def _owners(case: Shards, name: str) -> dict[float, int]:

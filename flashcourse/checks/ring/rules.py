@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
+from flashcourse.checks.ring.cases import Record, Shards
 from flashcourse.core.checking import CheckFailed
 from flashcourse.judging.diagnosis import Wrong
 from flashcourse.judging.fairness import CHANGED_INPUT, Skipped
-from flashcourse.judging.ring_cases import Record, Shards
 
 _ONE_SHARD = "Gathering K and V puts the whole sequence on every rank. Pass one shard at a time."
 

@@ -6,13 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from flashcourse.core.calls import Answer, Proxy
+from flashcourse.checks.owners import CAUSAL, RAGGED, VALUES
+from flashcourse.checks.ring import causes, rules
+from flashcourse.checks.ring.cases import Record, Runs, Shards
+from flashcourse.core.answer import Answer
+from flashcourse.core.calls import Proxy
 from flashcourse.core.checking import CheckFailed, NotChecked, check
 from flashcourse.core.results import as_array, close, unpack
-from flashcourse.judging import fairness, ring_causes, ring_rules
-from flashcourse.judging.blocked_rungs import CAUSAL, RAGGED, VALUES
 from flashcourse.judging.diagnosis import Ease, Rung, Wrong
-from flashcourse.judging.ring_cases import Record, Runs, Shards
+from flashcourse.judging.runner import Scope
+from flashcourse.judging.spec import Spec
 
 EXERCISE = "ring_attention"
 Sizes = Sequence[int]
@@ -50,23 +53,21 @@ def _wrong_values(case: Shards, records: Sequence[Record], excused: bool) -> Ite
             if close(got, right, 1e-6 if case.dtype == "float64" else 1e-4):
                 continue
             if case.causal:
-                counts = not excused or bool(ring_causes.misplaced(case, rank, record))
+                counts = not excused or bool(causes.misplaced(case, rank, record))
             else:
                 counts = not excused or len(record["attended"]) < len(records) - 1
             if counts:
                 evidence = f"Largest error {np.abs(got - right).max():.2g}."
-                cause = ring_causes.cause(case, rank, record)
+                cause = causes.cause(case, rank, record)
                 yield Wrong(f"{name} is wrong on rank {rank}", evidence, cause).named(
                     output=_VALUES
                 )
 
 
-def _examine(
-    runs: Runs, answer: Answer, case: Shards, outputs: tuple[str, ...], excused: frozenset[str]
-) -> None:
-    records = runs.records(case)
-    ring_rules.require_ring(case, records)
-    faults = [f for f in ring_rules.faults(records) if not f.mistakes & excused]
+def _examine(runs: Runs, answer: Answer, case: Shards, scope: Scope) -> None:
+    records, excused = runs.records(case), scope.excused
+    rules.require_ring(case, records)
+    faults = [f for f in rules.faults(records) if not f.mistakes & excused]
     if faults:
         raise faults[0].named(
             *(name for fault in faults for name in fault.mistakes), output=_VALUES
@@ -85,13 +86,14 @@ def _require(
         planned += [case for rung in _RUNGS for case in rung.cases]
         planned += [*_weighed(False), *_weighed(True)]
     runs = Runs(answer, planned)
-    ladder = fairness.Ladder(
-        _RUNGS,
+    spec = Spec(
+        EXERCISE,
         functools.partial(_examine, runs),
-        lambda rung, fallen, case: case.causal or rung.owner != CAUSAL,
+        _RUNGS,
+        explains=lambda rung, failed, case: case.causal or rung.owner != CAUSAL,
     )
-    terms = ladder.require(answer, owner, [Rung("", "", *cases)])
-    return ((case, runs.records(case)) for case in map(terms.eased, later or cases))
+    allowances = spec.require_rungs(answer, [Rung("", "", *cases)], owner)
+    return ((case, runs.records(case)) for case in map(allowances.eased, later or cases))
 
 
 @check(EXERCISE, "it equals attention on one device")
@@ -110,7 +112,7 @@ def causal(answer: Answer, shards: Sequence[Sizes], seed: int = 0) -> None:
 def traffic(answer: Answer, shards: Sequence[Sizes], seed: int = 0) -> None:
     cases = [Shards(tuple(sizes), causal, seed) for causal in (False, True) for sizes in shards]
     for case, records in _require(answer, "", cases):
-        for fault in ring_rules.wasteful(case, records):
+        for fault in rules.wasteful(case, records):
             raise fault.amend(case=str(case))
 
 

@@ -4,11 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from flashcourse.judging import cases
-from flashcourse.judging.cases import Case, random_case, shifted
+from flashcourse.checks.blocked import cases
+from flashcourse.checks.blocked.cases import Case, random_case, shifted
+from flashcourse.checks.owners import CAUSAL, EXTREMES, RAGGED, VALUES
 from flashcourse.judging.diagnosis import Rung
-
-VALUES, RAGGED, CAUSAL, LOGSUMEXP, EXTREMES = "values", "ragged", "causal", "L", "extremes"
 
 
 def tiny(causal: bool, *sizes: tuple[int, int, int]) -> list[Case]:

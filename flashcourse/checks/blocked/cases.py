@@ -32,6 +32,14 @@ class Case:
         return len(self.Q)
 
     @property
+    def size(self) -> int:
+        return self.T
+
+    @property
+    def has_several_tiles(self) -> bool:
+        return min(self.block_q, self.block_k) < self.T
+
+    @property
     def rounding(self) -> float:
         """How far rounding in the scores may move a probability, as a fraction of it."""
         largest = (np.abs(self.Q) @ np.abs(self.K).T).max() / np.sqrt(self.Q.shape[1])
@@ -40,7 +48,8 @@ class Case:
     def __str__(self) -> str:
         sizes = f"T={self.T}, d={self.Q.shape[1]}, dv={self.V.shape[1]}"
         blocks = f"block_q={self.block_q}, block_k={self.block_k}"
-        return ", ".join(filter(None, [sizes, blocks, "causal" * self.causal, self.origin]))
+        mask = "causal" if self.causal else ""
+        return ", ".join(filter(None, [sizes, blocks, mask, self.origin]))
 
 
 def random_case(
@@ -111,7 +120,7 @@ def _no_ones(case: Case) -> Case:
     return replace(_rows(case, math.ceil(case.T / block) * block), block_q=block, block_k=block)
 
 
-def _tamed(case: Case) -> Case:
+def _small_scores(case: Case) -> Case:
     return replace(case, Q=case.Q / np.abs(case.Q @ case.K.T).max()) if case.real else case
 
 
@@ -133,4 +142,4 @@ NO_TAIL = CaseEase("with blocks that divide T", _no_tail)
 EQUAL_BLOCKS = CaseEase("with equal blocks", lambda c: replace(c, block_k=c.block_q))
 NO_ONES = CaseEase("with no block of one row", _no_ones)
 NO_MASK = CaseEase("with no mask", lambda c: replace(c, causal=False))
-SMALL_SCORES = CaseEase("with small scores", _tamed)
+SMALL_SCORES = CaseEase("with small scores", _small_scores)

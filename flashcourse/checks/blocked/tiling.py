@@ -7,35 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from flashcourse.core.calls import Answer, reading, run
+from flashcourse.checks.blocked.cases import Case, random_case
+from flashcourse.core.answer import Answer
+from flashcourse.core.calls import run
 from flashcourse.core.checking import CheckFailed, Crashed
-from flashcourse.judging.cases import Case, random_case
 from flashcourse.judging.fairness import Skipped
+from flashcourse.judging.libraries import require_no_library
 from flashcourse.probes import frames, memory, products
 from flashcourse.probes.products import TINY
 
 Arguments = Callable[[Case], tuple[Any, ...]]
 """Makes the positional arguments of the function under test."""
 
-# Printing and the course's own data are not arithmetic.
-_ALLOWED_LIBRARIES = {"numpy", "IPython", "ipykernel", "flashcourse"}
-_NUMPY_ONLY = "The contract allows NumPy and the standard library only."
 _FAR = 130
-
-
-def _libraries(answer: Answer, *args: Any) -> str:
-    return ", ".join(sorted(set(run(answer, frames.libraries, *args)) - _ALLOWED_LIBRARIES))
-
-
-def require_numpy_only(answer: Answer, *args: Any) -> None:
-    if others := _libraries(answer, *args):
-        raise CheckFailed(f"it uses {others}", _NUMPY_ONLY)
-
-
-def require_no_library(answer: Answer, *args: Any) -> None:
-    """Where NumPy is all that the probes can see, another library hides the method."""
-    if others := _libraries(answer, *args):
-        raise Skipped(f"it uses {others}", "", _NUMPY_ONLY)
 
 
 def _marked(arguments: Arguments, causal: bool, keys: list[int], tiny: bool, low: bool) -> Any:
@@ -56,8 +40,8 @@ def require_tiles(answer: Answer, arguments: Arguments, causal: bool) -> None:
     def shared(marks: bool) -> tuple[int, int]:
         calls = [_marked(arguments, causal, k, marks, marks) for k in ([], [1], [_FAR], [1, _FAR])]
         key = require_tiles, arguments, causal, marks  # each test asks, and a failure is not kept
-        none, first, second, both = reading(
-            answer, key, lambda: run(answer, products.counts, calls)
+        none, first, second, both = answer.run_once(
+            key, lambda: run(answer, products.counts, calls)
         )
         return first + second - both - none, both - none
 
@@ -68,7 +52,7 @@ def require_tiles(answer: Answer, arguments: Arguments, causal: bool) -> None:
             f"One operation took in key 1 and key {_FAR}.",
             "That is the full matrix, a strip or a whole row, in your code or in a function that it "
             "calls. Multiply one block of Q by one block of K at a time, and fold each tile in at once.",
-            case=f"T=160, block_q=16, block_k=16{', causal' * causal}",
+            case=f"T=160, block_q=16, block_k=16{', causal' if causal else ''}",
         )
     if not seen:  # not NumPy's arithmetic, or none at all
         require_no_library(answer, *arguments(random_case(4, 2, 2, causal)))
@@ -113,7 +97,7 @@ def require_small_pieces(
     if 0 < pieces * block_q * block_k * (1 + slipped) < pairs:
         raise CheckFailed(
             "it computes scores in pieces larger than a tile",
-            f"{pairs} scores were computed in {pieces} operation{'s' * (pieces > 1)}, "
+            f"{pairs} scores were computed in {pieces} {'operations' if pieces > 1 else 'operation'}, "
             f"but a tile holds {block_q * block_k}.",
             "That is the full matrix, a strip or a whole row. Multiply one block of Q by one block "
             "of K at a time, with the block sizes that were passed in.",
@@ -150,7 +134,7 @@ def require_flat_memory(answer: Answer, arguments: Arguments, causal: bool) -> N
         kind = "a T×T array" if bytes_per_row > 8 * long else "a strip, or a T×T mask"
         raise CheckFailed(
             "its memory grows with more than a tile",
-            f"With {block}×{block} tiles and d=2{', causal' * causal}, the peak is "
+            f"With {block}×{block} tiles and d=2{', causal' if causal else ''}, the peak is "
             f"{short_peak / 1024:.0f} KiB at T={short} and {long_peak / 1024:.0f} KiB at T={long}. "
             f"A tile is {block * block * 8 // 1024} KiB.",
             f"That is the size of {kind}. Use each tile at once and let it go: do not collect "

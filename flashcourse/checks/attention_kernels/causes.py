@@ -4,12 +4,11 @@ import numpy as np
 import torch
 
 from flashcourse import dense
-from flashcourse.judging.attention_mistakes import wrong_scores
-from flashcourse.judging.cases import Case
+from flashcourse.checks.attention_kernels.cases import Batch
+from flashcourse.checks.blocked.cases import Case
+from flashcourse.checks.blocked.wrong_scores import wrong_scores
 from flashcourse.judging.diagnosis import Mistakes
 from flashcourse.judging.kernel_rules import Cause, Observation, precision_cause
-from flashcourse.workbench.heads import Heads
-from flashcourse.workbench.requests import Requests
 
 
 def _forward_mistakes(case: Case, name: str) -> Mistakes:
@@ -22,8 +21,8 @@ def _forward_mistakes(case: Case, name: str) -> Mistakes:
     S = dense.scores(case.Q, case.K, case.causal)
     for padding in {-case.T % tile for tile in (16, 32, 64, 128) if not case.causal} - {0}:
         padded = np.pad(S, ((0, 0), (0, padding))), np.pad(case.V, ((0, padding), (0, 0)))
-        cure = "Loaded as zeros they score 0: set their scores to -inf."
-        yield result(*padded), f"Keys past T are getting weight. {cure}"
+        hint = "Loaded as zeros they score 0: set their scores to -inf."
+        yield result(*padded), f"Keys past T are getting weight. {hint}"
     top = S.max(axis=1)
     if name == "o":
         yield np.exp(S - top[:, None]) @ case.V, "acc is never divided by l."
@@ -61,7 +60,7 @@ def _backward_mistakes(case: Case, name: str) -> Mistakes:
         yield gradients(np.exp(S - L[:, None]), centred)[name], cause
 
 
-def variants(case: Heads, name: str) -> Mistakes:
+def variants(case: Batch, name: str) -> Mistakes:
     if case.queries or case.kv_heads:
         return
     mistakes = _forward_mistakes if name in ("o", "lse") else _backward_mistakes
@@ -73,7 +72,7 @@ def variants(case: Heads, name: str) -> Mistakes:
 
 
 def rounded(
-    case: Heads | Requests, name: str, got: np.ndarray, right: np.ndarray, seen: Observation
+    case: Batch, name: str, got: np.ndarray, right: np.ndarray, seen: Observation
 ) -> Cause | None:
     """An error is put down to precision only if it is small, and something is there to round."""
     rounds = case.dtype != torch.float32 or any(tf32 for _, tf32, _ in seen.products)

@@ -1,0 +1,1 @@
+"""What the checks of Triton attention kernels share, in notebooks 05, 06, 12 and 13."""

@@ -1,0 +1,1 @@
+"""What the checks of the blocked forward and backward passes share, in notebooks 03 and 04."""
