@@ -102,6 +102,16 @@ def _lacking(error: BaseException) -> str:
     return "a GPU" if any(words in str(error) for words in _NO_GPU) else ""
 
 
+def _blind(chain: list[BaseException]) -> str:
+    """Why the attempt says nothing about the answer, if one of these exceptions shows that."""
+    # It lies above this package, and has raised nothing unless it is loaded.
+    workbench = sys.modules.get("flashcourse.workbench")
+    for link in chain:
+        if workbench and isinstance(link, workbench.CannotSimulate):
+            return str(link)[:MAX_ERROR_CHARS]
+    return chain[0].verdict.evidence if isinstance(chain[0], NotChecked) else ""
+
+
 def describe(error: BaseException, module: str = "") -> dict[str, Any]:
     """An exception's kind and text, with the student's last few lines and none of ours.
 
@@ -132,7 +142,7 @@ def describe(error: BaseException, module: str = "") -> dict[str, Any]:
         "name": name,
         "meant": _meant(name, places[-1][0]) if name and places else "",
         "lacks": _lacking(error)[:MAX_ERROR_CHARS],
-        "blind": error.verdict.evidence if isinstance(error, NotChecked) else "",
+        "blind": _blind(chain),
     }
 
 

@@ -22,6 +22,14 @@ class Unavailable(RuntimeError):
         return str(self).splitlines()
 
 
+class CannotSimulate(RuntimeError):
+    """A kernel uses what only a GPU can run. That is no fault of its author's."""
+
+    def __init__(self, lacking: str) -> None:
+        super().__init__(f"FlashCourse cannot simulate {lacking} on a CPU.")
+        self.lacking = lacking
+
+
 def too_large(error: Any) -> str:
     """Why the card refused a kernel, if that is what `error` says. A right kernel can be too large."""
     triton = sys.modules.get("triton")
