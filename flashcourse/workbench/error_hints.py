@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from flashcourse.core.verdict import Line
+from flashcourse.workbench import CannotSimulate
 
 _WHERE = "To choose element by element, use tl.where; to load or store only some, pass `mask=`."
 _LOAD = "A pointer is an address. `tl.load(x_ptr + offsets)` reads the values that lie there."
@@ -108,11 +109,13 @@ _CURES = (
     ("must be same dtype", "", "Give tl.dot one dtype: cast the computed operand to the loaded one's, as in `p.to(v.dtype)`."),
     (r"Expected dtype \['fp32'", "", "This function needs float32. Convert first, with `.to(tl.float32)`."),
     ("exceeds dtype primitive_bitwidth", r"tl\.r?sqrt", "A square root needs a float. Compute the scale in the launcher."),
-    ("_semantic|extern_elementwise", "libdevice", "libdevice cannot be interpreted. Use `tl`'s own functions."),
+    (r"libdevice\.\w+ does not take", "", "Most of libdevice needs float32. Convert first, with `.to(tl.float32)`."),
 )  # fmt: skip
 
 
 def of(kind: str, text: str, lines: Sequence[Line]) -> str:
+    if kind == CannotSimulate.__name__:  # it is no mistake, whatever its line holds
+        return ""
     said, source = f"{kind}: {text}", lines[-1].source if lines else ""
     fitting = (c for words, code, c in _CURES if re.search(words, said) and re.search(code, source))
     return next(fitting, "")

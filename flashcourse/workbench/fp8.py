@@ -3,6 +3,8 @@
 import numpy as np
 import torch
 
+from flashcourse.workbench import CannotSimulate
+
 _VALUES = {
     name: torch.arange(256, dtype=torch.uint8).view(dtype).double().numpy()
     for name, dtype in {"fp8e4nv": torch.float8_e4m3fn, "fp8e5": torch.float8_e5m2}.items()
@@ -12,7 +14,7 @@ _SIGN, _NAN = 0x80, 0x7F
 
 def _values(name: str) -> np.ndarray:
     if name not in _VALUES:
-        raise TypeError(f"on the CPU, FP8 means tl.float8e4nv or tl.float8e5, and not {name}")
+        raise CannotSimulate(f"the FP8 format {name}")
     return _VALUES[name]
 
 

@@ -17,8 +17,14 @@ _NAN_FROM = {
     "fmul": "0 × inf",
     "dot": "0 × inf, or inf - inf",
     "fdiv": "0 / 0, or inf / inf",
+    "libdevice": "an argument outside a function's domain",
 }
-_INF_FROM = {"fdiv": "a division by 0", "log": "the logarithm of 0", "log2": "the logarithm of 0"}
+_INF_FROM = {
+    "fdiv": "a division by 0",
+    "log": "the logarithm of 0",
+    "log2": "the logarithm of 0",
+    "libdevice": "a function whose result is infinite or too large",
+}
 
 
 class Value(NamedTuple):

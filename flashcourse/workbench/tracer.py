@@ -47,9 +47,7 @@ def under(scrutiny: Scrutiny, function: Callable[..., Any], /, *args: Any, **kwa
         try:
             launching.interpret(call, watcher, scrutiny.follower)
         except NotImplementedError as error:
-            if error.args:  # the starter's has no text
-                raise RuntimeError(f"the interpreter cannot run this: {error}") from error
-            if not scrutiny.patient:
+            if error.args or not scrutiny.patient:  # the starter's has no text
                 raise
             unfinished[call.name] = describe(error)["stub"]
         launches.append(watcher.launch)

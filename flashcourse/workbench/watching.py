@@ -11,7 +11,6 @@ import numpy as np
 import torch
 
 from flashcourse.core.verdict import Line
-from flashcourse.workbench.internals.operations import NO_BF16
 from flashcourse.workbench.lines import authors_line
 from flashcourse.workbench.memory import Buffer, Memory, positions
 from flashcourse.workbench.provenance import Follower
@@ -63,8 +62,6 @@ class LaunchWatcher:
         self.counts_operations = scrutiny.counts_operations
 
     def place(self, name: str, tensor: torch.Tensor) -> int:
-        if tensor.dtype == torch.bfloat16:
-            raise TypeError(NO_BF16)
         if not tensor.is_cpu:
             raise ValueError(f"{name} is on {tensor.device}, but other arguments are on the CPU")
         buffer = self._memory.buffer(tensor)

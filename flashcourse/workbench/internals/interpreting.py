@@ -11,7 +11,7 @@ import numpy as np
 import torch
 import triton.language as tl
 
-from flashcourse.workbench.internals import language, operations, shortcuts
+from flashcourse.workbench.internals import bf16, externals, gaps, language, operations, shortcuts
 from flashcourse.workbench.internals.launches import Call
 from flashcourse.workbench.internals.layout import Descriptor, find, interpreter
 from flashcourse.workbench.internals.operations import Watcher
@@ -74,7 +74,10 @@ def interpret(call: Call, watcher: Watcher, follower: Follower | None = None) ->
     grid = (*grid, 1, 1)[:3]
     builder = interpreter.interpreter_builder
     with (
+        gaps.reported(),
         language.interpreted(watcher.misused),
+        bf16.simulated(),
+        externals.simulated(),
         operations.watched(watcher, follower),
         shortcuts.taken(),
         np.errstate(all="ignore"),

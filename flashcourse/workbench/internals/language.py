@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import triton.language as tl
 
+from flashcourse.workbench.internals.externals import callable_here
 from flashcourse.workbench.internals.layout import KERNEL_TYPES, interpreter, replaced
 
 
@@ -76,6 +77,7 @@ def _builtins(misused: Callable[[BlockAsCondition], None]) -> dict[str, Any]:
         "min": _extreme(min, "minimum"),
         "max": _extreme(max, "maximum"),
         "_logical": logical,
+        "_callable_here": callable_here,
         "_everywhere": lambda value: value.handle.data.all() if _is_block(value) else value,
     }
 
@@ -102,6 +104,16 @@ class _Logic(ast.NodeTransformer):
         return node
 
 
+class _Calls(ast.NodeTransformer):
+    """Send each function that is called through `callable_here`."""
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        lookup = ast.Call(ast.Name("_callable_here", ast.Load()), [node.func], [])
+        node.func = ast.copy_location(lookup, node.func)
+        return node
+
+
 @functools.lru_cache(maxsize=256)
 def _rewritten(function: types.FunctionType) -> types.CodeType:
     """The code that the interpreter runs for a kernel, with the line numbers of its source."""
@@ -110,7 +122,7 @@ def _rewritten(function: types.FunctionType) -> types.CodeType:
     tree = ast.parse("if 1:\n" * indented + "".join(lines))
     definition = next(node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef))
     ast.increment_lineno(definition, first - 1 - indented)
-    rewritten = interpreter.ASTTransformer().visit(_Logic().visit(definition))
+    rewritten = interpreter.ASTTransformer().visit(_Logic().visit(_Calls().visit(definition)))
     module = ast.Module([rewritten], type_ignores=[])
     code = compile(ast.fix_missing_locations(module), function.__code__.co_filename, "exec")
     inner = (item for item in code.co_consts if isinstance(item, types.CodeType))
@@ -142,6 +154,14 @@ def interpreted(misused: Callable[[BlockAsCondition], None]) -> Iterator[None]:
     def bind(self: Any, block: Any, owner: Any = None) -> Any:  # for methods such as `x.max(1)`
         return self if block is None else functools.partial(self, block)
 
+    def combining(method: Callable[..., Any]) -> Callable[..., Any]:
+        def combine(self: Any, blocks: Any) -> Any:  # Triton would call the function unrewritten
+            self.combine_fn = types.SimpleNamespace(fn=runnable(self.combine_fn.fn))
+            return method(self, blocks)
+
+        return combine
+
+    reduce, scan = interpreter.ReduceOps, interpreter.ScanOps
     with contextlib.ExitStack() as stack:
         # `_patch_lang` patches the modules that it finds among a function's globals.
         both = types.SimpleNamespace(__globals__={"tl": tl, "core": tl.core})
@@ -149,6 +169,8 @@ def interpreted(misused: Callable[[BlockAsCondition], None]) -> Iterator[None]:
         # triton 3.6's own __index__ calls int() on an array, which NumPy 2.4 refuses.
         stack.enter_context(replaced(tl.tensor, __index__=_index, __bool__=_truth))
         stack.enter_context(replaced(tl, range=_range))
+        stack.enter_context(replaced(reduce, generic_reduce=combining(reduce.generic_reduce)))
+        stack.enter_context(replaced(scan, generic_scan=combining(scan.generic_scan)))
         for kind in KERNEL_TYPES:
             stack.enter_context(replaced(kind, __call__=call, __get__=bind))
         yield

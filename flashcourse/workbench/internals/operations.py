@@ -7,14 +7,13 @@ from typing import Any, Protocol
 
 import numpy as np
 import torch
-import triton.language as tl
 
-from flashcourse.workbench import fp8
+from flashcourse.workbench import CannotSimulate, fp8, rounding
+from flashcourse.workbench.internals.bf16 import is_bf16
 from flashcourse.workbench.internals.layout import interpreter, replaced
 from flashcourse.workbench.provenance import Follower, Value
 from flashcourse.workbench.records import Hazard
 
-NO_BF16 = "Triton's interpreter computes wrong values in bf16. On the CPU, use float16 or float32."
 _Handle, _builder = interpreter.TensorHandle, interpreter.interpreter_builder
 _ORIGIN = "flashcourse.origin"
 _COUNTED = {
@@ -67,21 +66,27 @@ def _numbers(handle: Any) -> np.ndarray:
 def _holding(numbers: np.ndarray, dtype: Any) -> Any:
     if _is_fp8(dtype):
         return _Handle(fp8.encode(numbers, dtype.name), dtype)
+    if is_bf16(dtype):
+        return _Handle(rounding.to_bf16(numbers), dtype)
     return _Handle(numbers.astype(interpreter._get_np_dtype(dtype)), dtype)
 
 
-def _cast(source: Any, target: Any, rounding: Any = None) -> Any:
-    if tl.bfloat16 in (source.dtype.scalar, target.scalar):
-        raise TypeError(NO_BF16)
-    if getattr(rounding, "name", "") == "RTZ":
-        raise TypeError('on the CPU, a cast cannot round towards zero ("rtz")')
-    return _holding(_numbers(source), target.scalar)
+def _cast(source: Any, target: Any, mode: Any = None) -> Any:
+    numbers, dtype = _numbers(source), target.scalar
+    if getattr(mode, "name", "") != "RTZ":
+        return _holding(numbers, dtype)
+    if _is_fp8(dtype):
+        raise CannotSimulate('a cast to FP8 that rounds towards zero ("rtz")')
+    if is_bf16(dtype):
+        return _Handle(rounding.to_bf16(numbers, truncate=True), dtype)
+    return _Handle(rounding.towards_zero(numbers, interpreter._get_np_dtype(dtype)), dtype)
 
 
 def _rubbish(fill: float, dtype: Any, shape: tuple[int, ...]) -> Any:
     """`fill`, or the nearest to it that the dtype has. An integer has no NaN."""
     if dtype.is_floating() and not _is_fp8(dtype):
         largest = float(np.finfo(interpreter._get_np_dtype(dtype)).max)
+        largest = rounding.LARGEST_BF16 if is_bf16(dtype) else largest
         fill = float(np.clip(fill, -largest, largest))
     elif not dtype.is_floating() and fill:
         fill = -101 if fill < 0 and dtype.is_int_signed() else 101
@@ -127,9 +132,7 @@ def watched(watcher: Watcher, follower: Follower | None) -> Iterator[None]:
         return guarded
 
     def dot(a: Any, b: Any, total: Any, precision: Any, *rest: Any) -> Any:
-        if a.dtype.scalar == tl.bfloat16:
-            raise TypeError(NO_BF16)
-        tf32 = a.data.dtype == np.float32 and getattr(precision, "name", "") == "TF32"
+        tf32 = a.dtype.scalar.is_fp32() and getattr(precision, "name", "") == "TF32"
         left, right = (_numbers(_as_tf32(x) if tf32 else x) for x in (a, b))
         # NumPy has a quick product only for operands that are already float32.
         kind = np.float32 if total.data.dtype == np.float16 else total.data.dtype

@@ -6,10 +6,10 @@ from typing import Any
 
 import triton.language as tl
 
+from flashcourse.workbench.internals import bf16
 from flashcourse.workbench.internals.layout import interpreter, replaced
 
 _new_type, _new_tensor = tl.block_type.__init__, tl.tensor.__init__
-_find_dtype = interpreter._get_np_dtype
 _builder, _semantic = interpreter.interpreter_builder, interpreter.interpreter_semantic
 _broadcast = _semantic.broadcast_impl_value
 _broadcasts: dict[tuple[str, str], tuple[Any, Any]] = {}
@@ -37,7 +37,7 @@ def _tensor(self: Any, handle: Any, type: Any) -> None:
 
 def _np_dtype(kind: Any) -> Any:
     if kind.name not in _dtypes:
-        _dtypes[kind.name] = _find_dtype(kind)
+        _dtypes[kind.name] = bf16.np_dtype(kind)
     return _dtypes[kind.name]
 
 

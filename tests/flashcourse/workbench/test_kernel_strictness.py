@@ -111,11 +111,6 @@ def test_a_cast_to_fp8_rounds_to_nearest_even_and_saturates(kind, dtype):
     assert torch.equal(out, x.clamp(-largest, largest).to(dtype).float())
 
 
-def test_a_cast_that_cannot_be_done_right_is_refused():
-    with pytest.raises(TypeError, match="bf16"):
-        cast_kernel[(1,)](torch.ones(4096), torch.empty(4096), tl.bfloat16)
-
-
 @triton.jit
 def softmax_kernel(x, out):
     i = tl.arange(0, 4)

@@ -167,11 +167,6 @@ def test_an_unfinished_kernel_raises_unless_it_is_to_be_passed_over():
     assert list(under(Scrutiny(patient=True), later[(1,)], torch.ones(1)).unfinished) == ["later"]
 
 
-def test_bf16_is_refused():
-    with pytest.raises(TypeError, match="wrong values in bf16"):
-        copy(torch.ones(4, dtype=torch.bfloat16))
-
-
 @pytest.mark.parametrize("change", ["removed", "reordered"])
 def test_a_triton_whose_internals_have_moved_is_refused(monkeypatch, change):
     builder = type(layout.interpreter.interpreter_builder)
