@@ -3,8 +3,8 @@
 import sys
 
 from flashcourse.core.lazy import submodules
+from flashcourse.core.version import __version__ as __version__
 
-__version__ = "0.2.0"
 __getattr__ = submodules(__name__)
 
 

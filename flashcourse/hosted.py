@@ -1,4 +1,4 @@
-"""A lone notebook on a borrowed machine, such as Colab's: what is lacking there, and what to do."""
+"""Tell a reader on a hosted machine, such as Colab's, what it lacks and what to do."""
 
 import re
 from importlib.util import find_spec
@@ -8,13 +8,13 @@ from flashcourse.notebook.assignment import Assignment, holding, released
 
 _BEFORE_AMPERE = """\
 The {name} is sm_{arch}. Every exercise can be solved and checked here, since checks use the CPU.
-In the demos, this card has:
+In the demos, this GPU has:
 - no bf16, FP8 or TF32. Rows in bf16 are left out, with the reason.
 - no flash back end in SDPA, so timings lack that baseline.
 - no tensor cores under Triton, which supports only sm_80 and later. Your kernels will be slow.
 - no asynchronous copies, so `num_stages` cannot hide a load.
 - little shared memory: 64 KiB a block on a T4. A kernel that needs more is skipped, with the reason.
-Its timings say little about newer cards."""
+Its timings say little about newer GPUs."""
 # What the benchmark's back end "yours" loads.
 _BENCHMARKED = "triton_attention", "triton_attention_backward"
 
@@ -31,7 +31,8 @@ def uses_a_gpu(lesson: Assignment) -> bool:
 def _earlier_answers(lesson: Assignment) -> list[str]:
     demos = "\n".join(lesson.ungraded)
     wanted = re.findall(r'earlier\.answer\("(\w+)"\)', demos)
-    wanted += _BENCHMARKED * ("backends.standard()" in demos)
+    if "backends.standard()" in demos:
+        wanted += _BENCHMARKED
     offered = {name for each in released() for name in each.exercises}
     files = {f"{holding(name, released()).name}.ipynb" for name in offered.intersection(wanted)}
     if not (absent := sorted(file for file in files if not Path(file).exists())):
@@ -53,13 +54,13 @@ def _hardware(lesson: Assignment) -> list[str]:
     count = torch.cuda.device_count() if torch.cuda.is_available() else 0
     if is_ring:
         on_cpu = f"A ring needs two GPUs and this machine has {count}, so the ranks run on the CPU."
-        return [on_cpu] * (count < 2)
+        return [on_cpu] if count < 2 else []
     if not count:
         return ["There is no GPU here. Every exercise works without one; the demos use the CPU."]
-    card = torch.cuda.get_device_properties(0)
-    if (arch := 10 * card.major + card.minor) >= 80:
+    gpu = torch.cuda.get_device_properties(0)
+    if (arch := 10 * gpu.major + gpu.minor) >= 80:
         return []
-    return [_BEFORE_AMPERE.format(name=card.name, arch=arch)]
+    return [_BEFORE_AMPERE.format(name=gpu.name, arch=arch)]
 
 
 def welcome(name: str) -> None:

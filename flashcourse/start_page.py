@@ -9,16 +9,11 @@ from flashcourse.core import files, paths
 from flashcourse.core.verdict import SIGNS, State
 from flashcourse.frontend import languages
 from flashcourse.frontend.panel.progress import UNCHECKED, Progress
-from flashcourse.notebook.assignment import Assignment, released
-from flashcourse.notebook.contents import ROUTES, title_and_time
-from flashcourse.notebook.picking import pick
-from flashcourse.notebook.reading import Unreadable, read_cells
-from flashcourse.running.marking import mark_work
+from flashcourse.notebook.assignment import released
+from flashcourse.notebook.contents import ROUTES
 
 if TYPE_CHECKING:
     from nbformat import NotebookNode
-
-__all__ = ["course_map", "progress", "show", "title_and_time", "write"]
 
 WELCOME = """\
 # FlashCourse
@@ -30,16 +25,6 @@ The points below are those of the visible tests, on the notebooks as you last **
 _REFRESH = "from flashcourse import start_page\n\nstart_page.show()"
 # The welcome of the first release, whose cell carries no digest.
 _FIRST_WELCOME = "4a9eb637c6418d09"
-
-
-def progress(file: Path, assignment: Assignment) -> str:
-    """How many tests one saved notebook passes."""
-    try:
-        marks = mark_work(assignment, pick(read_cells(file), assignment)).tests
-    except Unreadable:
-        return "cannot be read" if file.exists() else "not in this folder"
-    passed = [mark.passed for mark in marks if mark.max_score]
-    return f"{''.join('●' if each else '○' for each in passed)} {sum(passed)} of {len(passed)}"
 
 
 def _link(lesson: dict[str, Any]) -> str:
@@ -100,7 +85,7 @@ def show() -> None:
 
 
 def _as_jupyter_would_save() -> dict[str, Any]:
-    """With anything else, JupyterLab marks the page unsaved as soon as its kernel starts."""
+    """With any other metadata, JupyterLab marks the page unsaved as soon as its kernel starts."""
     from ipykernel.ipkernel import IPythonKernel
 
     kernel = {"display_name": "Python 3 (ipykernel)", "language": "python", "name": "python3"}

@@ -39,7 +39,8 @@ def by_reading(lessons: Mapping[str, Lesson], name: str) -> Iterator[str]:
             yield f"`{marker[0].strip()}` is no marker, so students would get that part of {cell.name}."
         if syntax.is_demo(cell.source):
             demo = syntax.to_python(cell.source.removeprefix(DEMO_LINE))
-            yield from [f"The demo {cell.name} is not valid Python."] * (not syntax.parse(demo))
+            if not syntax.parse(demo):
+                yield f"The demo {cell.name} is not valid Python."
     for other in lessons.keys() - {name}:
         for shared in full.exercises.keys() & lessons[other].full.exercises:
             yield f"{other} has an exercise {shared} too. Notebooks are told apart by these names."

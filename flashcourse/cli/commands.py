@@ -39,7 +39,7 @@ def start(
         ),
     ] = None,
 ) -> None:
-    """Copy the notebooks to DIR, update those already there with your work kept, and open JupyterLab.
+    """Copy the notebooks to DIR or update them there, keeping your work, and open JupyterLab.
 
     Other options, such as --no-browser or --port=8890, go to JupyterLab.
     """
@@ -105,11 +105,11 @@ app.command()(verifying.verify)
 
 @app.command("doctor")
 def examine_installation() -> None:
-    """Check the install, try each GPU and the ring, and say how to mend what is wrong."""
+    """Check the install, try each GPU and the ring, and say how to fix what is wrong."""
     from flashcourse.cli.doctor.installation import examine
 
     broken = False
-    for finding in examine():  # one at a time, since trying the cards takes a while
+    for finding in examine():  # one at a time, since trying the GPUs takes a while
         broken |= finding.state == "broken"
         mark = {"ok": "✓", "optional": "○", "broken": "✗"}[finding.state]
         lines = [*finding.detail.splitlines(), *(f"→ {line}" for line in finding.cure.splitlines())]
@@ -121,22 +121,30 @@ def examine_installation() -> None:
 
 @app.command()
 def bench(
-    length: Annotated[list[int] | None, typer.Option("-T", min=1, help="Repeat for more.")] = None,
-    width: Annotated[list[int] | None, typer.Option("-d", min=1, help="Repeat for more.")] = None,
-    batch: Annotated[int | None, typer.Option("-B", min=1)] = None,
-    heads: Annotated[int | None, typer.Option("-H", min=1)] = None,
+    length: Annotated[
+        list[int] | None, typer.Option("-T", min=1, help="Sequence length. Repeatable.")
+    ] = None,
+    head_dim: Annotated[
+        list[int] | None, typer.Option("-d", min=1, help="Head dimension. Repeatable.")
+    ] = None,
+    batch: Annotated[int | None, typer.Option("-B", min=1, help="Batch size.")] = None,
+    heads: Annotated[int | None, typer.Option("-H", min=1, help="Query heads.")] = None,
     dtype: Annotated[str | None, typer.Option(help="bfloat16, float16 or float32.")] = None,
     causal: Annotated[bool, typer.Option()] = True,
-    kv_heads: Annotated[int | None, typer.Option(min=1, help="Grouped heads.")] = None,
-    window: Annotated[int | None, typer.Option(min=1, help="Keys that a query sees.")] = None,
-    packed: Annotated[bool, typer.Option("--packed", help="Four sequences in a row.")] = False,
+    kv_heads: Annotated[
+        int | None, typer.Option(min=1, help="KV heads, for grouped-query attention.")
+    ] = None,
+    window: Annotated[int | None, typer.Option(min=1, help="Sliding window, in keys.")] = None,
+    packed: Annotated[
+        bool, typer.Option("--packed", help="Pack four sequences end to end.")
+    ] = False,
     decode: Annotated[bool, typer.Option("--decode", help="One query, and T cached keys.")] = False,
     tuned: Annotated[
         Path | None,
         typer.Option(exists=True, file_okay=False, help="Add the kernels in solutions/kernels."),
     ] = None,
     work: Annotated[
-        Path, typer.Option(exists=True, file_okay=False, help="Your notebooks, for your kernels.")
+        Path, typer.Option(exists=True, file_okay=False, help="The folder of your notebooks.")
     ] = Path(),
     json: Annotated[Path | None, typer.Option(dir_okay=False, help="Save the results.")] = None,
     plot: Annotated[Path | None, typer.Option(dir_okay=False, help="Save a plot.")] = None,
@@ -144,7 +152,7 @@ def bench(
         Path | None, typer.Option(exists=True, dir_okay=False, help="Show saved results instead.")
     ] = None,
 ) -> None:
-    """Time and memory of the attention back ends, on your share of the GPUs or else on the CPU."""
+    """Measure the attention back ends' time and memory, on your share of the GPUs or on the CPU."""
     from flashcourse.lab import backends, devices, results, sweep, table, workloads
     from flashcourse.plots import sweeps
 
@@ -155,7 +163,7 @@ def bench(
             free = devices.free()
             kind = causal, kv_heads, window, packed, decode
             sizes = workloads.standard(
-                free[0], length or (), width or (), dtype, batch, heads, *kind
+                free[0], length or (), head_dim or (), dtype, batch, heads, *kind
             )
             console.print(f"Measuring on {', '.join(map(str, free))}")
             found = sweep.run(backends.standard(work, tuned), sizes, free)

@@ -38,8 +38,8 @@ def _summarise(scores: Mapping[str, Sequence[_Score]], console: Console) -> None
     console.print(f"Total: {earned:g} of {possible:g} points.", style="bold")
 
 
-def _is_settled(mark: Mark) -> bool:
-    """A drill may be left out."""
+def _is_acceptable(mark: Mark) -> bool:
+    """Whether the test passed, or belongs to a drill that was not started."""
     return mark.passed or not mark.max_score and mark.verdict.state is State.NOT_STARTED
 
 
@@ -70,9 +70,11 @@ def check_files(
             for note in marks.notes:
                 console.print(f"Note: {note}")
             unchecked = [mark.id for mark in marks.tests if mark.score is None]
-            rest = f" Not checked here: {', '.join(unchecked)}." * bool(unchecked)
-            console.print(f"{title}: {marks.score:g} of {assignment.max_score:g} points.{rest}\n")
-            statuses.append(2 if unchecked else int(not all(map(_is_settled, marks.tests))))
+            total = f"{title}: {marks.score:g} of {assignment.max_score:g} points."
+            if unchecked:
+                total += f" Not checked here: {', '.join(unchecked)}."
+            console.print(f"{total}\n")
+            statuses.append(2 if unchecked else int(not all(map(_is_acceptable, marks.tests))))
             scores[assignment.name].append(_Score(path, marks.score, assignment.max_score))
     if not statuses:
         console.print("No notebook of the course was found there.", style="red")

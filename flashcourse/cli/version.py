@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from flashcourse import __version__
+from flashcourse.core.version import __version__
 
 
 def _show(asked: bool) -> None:

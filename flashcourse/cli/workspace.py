@@ -15,7 +15,7 @@ from flashcourse.cli import lessons
 from flashcourse.cli.lessons import Lesson
 from flashcourse.core import files, paths
 from flashcourse.frontend import languages
-from flashcourse.frontend.panel import memory
+from flashcourse.frontend.panel import cache
 from flashcourse.notebook import stamps
 from flashcourse.notebook.reading import Unreadable, mapping
 
@@ -106,7 +106,7 @@ def _empty_updated(
         return
     if not noted and not any((old / name).exists() for name in installed):
         return
-    shutil.rmtree(old / memory.FOLDER, ignore_errors=True)
+    shutil.rmtree(old / cache.FOLDER, ignore_errors=True)
     # The notebooks go last, so that a run that follows a kill still knows the folder.
     for entry in sorted(old.iterdir(), key=lambda entry: (entry.name in installed, entry.name)):
         if _digest(entry) == record.get(f"{_UPDATED}/{entry.name}"):

@@ -1,7 +1,7 @@
 """The `%%demo` cell magic.
 
 A demo runs on a copy of the notebook's names. The grader does not run demos, so an answer that
-leaned on a demo's `T` or `d` would pass in the notebook and fail when handed in.
+relied on a demo's `T` or `d` would pass in the notebook and fail when handed in.
 """
 
 import ast
@@ -15,8 +15,8 @@ from flashcourse.leases.board import NoLease
 from flashcourse.lesson.verdicts import unfinished
 
 
-def _card(tree: ast.Module, namespace: dict[str, Any]) -> contextlib.AbstractContextManager[object]:
-    """A demo that uses `DEVICE = workbench.start()` gets a card, which "cuda" then means."""
+def _gpu(tree: ast.Module, namespace: dict[str, Any]) -> contextlib.AbstractContextManager[object]:
+    """A demo that uses `DEVICE = workbench.start()` leases a GPU, which "cuda" then means."""
     uses = any(isinstance(node, ast.Name) and node.id == "DEVICE" for node in ast.walk(tree))
     if uses and str(namespace.get("DEVICE")) == "cuda":
         return workbench.card()
@@ -35,7 +35,7 @@ def run(shell: Any, cell: str) -> Any:
     namespace = dict(shell.user_ns)
     last = tree.body[-1] if tree.body else None
     try:
-        with _card(tree, namespace):
+        with _gpu(tree, namespace):
             if not isinstance(last, ast.Expr):
                 return exec(compile(tree, filename, "exec"), namespace)
             exec(compile(ast.Module(tree.body[:-1], type_ignores=[]), filename, "exec"), namespace)

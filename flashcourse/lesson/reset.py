@@ -37,8 +37,8 @@ def run(shell: Any, line: str, cell: str | None) -> None:
     defined = syntax.defined_names(syntax.to_python(cell or ""))
     others = [name for each in released() for name in each.exercises if name in defined]
     if others and exercise not in others:
-        cure = f"This cell holds {others[0]}. To reset that, write: %%reset_answer {others[0]}"
-        raise CheckFailed(f"nothing was reset, since this is not the cell of {exercise}", cure)
+        advice = f"This cell holds {others[0]}. To reset that, write: %%reset_answer {others[0]}"
+        raise CheckFailed(f"nothing was reset, since this is not the cell of {exercise}", advice)
     if cell is None:
         # With one % the rest of the cell is not passed to us, so it cannot be saved or replaced.
         shell.set_next_input(starter)

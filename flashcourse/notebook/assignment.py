@@ -41,7 +41,7 @@ class Test:
 @dataclass(frozen=True)
 class Exercise:
     name: str
-    """Of the function that it asks for."""
+    """The name of the function that it asks for."""
     source: str
     """Its answer cell: the reference in a source notebook, and the starter in a released one."""
     hints: tuple[str, ...] = ()
@@ -59,7 +59,7 @@ class Exercise:
 
     @property
     def is_drill(self) -> bool:
-        """Checked, but for no points."""
+        """Whether it has tests but no points."""
         return bool(self.tests) and not self.points
 
 
@@ -71,7 +71,7 @@ class Question:
     points: float
     prompt: str
     is_task: bool = False
-    """nbgrader's kind with no answer cell: it asks for work anywhere in the notebook."""
+    """A task, in nbgrader, has no answer cell. It asks for work anywhere in the notebook."""
 
 
 @dataclass(frozen=True)
@@ -87,21 +87,21 @@ class Assignment:
 
     @property
     def max_score(self) -> float:
-        """Of the tests alone."""
+        """The points of the tests, without the written questions."""
         return sum(test.points for test in self.tests)
 
     @functools.cached_property
     def points(self) -> dict[str, float]:
-        """By the id of each test and written question."""
+        """The points of each test and written question, by its id."""
         return {t.id: t.points for t in self.tests} | {q.id: q.points for q in self.questions}
 
     @functools.cached_property
     def total_points(self) -> float:
-        """With the written questions."""
+        """The points of the tests and the written questions together."""
         return sum(self.points.values())
 
     def exercise_of(self, cell: str) -> str:
-        """The exercise that a test belongs to. A question is its own."""
+        """The exercise that a test belongs to. For a question, its own id."""
         return next((test.exercise for test in self.tests if test.id == cell), cell)
 
 

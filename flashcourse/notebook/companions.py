@@ -34,7 +34,7 @@ def used(mentions: Collection[str], paths: Iterable[str]) -> list[str]:
 
 
 def beside(notebook: Path, work: Work) -> dict[str, bytes]:
-    """For a notebook on this disk: the files in its folder that its code uses."""
+    """The files in a saved notebook's folder that its code uses, by name."""
     mentions = mentioned("\n".join(piece.text for piece in work.pieces))
     files = [path for path in notebook.parent.iterdir() if path.is_file() and not path.is_symlink()]
     small = [path.name for path in files if path.stat().st_size <= MAX_BYTES]

@@ -17,7 +17,7 @@ ROUTES = {
 
 
 def title_and_time(name: str) -> tuple[str, str]:
-    """From the opening cell of the released notebook."""
+    """Read them from the first cell of the released notebook."""
     return title_and_time_in(read_cells(paths.NOTEBOOKS / f"{name}.ipynb")[0].source)
 
 
@@ -27,6 +27,6 @@ def title_and_time_in(opening: str) -> tuple[str, str]:
 
 
 def route_of(name: str) -> str:
-    """Empty for a lesson that an instructor has added."""
+    """The name of the lesson's route, which is empty for a lesson that an instructor added."""
     routes = ((route, number) for route, (numbers, _) in ROUTES.items() for number in numbers)
     return next((route for route, number in routes if name.startswith(f"{number:02}_")), "")

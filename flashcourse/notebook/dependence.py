@@ -80,7 +80,7 @@ def _only_binds(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.FunctionDef | ast.ClassDef)
 
 
-def bearing_on(exercise: Exercise, work: Work) -> list[Piece]:
+def affecting(exercise: Exercise, work: Work) -> list[Piece]:
     """The cells that it needs, and those that do more than define names, which may do anything."""
     trees = {piece: syntax.parse(piece.python) for piece in work.pieces}
     acting = {p for p, tree in trees.items() if tree and not all(map(_only_binds, tree.body))}

@@ -11,7 +11,7 @@ CURTAIN = (
     + "\n" * 40
     + "-->\n\n"
 )
-"""Opens a cell of folds, so that a double click shows none of them."""
+"""A cell of folds begins with this, so that a double click shows none of the answers."""
 
 HINT = "Hint {number} of {count}"
 RESET = (
@@ -59,7 +59,7 @@ def is_prediction(cell: Cell) -> bool:
 
 
 def hints_in(text: str, exercise: str) -> tuple[str, ...]:
-    """If this prose is the exercise's hints: its folds, but for the last, which tells how to reset."""
+    """The exercise's hints, if `text` holds them. The last fold is no hint: it says how to reset."""
     parts = _FOLD.split(text)[1:] if f"%%reset_answer {exercise}`" in text else []
     return tuple(part.strip() for part in parts if part.strip())[:-1]
 

@@ -64,7 +64,8 @@ def match(saved: Sequence[Cell], stamp: Stamp, today: Sequence[Cell]) -> list[Ma
             if today[j].nbgrader.get("solution"):
                 score = float(j in section and defines(saved[i], today[j].name))
             elif i in was:
-                score += _SAME_SECTION * (j in section) + _SAME_ID * (saved[i].id == today[j].id)
+                score += _SAME_SECTION if j in section else 0
+                score += _SAME_ID if saved[i].id == today[j].id else 0
             elif todays[j] not in stamp.values() or j not in section:
                 continue  # the student never had that cell, or not there
             if score >= _SIMILAR and _can_become(saved[i], today[j]):

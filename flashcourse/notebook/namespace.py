@@ -101,17 +101,17 @@ class Namespace:
                     attempt(functools.partial(self.step, index))
 
     def keep(self, name: str) -> bool:
-        """Fix what `name` means now as the answer, whatever later cells bind to it."""
+        """Take the present value of `name` as the answer, even if a later cell binds the name again."""
         if name in self.namespace:
             self._answers[name] = self.namespace[name]
         return name in self._answers
 
     def remember(self, exercises: list[str]) -> None:
-        """These answers' checks come here, so later cells must not change what their names mean."""
+        """Note the names as they are at these exercises' checks, since later cells may change them."""
         self._names_at_checks |= dict.fromkeys(exercises, dict(self.namespace))
 
-    def _turn_to(self, exercise: str) -> None:
-        """Names from below the checks fill gaps only: `max, total = ...` there hides no built-in."""
+    def _switch_to(self, exercise: str) -> None:
+        """Use the names as at the exercise's checks. Later cells only add names, and hide no built-in."""
         names = self._final_names = self._final_names or dict(self.namespace)
         if (earlier := self._names_at_checks.get(exercise)) is not None:
             names = {k: v for k, v in names.items() if not hasattr(builtins, k)} | earlier
@@ -123,7 +123,7 @@ class Namespace:
         self, name: str, probe: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Any:
         if name != self._called:
-            self._turn_to(name)
+            self._switch_to(name)
         self.namespace.update(self._answers)
         for generator in filter(None, map(sys.modules.get, ("random", "numpy.random"))):
             generator.seed(0)

@@ -20,7 +20,7 @@ _DEBUGGING = re.compile(r"^\S.*\b(flashcourse\.debug|case)\..*", re.MULTILINE)
 
 
 class UnknownNotebook(Unreadable):
-    """A sound notebook, with no work for this course in it."""
+    """The file is a valid notebook, but has no work for this course in it."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Piece:
     number: int
     """Position in the notebook, from 1."""
     text: str
-    """As the student wrote it."""
+    """The code as the student wrote it."""
     answer_cell: str = ""
     """The exercise whose answer cell this is, where the metadata says so."""
     graded: tuple[str, ...] = ()
@@ -180,7 +180,7 @@ def _continues(first: Piece, second: Piece, assignment: Assignment) -> bool:
         if indented_answer:
             return False
     together = f"{first.text}\n{second.text}"
-    # A cell cut right after a block's opening line is mended only by a later part.
+    # A cell cut right after a block's opening line becomes valid only with a later part.
     return any(
         syntax.parse(together + ending) is not None for ending in ("", "\n" + " " * 40 + "pass")
     )

@@ -32,7 +32,7 @@ class Cell:
     id: str = ""
     metadata: dict[str, Any] = field(default_factory=dict)
     outputs: tuple[dict[str, Any], ...] = field(default=(), compare=False, repr=False)
-    """As the file has them, so not to be trusted. Pictures pasted into prose are among them."""
+    """The outputs and pasted pictures, as the file has them. They are not validated."""
 
     @property
     def nbgrader(self) -> dict[str, Any]:

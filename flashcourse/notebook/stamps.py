@@ -13,7 +13,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from flashcourse import __version__
+from flashcourse.core.version import __version__
 from flashcourse.notebook.reading import Cell, Document, mapping
 
 Stamp = dict[str, str]

@@ -12,10 +12,10 @@ from flashcourse.notebook.assignment import DEMO_LINE
 _TRANSPARENT = re.compile(r"\A\s*%%(time|capture|prun|reset_answer)\b.*")
 
 # Most cells of a submission are the course's own, and the same for the whole class.
-_remembered = functools.lru_cache(maxsize=256)
+_cached = functools.lru_cache(maxsize=256)
 
 
-@_remembered
+@_cached
 def parse(source: str) -> ast.Module | None:
     """The syntax tree, or None if the source is not Python."""
     try:
@@ -45,7 +45,7 @@ def to_python(source: str) -> str:
         return source
 
 
-@_remembered
+@_cached
 def defined_names(source: str) -> frozenset[str]:
     """The global names that `source` binds. Code that does not parse is searched for `def`."""
     tree = parse(source)
@@ -69,9 +69,9 @@ def bound_by(statement: ast.AST) -> set[str]:
     return names
 
 
-@_remembered
+@_cached
 def fingerprint(source: str) -> str:
-    """Equal for two cells that differ only in comments and layout."""
+    """A text that is equal for two cells that differ only in comments and layout."""
     tree = parse(source)
     try:
         return ast.dump(tree) if tree is not None else " ".join(source.split())

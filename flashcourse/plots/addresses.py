@@ -1,4 +1,4 @@
-"""Pictures of where a kernel's programs reach: a block of pointers, and the tiles that each owns."""
+"""Pictures of what a kernel's programs access: a block of pointers, and the tiles that each owns."""
 
 import numpy as np
 from matplotlib.patches import Patch, Rectangle

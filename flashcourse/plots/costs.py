@@ -21,18 +21,17 @@ def roofline(
 ) -> None:
     """Each workload sits on the roof at its intensity, or at its `achieved` FLOP/s if given."""
     ridge, achieved = ridge_point(machine), achieved or {}
-    is_card = isinstance(machine, Gpu)
-    unit, per_unit = ("TFLOP/s", 1e12) if is_card else ("GFLOP/s", 1e9)
+    is_gpu = isinstance(machine, Gpu)
+    unit, per_unit = ("TFLOP/s", 1e12) if is_gpu else ("GFLOP/s", 1e9)
 
     def roof(intensity: Any) -> Any:
         return np.interp(intensity, [0, ridge], [0, machine.flops_per_s]) / per_unit
 
     name, intensity = next(iter(intensities.items()))
     side = "memory" if intensity < ridge else "compute"
-    finding = finding or f"On {'the ' * is_card}{machine.name}, {name} is {side}-bound"
-    roof_basis = (
-        "Modelled from the vendor's peak rates." if is_card else "Measured on this machine."
-    )
+    where = f"the {machine.name}" if is_gpu else machine.name
+    finding = finding or f"On {where}, {name} is {side}-bound"
+    roof_basis = "Modelled from the vendor's peak rates." if is_gpu else "Measured on this machine."
     with style.figure(finding, basis or roof_basis) as ax:
         low, high = min(ridge, *intensities.values()) / 6, max(ridge, *intensities.values()) * 6
         xs = np.array([low, ridge, high])
@@ -73,10 +72,10 @@ def memory(
     with style.figure(finding, basis) as ax:
         style.log_x(ax, lengths, x_name)
         style.log_bytes_y(ax, "memory")
-        for card in cards:
-            ax.axhline(card.memory_bytes, color=GREY, linestyle=":", linewidth=1)
-            text = f"{card.name}, {card.memory_bytes // 2**30} GiB"
-            style.label(ax, lengths[-1], card.memory_bytes, text, GREY, dx=-1, dy=-8)
+        for gpu in cards:
+            ax.axhline(gpu.memory_bytes, color=GREY, linestyle=":", linewidth=1)
+            text = f"{gpu.name}, {gpu.memory_bytes // 2**30} GiB"
+            style.label(ax, lengths[-1], gpu.memory_bytes, text, GREY, dx=-1, dy=-8)
         named = {f"{name}: {format_bytes(ys[-1])}": ys for name, ys in n_bytes.items()}
         style.labelled_lines(ax, lengths, named)
 

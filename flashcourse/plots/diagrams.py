@@ -22,8 +22,8 @@ def _arrow(
     ax.annotate("", end, start, arrowprops={"arrowstyle": "-|>", "color": colour, "lw": width})
 
 
-def _floors(ax: Axes, gpu: Gpu) -> None:
-    """The chip above, main memory below."""
+def _memory_levels(ax: Axes, gpu: Gpu) -> None:
+    """Draw the chip above and main memory below."""
     ax.set(xlim=(0, 100), ylim=(0, 50))
     ax.axis("off")
     _box(ax, (0, 31, 100, 19), "", PALE)
@@ -43,7 +43,7 @@ def _floors(ax: Axes, gpu: Gpu) -> None:
 def naive_traffic(gpu: Gpu) -> None:
     finding = "Three kernels pass two T×T matrices to each other through main memory"
     with style.figure(finding, f"Diagram, not to scale; vendor figures for the {gpu.name}.") as ax:
-        _floors(ax, gpu)
+        _memory_levels(ax, gpu)
         for x, text in ((6, "S = QKᵀ/√d"), (38, "P = softmax(S)"), (70, "O = PV")):
             _box(ax, (x, 34, 24, 9), text, GREY)
         for x, text in ((7, "Q"), (13, "K"), (82, "V"), (89, "O")):
@@ -59,7 +59,7 @@ def naive_traffic(gpu: Gpu) -> None:
 def blocked_traffic(gpu: Gpu) -> None:
     finding = "One kernel: each tile of scores is made, used and dropped on the chip"
     with style.figure(finding, f"Diagram, not to scale; vendor figures for the {gpu.name}.") as ax:
-        _floors(ax, gpu)
+        _memory_levels(ax, gpu)
         for x, name, trips in (
             (4, "Q", "once"),
             (21, "K", "in turn"),

@@ -30,7 +30,7 @@ def roofs(gpu: Gpu, intensities: Mapping[str, float], finding: str) -> None:
         for name, x in intensities.items():
             start, end = (x, roof(x, 1)), (2 * x, roof(2 * x, 2))
             ax.annotate("", end, start, arrowprops={"arrowstyle": "->", "shrinkA": 6, "shrinkB": 6})
-            style.label(ax, *start, name, "black", dx=8 * (x < ridge_point(gpu)), dy=-15)
+            style.label(ax, *start, name, "black", dx=8 if x < ridge_point(gpu) else 0, dy=-15)
         ax.set(xlabel="arithmetic intensity (FLOP per byte)", ylabel="rate (TFLOP/s)")
         for axis in (ax.xaxis, ax.yaxis):
             axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))

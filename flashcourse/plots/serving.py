@@ -49,7 +49,7 @@ def visited(allowed: Any, tiles: Sequence[Visit], setting: str) -> None:
 
 
 def pages(table: Any, lengths: Any, total: int, page: int) -> None:
-    """Each sequence as it sees itself, and the cache as it is."""
+    """Each sequence's logical pages, and the physical pages of the cache."""
     finding = "A sequence's pages may lie anywhere, and only its last one has free slots"
     basis = f"Modelled: pages of {page} slots. Each slot shows the position that it holds."
     with style.figure(finding, basis, columns=2, height=3.4) as (logical, physical):

@@ -24,7 +24,7 @@ def _panels(results: Results) -> dict[str, list[Measurement]]:
 
 
 def _gap(results: Results, value: Callable[[Measurement], float | None], claim: str) -> str:
-    """`claim` about math over flash, at the longest forward pass that both ran."""
+    """Fill in `claim` with the ratio of math to flash, at the longest forward pass that both ran."""
     for workload in reversed(results.shared("math", "flash")):
         math, flash = (
             c and value(c) for c in (results.cell(n, workload) for n in ("math", "flash"))
@@ -142,7 +142,7 @@ def _if_narrow(ax: Axes, value: float) -> str:
 
 
 def _fastest_fused(results: Results) -> list[Measurement]:
-    """For each length of the sweep's first forward setting, shortest first."""
+    """The fastest fused back end at each length of the first forward setting, shortest first."""
     cells = [cell for cell in results.measured() if cell.backend not in ("math", "sage")]
     cells = [cell for cell in cells if cell.workload.setting == cells[0].workload.setting]
     slowest_first = sorted(cells, key=lambda cell: (cell.workload.T, -(cell.seconds or 0)))

@@ -54,18 +54,18 @@ def side_by_side(tallies: Mapping[str, Tally]) -> None:
 
 
 def schedules(tallies: Mapping[str, Tally]) -> None:
-    """Each version's programs, dealt out to the SMs of a toy GPU."""
+    """Each version's programs, assigned to the SMs of a toy GPU."""
     before, *_, after = (tally.idle_share for tally in tallies.values())
     finding = f"The SMs' idle share goes from {before:.0%} to {after:.0%}"
     basis = (
         f"Modelled from the trace: {next(iter(tallies.values())).setting}. {TOY_SMS} SMs take one "
         "program at a time, in order, and every tile takes equally long. This is a count, not speed."
     )
-    turns = {name: tiles.schedule(tally.work, TOY_SMS) for name, tally in tallies.items()}
-    longest = max(turn.stop for own in turns.values() for turn in own)
+    programs = {name: tiles.schedule(tally.work, TOY_SMS) for name, tally in tallies.items()}
+    longest = max(program.stop for own in programs.values() for program in own)
     with style.figure(finding, basis, columns=len(tallies), height=3.4) as axes:
-        for ax, (name, own) in zip(axes, turns.items(), strict=True):
-            end = max(turn.stop for turn in own)
+        for ax, (name, own) in zip(axes, programs.items(), strict=True):
+            end = max(program.stop for program in own)
             ax.barh(range(TOY_SMS), end, color=PALE)
             for sm, start, stop in own:
                 ax.barh(sm, stop - start, left=start, color=BLUE, edgecolor="white")

@@ -15,7 +15,7 @@ from tornado.iostream import StreamClosedError
 
 from flashcourse.core import subprocesses
 from flashcourse.frontend import languages
-from flashcourse.frontend.panel import memory
+from flashcourse.frontend.panel import cache
 from flashcourse.frontend.panel.actions import cells_in
 from flashcourse.frontend.panel.outline import outline
 from flashcourse.lesson.reset import save_copy
@@ -53,8 +53,8 @@ class OutlineHandler(_Handler):
                 work = pick(cells, lesson)
                 reply["outline"] = outline(cells, lesson, work)
                 for each in reply["outline"]["exercises"]:
-                    key = memory.basis(lesson, lesson.exercises[each["name"]], work)
-                    each |= {"basis": key, "marks": memory.recall(folder, key)}
+                    key = cache.key(lesson, lesson.exercises[each["name"]], work)
+                    each |= {"basis": key, "marks": cache.load(folder, key)}
         self.finish(json.dumps(reply))
 
 

@@ -42,7 +42,7 @@ def labels(language: str) -> dict[str, str]:
 
 
 def gettext(language: str) -> Callable[[str], str]:
-    """To be named `_`: the catalogue is made from the calls of that name."""
+    """Bind the result to `_`, since the catalogue is made from the calls of that name."""
     known = labels(language)
     return lambda english: known.get(english, english)
 
@@ -53,7 +53,7 @@ def covers(stem: str, language: str) -> bool:
 
 
 def text(english: str, language: str) -> str:
-    """A title, a time or one paragraph."""
+    """Translate a title, a time or one paragraph."""
     return _paragraph(english, language) or english
 
 
@@ -111,5 +111,5 @@ def translate(notebook: "NotebookNode", language: str) -> "NotebookNode":
 
 
 def translate_lesson(stem: str, notebook: "NotebookNode", language: str) -> "NotebookNode":
-    """One that is not covered is only marked, or it would get stray headings such as "Summary"."""
+    """A lesson with no translation is only marked. Otherwise stray headings would be translated."""
     return (translate if covers(stem, language) else marked)(notebook, language)

@@ -1,4 +1,4 @@
-"""Read a catalogue, and keep the entries that are fit to show."""
+"""Read a catalogue, and keep the entries that are current and complete."""
 
 import functools
 from dataclasses import dataclass, field

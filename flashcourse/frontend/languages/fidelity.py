@@ -34,7 +34,7 @@ def _kept(text: str, is_english: bool) -> Counter[str]:
 
 
 def differences(english: str, translated: str) -> str:
-    """Empty if all is kept. A decimal comma may stand for a point, and `\\text{}` may be translated."""
+    """What the translation lacks or adds. Decimal commas and a translated `\\text{}` are allowed."""
     wanted, present = _kept(english, True), _kept(translated, False)
     sides = (("lacks", wanted - present), ("adds", present - wanted))
     return " and ".join(

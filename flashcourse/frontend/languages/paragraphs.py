@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 Lookup = Callable[[str], str | None]
 """A piece's translation, or None to leave it as it is."""
 
-# Said many times, and translated once.
+# These recur with different values, and are translated once.
 _FORMS = {
     form: re.compile(re.sub(r"\\\{(\w+)\\\}", r"(?P<\1>\\w+)", re.escape(form)))
     for form in (folds.HINT, folds.RESET, "Exercise: `{exercise}`")
@@ -28,12 +28,12 @@ _NO_WORDS = re.compile(r"`[^`]*`|\$\$.*?\$\$|\$[^$]*\$", re.DOTALL)
 
 
 def prose_cells(notebook: "NotebookNode") -> list["NotebookNode"]:
-    """Not those that nbgrader knows: it holds a checksum of each."""
+    """The text cells to translate. Those that nbgrader names are left out, as it has their checksums."""
     return [c for c in notebook.cells if c.cell_type == "markdown" and "nbgrader" not in c.metadata]
 
 
 def key(piece: str) -> tuple[str, dict[str, str]]:
-    """Its msgid, which wrapping the lines anew does not change, and the values to fill in."""
+    """A piece's msgid, which does not depend on line breaks, and the values to fill in."""
     short = tooltips.shorten(piece).strip()
     if short.startswith(("|", "$$")):
         return short, {}
@@ -71,7 +71,7 @@ def _inline(content: str, lookup: Lookup) -> str | None:
 
 
 def pieces(source: str) -> list[str]:
-    """Those with something to translate: a word, or a decimal point."""
+    """The pieces that have something to translate: a word, or a decimal point."""
     found: list[str] = []
     rewrite(source, found.append)
     return [

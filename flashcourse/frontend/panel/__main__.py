@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from flashcourse.core.checking import CannotRun
-from flashcourse.frontend.panel import actions, memory
+from flashcourse.frontend.panel import actions, cache
 from flashcourse.frontend.panel.progress import Progress
 from flashcourse.notebook.reading import Unreadable
 from flashcourse.running.process import StudentProcess
@@ -28,17 +28,18 @@ def events(request: dict[str, Any], folder: Path) -> Iterator[actions.Event]:
     if request["action"] == "run":
         yield from actions.run(assignment, exercise, work, StudentProcess)
         return
-    key, marks = memory.basis(assignment, exercise, work), []
+    key, marks = cache.key(assignment, exercise, work), []
     yield {"basis": key}
     for event in actions.check(assignment, exercise, work, StudentProcess):
-        marks += [event["mark"]] if "mark" in event else []
+        if "mark" in event:
+            marks.append(event["mark"])
         yield event
-    memory.keep(folder, key, marks)
+    cache.save(folder, key, marks)
 
 
 def main() -> None:
     out = os.fdopen(os.dup(1), "w", buffering=1)
-    os.dup2(2, 1)  # what a library prints is no event
+    os.dup2(2, 1)  # what a library prints must not mix with the events
     try:
         for event in events(json.loads(sys.stdin.buffer.read()), Path(sys.argv[1])):
             print(json.dumps(event), file=out)

@@ -56,7 +56,7 @@ def _exercise(cells: Sequence[Cell], exercise: Exercise, work: Work) -> dict[str
             i for i, c in enumerate(cells) if c.name in ids or c.source.startswith(headers)
         ],
         "hintCells": [i for i, cell in enumerate(cells) if folds.hints_in(cell.source, name)],
-        # The notebook's own, which may be translated.
+        # The notebook's own hints, which may be translated.
         "hints": next(
             filter(None, (folds.hints_in(c.source, name) for c in cells)), exercise.hints
         ),
@@ -64,7 +64,7 @@ def _exercise(cells: Sequence[Cell], exercise: Exercise, work: Work) -> dict[str
 
 
 def _picture(cell: Cell) -> dict[str, Any] | None:
-    """For a demo that is one call of a picture, with literal keywords."""
+    """The picture's options, if the demo is one call of a picture with literal keywords."""
     tree = syntax.is_demo(cell.source) and syntax.parse(cell.source.replace(DEMO_LINE, "", 1))
     match tree and tree.body:
         case [ast.Expr(ast.Call(function, [], keywords))] if ast.unparse(function) in _PICTURES:
@@ -73,22 +73,23 @@ def _picture(cell: Cell) -> dict[str, Any] | None:
             except (ValueError, TypeError):
                 return None
             kind = _PICTURES[ast.unparse(function)]
-            cards = [asdict(card) for card in gpus.all_gpus()]
-            return options | {"kind": kind} | ({"cards": cards} if kind == "roofline" else {})
+            if kind == "roofline":
+                options["cards"] = [asdict(gpu) for gpu in gpus.all_gpus()]
+            return options | {"kind": kind}
     return None
 
 
 def _prediction(cells: Sequence[Cell], at: int) -> dict[str, Any] | None:
-    """What gives the answer away is the demo below, if any, and the opening of the prose that follows."""
+    """The cells that a prediction hides until a guess is made: its demo, and the prose below that."""
     if not folds.is_prediction(cells[at]):
         return None
     has_demo = any(syntax.is_demo(cell.source) for cell in cells[at + 1 : at + 2])
     after = at + 1 + has_demo
-    tells = any(
+    reveals = any(
         cell.kind == "markdown" and not cell.source.startswith(("#", "<!--", "**"))
         for cell in cells[after : after + 1]
     )
-    return {"cell": at, "demo": at + 1 if has_demo else None, "prose": after if tells else None}
+    return {"cell": at, "demo": at + 1 if has_demo else None, "prose": after if reveals else None}
 
 
 def outline(cells: Sequence[Cell], assignment: Assignment, work: Work) -> dict[str, Any]:

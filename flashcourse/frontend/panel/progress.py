@@ -1,4 +1,4 @@
-"""Where the work in a folder stands: what `flashcourse check` says of the saved files."""
+"""A student's progress: what `flashcourse check` says of the saved files."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +8,7 @@ from typing import Any
 from flashcourse.core.checking import CannotRun
 from flashcourse.core.verdict import State
 from flashcourse.frontend import languages
-from flashcourse.frontend.panel import memory
+from flashcourse.frontend.panel import cache
 from flashcourse.frontend.panel.actions import told
 from flashcourse.notebook.assignment import Assignment, Exercise, released
 from flashcourse.notebook.contents import route_of, title_and_time
@@ -29,7 +29,7 @@ class SavedWork:
     time: float
 
     def key(self, exercise: Exercise) -> str:
-        return memory.basis(self.assignment, exercise, self.work)
+        return cache.key(self.assignment, exercise, self.work)
 
 
 def _state(states: set[str]) -> str:
@@ -38,21 +38,21 @@ def _state(states: set[str]) -> str:
     return State.NOT_CHECKED if states == {State.PASSED, State.NOT_CHECKED} else State.FAILED
 
 
-def _standing(
-    exercise: Exercise, saved: SavedWork | None, fresh: dict[str, memory.Told]
+def _result(
+    exercise: Exercise, saved: SavedWork | None, fresh: dict[str, cache.Marks]
 ) -> dict[str, Any]:
     state: str = State.NOT_STARTED
-    marks: memory.Told = []
+    marks: cache.Marks = []
     if saved and not is_untouched(exercise, saved.work):
         key = saved.key(exercise)
-        marks = fresh.get(key) or memory.recall(saved.file.parent, key) or []
+        marks = fresh.get(key) or cache.load(saved.file.parent, key) or []
         state = _state({mark["verdict"]["state"] for mark in marks}) if marks else UNCHECKED
     earned = sum(mark["points"] for mark in marks if mark["verdict"]["state"] == State.PASSED)
     return {"name": exercise.name, "state": state, "earned": earned, "points": exercise.points}
 
 
 def _resume(lessons: list[dict[str, Any]]) -> dict[str, str] | None:
-    """In the latest notebook with work in it, what is unfinished; or else the next thing to do."""
+    """The unfinished exercise in the notebook that was last worked on, or else the next one."""
     places = [(l, e) for l in lessons if l["file"] for e in l["exercises"]]
     begun = [i for i, (_, e) in enumerate(places) if e["state"] != State.NOT_STARTED]
     last = max(begun, key=lambda i: (places[i][0]["saved"], i), default=0)
@@ -70,7 +70,7 @@ class Progress:
     def __init__(self, folder: Path, language: str = languages.ENGLISH) -> None:
         self.language = language
         self._problems: dict[str, str] = {}
-        self._fresh: dict[str, memory.Told] = {}
+        self._fresh: dict[str, cache.Marks] = {}
         self._copies: dict[str, list[SavedWork]] = {each.name: [] for each in released()}
         for file in sorted(folder.glob("*.ipynb")):
             try:
@@ -83,15 +83,15 @@ class Progress:
         for name, copies in self._copies.items():
             copies[:] = [each for each in copies if each.file.stem == name] or copies
 
-    def _standings(self, assignment: Assignment, saved: SavedWork | None) -> list[dict[str, Any]]:
-        return [_standing(e, saved, self._fresh) for e in assignment.exercises.values() if e.tests]
+    def _results(self, assignment: Assignment, saved: SavedWork | None) -> list[dict[str, Any]]:
+        return [_result(e, saved, self._fresh) for e in assignment.exercises.values() if e.tests]
 
     def _lesson(self, assignment: Assignment) -> dict[str, Any]:
         """The file with the course's name for it counts, or else the best copy."""
         name = assignment.name
         copies: Sequence[SavedWork | None] = self._copies[name]
         saved, exercises = max(
-            ((copy, self._standings(assignment, copy)) for copy in copies or [None]),
+            ((copy, self._results(assignment, copy)) for copy in copies or [None]),
             key=lambda found: sum(each["earned"] for each in found[1]),
         )
         title, time = (languages.text(each, self.language) for each in title_and_time(name))
@@ -107,7 +107,7 @@ class Progress:
         }
 
     def json(self) -> dict[str, Any]:
-        """As far as is known without running anything."""
+        """The progress that is known without running any test."""
         lessons = [self._lesson(assignment) for assignment in released()]
         return {"lessons": lessons, "resume": _resume(lessons)}
 
@@ -115,7 +115,7 @@ class Progress:
         """Run the checks of the code that has changed. Yields each lesson's name when it is done."""
         for saved in (copy for copies in self._copies.values() for copy in copies):
             lesson = saved.assignment
-            names = [e["name"] for e in self._standings(lesson, saved) if e["state"] == UNCHECKED]
+            names = [e["name"] for e in self._results(lesson, saved) if e["state"] == UNCHECKED]
             if not names:
                 continue
             tests = tuple(test for test in lesson.tests if test.exercise in names)
@@ -126,5 +126,5 @@ class Progress:
             for name in names:
                 key = saved.key(lesson.exercises[name])
                 self._fresh[key] = [told(mark) for mark in marks if mark.exercise == name]
-                memory.keep(saved.file.parent, key, self._fresh[key])
+                cache.save(saved.file.parent, key, self._fresh[key])
             yield lesson.name

@@ -7,10 +7,11 @@ import pytest
 import torch
 
 from autograder.publish import notebooks
-from flashcourse import checks, start_page
+from flashcourse import checks
 from flashcourse.core.checking import CheckFailed
 from flashcourse.notebook.namespace import readable
-from flashcourse.notebook.picking import Piece, Work
+from flashcourse.notebook.picking import Piece, Work, pick
+from flashcourse.notebook.reading import read_cells
 from flashcourse.running import marking
 from flashcourse.running.marking import mark_work
 from tests.support import course
@@ -60,7 +61,8 @@ def test_a_plain_assert_gives_one_verdict_everywhere_and_counts(body, shown, tmp
     assert in_notebook.startswith(shown)
     assert in_notebook.strip() == graded(assignment, source).message
     saved = course.save(notebook, tmp_path / "12_new.ipynb")
-    assert start_page.progress(saved, assignment).endswith(f"{int(shown[0] == '✓')} of 1")
+    (mark,) = mark_work(assignment, pick(read_cells(saved), assignment)).tests
+    assert mark.passed == (shown[0] == "✓")
 
 
 def test_a_triton_exercise_is_its_cells_and_a_spec(tmp_path):

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from autograder.publish import notebooks
 from flashcourse.cli import app
-from flashcourse.frontend.panel import actions, memory
+from flashcourse.frontend.panel import actions, cache
 from flashcourse.frontend.panel.__main__ import events
 from flashcourse.frontend.panel.outline import outline
 from flashcourse.frontend.panel.progress import Progress
@@ -39,7 +39,7 @@ def ask(action, notebook, folder, exercise="attention_flops"):
 def basis(*sources, **answers):
     notebook = course.student_notebook(ONE, **{"attention_flops": WITH_A_HELPER} | answers)
     cells = notebooks.cells_of(with_cells(notebook, *sources))
-    return memory.basis(*actions.subject(cells, "attention_flops"))
+    return cache.key(*actions.subject(cells, "attention_flops"))
 
 
 def test_a_verdict_is_filed_under_all_that_can_change_it_and_no_more():
@@ -62,7 +62,7 @@ def test_check_reads_the_cells_as_the_grader_does(tmp_path):
     start, failed, _ = ask("check", notebook, tmp_path)
     (line,) = failed["mark"]["verdict"]["lines"]
     assert line["number"] == 2 and "NameError" in failed["mark"]["verdict"]["rule"]
-    assert memory.recall(tmp_path, start["basis"]) == [failed["mark"]]
+    assert cache.load(tmp_path, start["basis"]) == [failed["mark"]]
     with_cells(notebook, "def products():\n    return 2", "1 / 0")
     _, passed, end = ask("check", notebook, tmp_path)
     assert (passed["mark"]["verdict"]["state"], passed["mark"]["points"]) == ("passed", 2)
@@ -75,7 +75,7 @@ def test_a_check_that_is_stopped_is_not_remembered(tmp_path):
     key = next(running)["basis"]
     assert next(running)["mark"]["id"] == "equals_naive"
     running.close()
-    assert memory.recall(tmp_path, key) is None
+    assert cache.load(tmp_path, key) is None
 
 
 def test_a_debugging_cell_is_not_graded_but_a_definition_in_it_is():
@@ -113,7 +113,7 @@ def test_progress_agrees_with_check_on_the_saved_files(tmp_path):
     assert found["resume"] == {"lesson": ONE, "exercise": "attention_flops"}
     assert list(Progress(tmp_path).catch_up()) == []
 
-    for file in (tmp_path / memory.FOLDER).iterdir():
+    for file in (tmp_path / cache.FOLDER).iterdir():
         file.write_text("[{")
     assert standing(tmp_path) == found
 
