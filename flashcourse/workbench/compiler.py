@@ -71,6 +71,8 @@ class Build:
     stages: int
     loops: tuple[assembly.Loop, ...] = field(default=(), repr=False)
     """Those that use the tensor cores, shortest first."""
+    serialised: bool = False
+    """Whether ptxas made each `wgmma` wait for the one before it, so that none overlap."""
 
     @property
     def resident(self) -> residency.Residency:
@@ -153,6 +155,7 @@ def _build(call: Call, arch: str) -> Build:
         binary.warps,
         binary.stages,
         assembly.loops(binary.listing),
+        binary.serialised,
     )
 
 
@@ -172,7 +175,7 @@ def table(builds: Iterable[Build]) -> str:
                 shared if built.fits else f"too much: {shared}",
                 str(built.registers),
                 str(built.spilled_bytes),
-                built.matrix_instruction or "unused",
+                "wgmma, serialised" if built.serialised else built.matrix_instruction or "unused",
             )
         )
     return aligned(rows)

@@ -12,6 +12,7 @@ from typing import Any
 import triton.language as tl
 
 from flashcourse.workbench import Unavailable
+from flashcourse.workbench.internals import ptxas
 from flashcourse.workbench.internals.launches import Call
 from flashcourse.workbench.internals.layout import Jit, find, jit_run, replaced
 
@@ -45,6 +46,7 @@ class Binary:
     stages: int
     registers: int
     stack_bytes: int
+    serialised: bool
 
 
 def require_compiler() -> None:
@@ -112,7 +114,8 @@ def _reports(binary: bytes) -> tuple[str, str]:
 
 
 def compile_for(call: Call, arch: int) -> Binary:
-    built = _launch(call, arch)
+    with ptxas.logged():
+        built = _launch(call, arch)
     usage, listing = _reports(built.asm["cubin"])
     found = re.findall(r"REG:(\d+) STACK:(\d+)", usage)
     if not found:
@@ -120,7 +123,8 @@ def compile_for(call: Call, arch: int) -> Binary:
     registers, stack_bytes = (max(map(int, column)) for column in zip(*found, strict=True))
     facts = built.metadata
     launch = facts.shared, facts.num_warps, facts.num_stages
-    return Binary(built.asm["ptx"], listing, *launch, registers, stack_bytes)
+    serialised = ptxas.serialised_wgmma(built)
+    return Binary(built.asm["ptx"], listing, *launch, registers, stack_bytes, serialised)
 
 
 def complaint(error: BaseException) -> tuple[str, str]:
