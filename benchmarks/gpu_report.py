@@ -55,7 +55,7 @@ class Tests:
 def stages(device: Device) -> list[Stage]:
     """What the targets need comes first, so that running out of time costs only the other peers."""
     if not device.is_gpu:
-        sizes = workloads.standard(device, (256, 512), gpu_targets.WIDTHS)
+        sizes = workloads.standard(device, (256, 512), gpu_targets.HEAD_DIMS)
         return [Stage([*backends.SDPA, TUNED, backends.FLEX, *backends.PACKAGES], sizes)]
     # Math is left out: at these lengths it would take most of the time, or run out of memory.
     others = [backends.EFFICIENT, backends.CUDNN, *backends.PACKAGES]

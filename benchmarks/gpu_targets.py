@@ -7,12 +7,12 @@ from flashcourse.lab.results import Results
 from flashcourse.lab.workloads import Workload
 
 BANDWIDTH = "bandwidth"
-WIDTHS = (64, 128)
+HEAD_DIMS = (64, 128)
 LENGTHS = (2048, 4096, 8192, 16384)
 
 CAUSAL = [
     Workload(4, 16, T, d, "bfloat16", backward=backward)
-    for d in WIDTHS
+    for d in HEAD_DIMS
     for backward in (False, True)
     for T in LENGTHS
 ]

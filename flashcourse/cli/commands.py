@@ -11,7 +11,7 @@ from rich.console import Console
 
 from flashcourse.cli import verifying
 from flashcourse.cli.version import Version
-from flashcourse.leases.board import NoLease
+from flashcourse.leases.queue import NoLease
 
 app = typer.Typer(
     help="Learn FlashAttention by building it.",
@@ -112,7 +112,7 @@ def examine_installation() -> None:
     for finding in examine():  # one at a time, since trying the GPUs takes a while
         broken |= finding.state == "broken"
         mark = {"ok": "✓", "optional": "○", "broken": "✗"}[finding.state]
-        lines = [*finding.detail.splitlines(), *(f"→ {line}" for line in finding.cure.splitlines())]
+        lines = [*finding.detail.splitlines(), *(f"→ {line}" for line in finding.fix.splitlines())]
         # Never wrapped, so that a command can be copied.
         text = f"{mark} {finding.subject:14} " + f"\n{'':17}".join(lines)
         console.print(text.encode(console.encoding, "replace").decode(console.encoding))

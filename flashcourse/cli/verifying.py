@@ -11,7 +11,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from flashcourse import workbench
-from flashcourse.leases.board import NoLease
+from flashcourse.leases.queue import NoLease
 from flashcourse.workbench import error_hints
 
 

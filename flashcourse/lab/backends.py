@@ -16,7 +16,7 @@ from flashcourse.core.checking import NotStarted
 from flashcourse.lab import flash_packages, flex
 from flashcourse.lab import tuned as tuned_kernels
 from flashcourse.lab.devices import Device
-from flashcourse.lab.recipes import Attention, Backend, Training, Unmeasurable, optional
+from flashcourse.lab.interface import Attention, Backend, Training, Unmeasurable, optional
 from flashcourse.lab.results import Status
 from flashcourse.lab.workloads import Workload
 from flashcourse.notebook import saved
@@ -33,10 +33,10 @@ def _sdpa(kind: str, may_be_causal: bool = True, **options: Any) -> Attention:
 
 def _sdpa_variant(kind: str, workload: Workload, k: Tensor, v: Tensor) -> Attention:
     """A window or packing becomes a T×T mask, which not every back end takes."""
-    sees, grouped = workload.mask(k.device), workload.group > 1
-    if sees and (workload.window or workload.packed):
+    visible, grouped = workload.mask(k.device), workload.group > 1
+    if visible and (workload.window or workload.packed):
         rows = torch.arange(workload.T, device=k.device)
-        return _sdpa(kind, False, attn_mask=sees(rows[:, None], rows), enable_gqa=grouped)
+        return _sdpa(kind, False, attn_mask=visible(rows[:, None], rows), enable_gqa=grouped)
     # Under `is_causal` a lone query would be the first, and see only one key.
     return _sdpa(kind, not workload.decode, enable_gqa=grouped)
 
@@ -50,7 +50,7 @@ def _forward_only() -> Training:
     raise Unmeasurable(Status.FORWARD_ONLY)
 
 
-def _readers(exercise: str, folder: Path) -> Any:
+def _saved_answer(exercise: str, folder: Path) -> Any:
     try:
         with contextlib.chdir(folder):
             return saved.answer(exercise)
@@ -58,14 +58,14 @@ def _readers(exercise: str, folder: Path) -> Any:
         raise Unmeasurable(Status.UNSOLVED, f"no saved answer to {exercise} in {folder}") from None
 
 
-def _readers_forward(folder: Path) -> Attention:
-    forward = _readers("triton_attention", folder)
+def _saved_forward(folder: Path) -> Attention:
+    forward = _saved_answer("triton_attention", folder)
     return lambda q, k, v, causal: forward(q, k, v, causal=causal)[0]
 
 
-def _readers_training(folder: Path) -> Training:
-    forward = _readers("triton_attention", folder)
-    backward = _readers("triton_attention_backward", folder)
+def _saved_training(folder: Path) -> Training:
+    forward = _saved_answer("triton_attention", folder)
+    backward = _saved_answer("triton_attention_backward", folder)
 
     @torch.no_grad()
     def training(q: Tensor, k: Tensor, v: Tensor, do: Tensor, causal: bool) -> Sequence[Tensor]:
@@ -81,18 +81,20 @@ def _from_folder(folder: str, module: str, name: str) -> Attention:
     return optional(module, name)
 
 
-def _paired(name: str, plain: Any, variant: Any, which: object, needs_gpu: bool = True) -> Backend:
+def _with_variants(
+    name: str, plain: Any, variant: Any, which: object, needs_gpu: bool = True
+) -> Backend:
     load, load_variant = functools.partial(plain, which), functools.partial(variant, which)
     return Backend(name, load, needs_gpu=needs_gpu, load_variant=load_variant)
 
 
-MATH = _paired("math", _sdpa, _sdpa_variant, "MATH", False)
-FLASH = _paired("flash", _sdpa, _sdpa_variant, "FLASH_ATTENTION", False)
-EFFICIENT = _paired("efficient", _sdpa, _sdpa_variant, "EFFICIENT_ATTENTION", False)
-CUDNN = _paired("cuDNN", _sdpa, _sdpa_variant, "CUDNN_ATTENTION", False)
-FLASH_ATTN = _paired("flash-attn", flash_packages.plain, flash_packages.variant, 2)
-FLASH_ATTN_3 = _paired("flash-attn-3", flash_packages.plain, flash_packages.variant, 3)
-FLASH_ATTN_4 = _paired("flash-attn-4", flash_packages.plain, flash_packages.variant, 4)
+MATH = _with_variants("math", _sdpa, _sdpa_variant, "MATH", False)
+FLASH = _with_variants("flash", _sdpa, _sdpa_variant, "FLASH_ATTENTION", False)
+EFFICIENT = _with_variants("efficient", _sdpa, _sdpa_variant, "EFFICIENT_ATTENTION", False)
+CUDNN = _with_variants("cuDNN", _sdpa, _sdpa_variant, "CUDNN_ATTENTION", False)
+FLASH_ATTN = _with_variants("flash-attn", flash_packages.plain, flash_packages.variant, 2)
+FLASH_ATTN_3 = _with_variants("flash-attn-3", flash_packages.plain, flash_packages.variant, 3)
+FLASH_ATTN_4 = _with_variants("flash-attn-4", flash_packages.plain, flash_packages.variant, 4)
 SAGE = Backend("sage", _sage, _forward_only, needs_gpu=True)
 # On the CPU it needs a C++ compiler, and has no backward pass.
 FLEX = Backend("flex", flex.plain, needs_gpu=True, load_variant=flex.variant)
@@ -101,16 +103,16 @@ PACKAGES = (FLASH_ATTN, SAGE, FLASH_ATTN_3, FLASH_ATTN_4)
 
 
 def tuned(folder: Path) -> Backend:
-    """The tuned kernels, which lie in `folder`."""
-    return _paired("tuned", tuned_kernels.plain, tuned_kernels.variant, folder.resolve())
+    """The tuned kernels, loaded from `folder`."""
+    return _with_variants("tuned", tuned_kernels.plain, tuned_kernels.variant, folder.resolve())
 
 
 def yours(folder: Path = Path()) -> Backend:
-    """The reader's Triton kernels, from the notebooks saved in `folder`."""
+    """The student's Triton kernels, from the notebooks saved in `folder`."""
     return Backend(
         "yours",
-        functools.partial(_readers_forward, folder.resolve()),
-        functools.partial(_readers_training, folder.resolve()),
+        functools.partial(_saved_forward, folder.resolve()),
+        functools.partial(_saved_training, folder.resolve()),
         needs_gpu=True,  # the interpreter's time says nothing about a kernel
     )
 
@@ -128,5 +130,5 @@ def standard(folder: Path = Path(), tuned_folder: Path | None = None) -> list[Ba
 
 
 def fused(device: Device) -> Backend:
-    """SDPA's flash back end, or its stand-in on cards older than Ampere, which also lack bf16."""
+    """SDPA's flash back end, or its stand-in on GPUs older than Ampere, which also lack bf16."""
     return FLASH if device.has_bf16 else EFFICIENT

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import torch
 
-from flashcourse.leases import cards as leasing
 from flashcourse.leases import cell
+from flashcourse.leases import gpus as leasing
 
 BUSY_SHARE = leasing.BUSY_SHARE
 
@@ -17,13 +17,13 @@ BUSY_SHARE = leasing.BUSY_SHARE
 @dataclass(frozen=True)
 class Device:
     name: str
-    """As torch spells it: "cpu" or "cuda:2", counted within CUDA_VISIBLE_DEVICES."""
+    """The name that torch uses: "cpu" or "cuda:2", counted within CUDA_VISIBLE_DEVICES."""
     model: str
     memory_bytes: int = 0
     sms: int = 0
     has_bf16: bool = True
     load: float = 0.0
-    """The share of it that work with no lease was using when it was chosen."""
+    """The share of the GPU that unleased work was using when it was chosen."""
 
     @property
     def is_gpu(self) -> bool:
@@ -34,10 +34,11 @@ class Device:
         return self.load > BUSY_SHARE
 
     def __str__(self) -> str:
-        return f"{self.model} ({self.name}{', shared with other work' * self.busy})"
+        shared = ", shared with other work" if self.busy else ""
+        return f"{self.model} ({self.name}{shared})"
 
     def use(self) -> None:
-        """Make this the process's current card, or hold torch to one core of the CPU."""
+        """Make this the process's current GPU, or hold torch to one core of the CPU."""
         if self.is_gpu:
             torch.cuda.set_device(self.name)
         else:
@@ -57,35 +58,35 @@ def cpu() -> Device:
     return Device("cpu", f"one core of {' '.join(model.split())}")
 
 
-def _described(name: str, load: float) -> Device:
-    card = torch.cuda.get_device_properties(name)
-    return Device(
-        name, card.name, card.total_memory, card.multi_processor_count, card.major >= 8, load
-    )
+def _describe(name: str, load: float) -> Device:
+    gpu = torch.cuda.get_device_properties(name)
+    return Device(name, gpu.name, gpu.total_memory, gpu.multi_processor_count, gpu.major >= 8, load)
 
 
 def cards() -> list[Device]:
     """The visible GPUs."""
-    return [_described(name, load) for name, load in leasing.outside_loads().items()]
+    return [_describe(name, load) for name, load in leasing.outside_loads().items()]
 
 
 def free() -> list[Device]:
-    """The cards of one model that are ours to wait for, or else the CPU.
+    """The GPUs of one model that unleased work leaves free, or else the CPU.
 
-    This leases nothing. A sweep or a ring that is given the cards does.
+    This leases nothing. A sweep or a ring that is given the GPUs does.
     """
-    found = {card.name: card for card in cards()}
-    idle = [found[name] for name in leasing.unloaded({name: found[name].load for name in found})]
+    found = {gpu.name: gpu for gpu in cards()}
+    idle = [
+        found[name] for name in leasing.least_loaded({name: found[name].load for name in found})
+    ]
     if not idle:
         return [cpu()]
     # A curve whose points came from different models would mean nothing.
-    best = max(idle, key=lambda card: (card.has_bf16, card.sms))
-    return [card for card in idle if card.model == best.model]
+    best = max(idle, key=lambda gpu: (gpu.has_bf16, gpu.sms))
+    return [gpu for gpu in idle if gpu.model == best.model]
 
 
 @contextlib.contextmanager
 def alone(work: str = "a timing") -> Iterator[Device]:
-    """A device to measure on, made current. Nobody else gets it until the block ends."""
+    """Lease a device to measure on, and make it current. Nobody else gets it until the block ends."""
     choice = {device.name: device for device in free()}
     if "cpu" in choice:
         choice["cpu"].use()
@@ -96,7 +97,7 @@ def alone(work: str = "a timing") -> Iterator[Device]:
 
 
 def one() -> Device:
-    """Like `alone`, until the notebook's cell ends. Outside one, it only picks a card that is unused."""
+    """Like `alone`, until the notebook's cell ends. Outside one, it only picks a GPU that is unused."""
     if cell.is_running():
         return cell.keep(alone())
     with alone() as device:

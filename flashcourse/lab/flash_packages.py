@@ -10,11 +10,11 @@ from typing import Any
 
 from torch import Tensor
 
-from flashcourse.lab import arrangements
-from flashcourse.lab.recipes import Attention, Unmeasurable, optional
+from flashcourse.lab import layouts
+from flashcourse.lab.interface import Attention, Unmeasurable, optional
 from flashcourse.lab.workloads import Workload
 
-# Some installs of the third hold both of its modules, which define the same operators.
+# Some installs of FlashAttention-3 hold both of its modules, which define the same operators.
 _MODULES = {
     2: ["flash_attn"],
     3: ["flash_attn_3.flash_attn_interface", "flash_attn_interface"],
@@ -23,7 +23,7 @@ _MODULES = {
 
 
 def _function(release: int, name: str) -> Callable[..., Tensor]:
-    """It returns the output alone. The fourth release always adds the logsumexp."""
+    """A release's function, made to return the output alone. FlashAttention-4 always adds the logsumexp."""
 
     def output(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Tensor:
         result = function(*args, **kwargs)
@@ -48,7 +48,7 @@ def plain(release: int) -> Attention:
     return _on_tokens_first(_function(release, "flash_attn_func"))
 
 
-def _decoding(release: int, cache: arrangements.PagedCache) -> Attention:
+def _decoding(release: int, cache: layouts.PagedCache) -> Attention:
     if release == 4:
         name, options = "flash_attn_varlen_func", {"seqused_k": cache.lengths}
     else:
@@ -59,14 +59,15 @@ def _decoding(release: int, cache: arrangements.PagedCache) -> Attention:
 
 
 def variant(release: int, workload: Workload, k: Tensor, v: Tensor) -> Attention:
-    function = _function(release, f"flash_attn{'_varlen' * workload.packed}_func")
+    name = "flash_attn_varlen_func" if workload.packed else "flash_attn_func"
+    function = _function(release, name)
     if workload.decode:
-        return _decoding(release, arrangements.paged(k, v))
+        return _decoding(release, layouts.paged(k, v))
     # Their window counts the keys before a query's own, and after it.
     options: dict[str, Any] = {"window_size": (workload.window - 1, 0)} if workload.window else {}
     if not workload.packed:
         return _on_tokens_first(function, **options)
-    boundaries, longest = arrangements.cu_seqlens(workload, k.device), max(workload.sequences)
+    boundaries, longest = layouts.cu_seqlens(workload, k.device), max(workload.sequences)
     options |= {"cu_seqlens_q": boundaries, "cu_seqlens_k": boundaries}
     options |= {"max_seqlen_q": longest, "max_seqlen_k": longest}
-    return arrangements.on_packed_rows(functools.partial(function, **options))
+    return layouts.on_packed_rows(functools.partial(function, **options))

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from flashcourse.lab.recipes import Attention
+from flashcourse.lab.interface import Attention
 from flashcourse.lab.workloads import Workload
 
 
@@ -19,10 +19,10 @@ def _compiled() -> Callable[..., Any]:
     return torch.compile(flex_attention, dynamic=False, fullgraph=True)
 
 
-def _block_mask(sees: Callable[[Tensor, Tensor], Tensor], T: int, device: torch.device) -> Any:
+def _block_mask(visible: Callable[[Tensor, Tensor], Tensor], T: int, device: torch.device) -> Any:
     from torch.nn.attention.flex_attention import create_block_mask
 
-    return create_block_mask(lambda batch, head, i, j: sees(i, j), None, None, T, T, device)
+    return create_block_mask(lambda batch, head, i, j: visible(i, j), None, None, T, T, device)
 
 
 def plain() -> Attention:
@@ -33,6 +33,6 @@ def plain() -> Attention:
 
 
 def variant(workload: Workload, k: Tensor, v: Tensor) -> Attention:
-    sees = workload.mask(k.device)
-    flex, mask = _compiled(), sees and _block_mask(sees, workload.T, k.device)
+    visible = workload.mask(k.device)
+    flex, mask = _compiled(), visible and _block_mask(visible, workload.T, k.device)
     return lambda q, k, v, causal: flex(q, k, v, block_mask=mask, enable_gqa=workload.group > 1)

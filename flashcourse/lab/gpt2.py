@@ -53,7 +53,7 @@ def compare(baseline: Backend, others: Sequence[Backend], device: Device, **size
     for backend in (baseline, *others):
         try:
             found = run(backend, device, **sizes)
-        except Exception as error:  # no network, no kernel for this card, or no room on it
+        except Exception as error:  # no network, no kernel for this GPU, or no room on it
             print(f"{backend.name}: {'. '.join(filter(None, trial.label(error)))}")
             continue
         first = texts.setdefault(found.text, found.backend)

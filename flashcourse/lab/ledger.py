@@ -56,7 +56,7 @@ class Ledger(TorchDispatchMode):
 
 
 def allocator(device: Device) -> contextlib.AbstractContextManager[Any]:
-    """`torch.cuda` itself on a GPU. The CPU's allocator keeps no counters, so there a Ledger."""
+    """Memory counters: `torch.cuda` on a GPU, and a Ledger on the CPU, whose allocator keeps none."""
     return contextlib.nullcontext(torch.cuda) if device.is_gpu else Ledger()
 
 

@@ -1,4 +1,4 @@
-"""Real work that runs behind Python's back, as a GPU's does, on any device."""
+"""Real work that runs asynchronously, as a GPU's does, on any device."""
 
 import contextlib
 from collections.abc import Callable, Iterator

@@ -47,7 +47,7 @@ class Measurement:
     peak_bytes: int | None = None
     flops_per_s: float | None = None
     bandwidth_share: float | None = None
-    """For decoding: the cache's bytes a second, over the bandwidth measured next on that device."""
+    """For decoding, the rate at which the cache is read, as a share of the device's measured bandwidth."""
 
 
 @dataclass(frozen=True)
@@ -68,8 +68,10 @@ class Results:
     def hardware(self) -> str:
         first, count = self.devices[0], len(self.devices)
         model = f"{count} × {first.model}" if count > 1 else first.model
-        shared = ", shared with other work" * any(device.busy for device in self.devices)
-        return f"{model}{' (CPU)' * (not first.is_gpu)}{shared}, torch {self.versions['torch']}"
+        parts = [model if first.is_gpu else f"{model} (CPU)"]
+        if any(device.busy for device in self.devices):
+            parts.append("shared with other work")
+        return ", ".join([*parts, f"torch {self.versions['torch']}"])
 
     @property
     def backends(self) -> list[str]:
@@ -111,7 +113,7 @@ def _unused(path: Path, results: Results | None) -> Path:
             re.sub(r"\D", "", results.created)[:12],
         ]
     stem = "-".join([path.stem, *words])
-    names = (path.with_stem(stem + f"-{n}" * (n > 1)) for n in itertools.count(1))
+    names = (path.with_stem(f"{stem}-{n}" if n > 1 else stem) for n in itertools.count(1))
     return next(name for name in names if not name.exists())
 
 
@@ -142,7 +144,7 @@ def save(results: Results, path: Path | str, **more: object) -> None:
 
 
 def _read(kind: Any, fields: dict[str, Any]) -> Any:
-    """One of our records, with each field of its declared type. JSON does not tell 4 from 4.0."""
+    """Build one of our records, with each field of its declared type. JSON does not tell 4 from 4.0."""
     types = get_type_hints(kind)
     for name in types.keys() & fields.keys():
         value = fields[name]

@@ -1,4 +1,4 @@
-"""A device's roofline: the vendor's where data/ has the card, and measured where it does not."""
+"""A device's roofline: the vendor's where data/ has the GPU, and measured where it does not."""
 
 import re
 
@@ -9,21 +9,17 @@ from flashcourse.lab import trial
 from flashcourse.lab.devices import Device
 from flashcourse.lab.results import Roof
 
-# These share a name with a card in data/, and sometimes its SM count, but not its rates.
+# These share a name with a GPU in data/, and sometimes its SM count, but not its rates.
 _VARIANTS = {"PCIE", "NVL", "LAPTOP", "MIG"}
 
 
 def listed(device: Device) -> gpus.Gpu | None:
     words = set(re.split(r"[\s-]+", device.model.upper()))
-    for card in gpus.all_gpus():
-        named = set(card.name.upper().split()) <= words and not words & _VARIANTS
+    for gpu in gpus.all_gpus():
+        named = set(gpu.name.upper().split()) <= words and not words & _VARIANTS
         # The driver keeps some memory for itself and for error correction.
-        if (
-            named
-            and card.sms == device.sms
-            and 0.85 < device.memory_bytes / card.memory_bytes < 1.1
-        ):
-            return card
+        if named and gpu.sms == device.sms and 0.85 < device.memory_bytes / gpu.memory_bytes < 1.1:
+            return gpu
     return None
 
 
@@ -40,7 +36,7 @@ def measure(device: Device, dtype: str) -> Roof:
 
 
 def find(device: Device, dtype: str) -> Roof:
-    card = listed(device)
-    if card is None or dtype == "float32":  # the vendors' rates are for 2-byte inputs
+    gpu = listed(device)
+    if gpu is None or dtype == "float32":  # the vendors' rates are for 2-byte inputs
         return measure(device, dtype)
-    return Roof(card.name, card.flops_per_s, card.bytes_per_s, measured=False)
+    return Roof(gpu.name, gpu.flops_per_s, gpu.bytes_per_s, measured=False)

@@ -1,4 +1,4 @@
-"""Run every back end on every workload, spread over our share of the cards."""
+"""Run every back end on every workload, spread over our share of the GPUs."""
 
 import contextlib
 import math
@@ -18,10 +18,10 @@ from flashcourse.lab.backends import Backend
 from flashcourse.lab.devices import Device
 from flashcourse.lab.profiles import Event
 from flashcourse.lab.results import Measurement, Results, Roof, Status
-from flashcourse.lab.worker import Lost, Worker
+from flashcourse.lab.worker import Worker, WorkerDied
 from flashcourse.lab.workloads import Workload
-from flashcourse.leases import cards, holding
-from flashcourse.leases.board import Lease
+from flashcourse.leases import gpus, holding
+from flashcourse.leases.queue import Lease
 from flashcourse.leases.sharing import Share
 
 CELL_SECONDS = 180.0
@@ -30,7 +30,7 @@ CELL_SECONDS = 180.0
 
 @dataclass
 class _Job:
-    """What the threads share, one thread for each card."""
+    """What the threads share, one thread for each GPU."""
 
     backends: Sequence[Backend]
     waiting: deque[Workload]
@@ -38,13 +38,13 @@ class _Job:
     cell_seconds: float
     last: Workload
     dtype: str
-    """The roof is measured in this, after the last workload."""
+    """The roofline is measured in this dtype, after the last workload."""
     cells: dict[tuple[Workload, str], Measurement] = field(default_factory=dict)
     roof: Roof | None = None
     workers: list[Worker] = field(default_factory=list)
 
     @property
-    def allowance(self) -> float:
+    def seconds_left(self) -> float:
         return min(self.cell_seconds, self.deadline - time.monotonic())
 
     def next(self) -> Workload | None:
@@ -54,40 +54,42 @@ class _Job:
 
 
 def _cell(job: _Job, worker: Worker, backend: Backend, workload: Workload) -> Measurement:
-    place, limit = (backend.name, workload, worker.device.name), job.allowance
+    place, limit = (backend.name, workload, worker.device.name), job.seconds_left
     if limit <= 0:
         return Measurement(*place, Status.NOT_RUN, "the sweep's time ran out")
     try:
         cell = worker.ask(trial.run, backend, workload, worker.device, limit_seconds=limit)
     except TimeoutError:
         return Measurement(*place, Status.TIMED_OUT, f"no result after {limit:.0f} s")
-    except Lost as lost:
-        return Measurement(*place, Status.CRASHED, str(lost))
+    except WorkerDied as error:
+        return Measurement(*place, Status.CRASHED, str(error))
     if cell.status == Status.FAILED:
         # After a stray access CUDA fails every call. This one then ends the process, and not the next cell.
-        with contextlib.suppress(Lost, TimeoutError):
-            worker.ask(worker.device.synchronize, limit_seconds=job.allowance)
+        with contextlib.suppress(WorkerDied, TimeoutError):
+            worker.ask(worker.device.synchronize, limit_seconds=job.seconds_left)
     return cell
 
 
-def _serve(job: _Job, worker: Worker, lease: Lease | None) -> None:
-    """Take whole comparisons, so that the times in one ratio come from one card."""
+def _measure_on(job: _Job, worker: Worker, lease: Lease | None) -> None:
+    """Measure all back ends of a workload on one worker, so that the times in one ratio come from one GPU."""
     try:
         while workload := job.next():
             for backend in job.backends:
                 job.cells[workload, backend.name] = _cell(job, worker, backend, workload)
             if workload == job.last:
                 job.roof = _roof(job, worker)
-            if lease and lease.is_due():
+            if lease and lease.must_release():
                 return
     finally:
         worker.stop()
 
 
 def _roof(job: _Job, worker: Worker) -> Roof | None:
-    if job.allowance > 0:
-        with contextlib.suppress(Lost, TimeoutError):
-            return worker.ask(rooflines.find, worker.device, job.dtype, limit_seconds=job.allowance)
+    if job.seconds_left > 0:
+        with contextlib.suppress(WorkerDied, TimeoutError):
+            return worker.ask(
+                rooflines.find, worker.device, job.dtype, limit_seconds=job.seconds_left
+            )
     return None
 
 
@@ -95,35 +97,36 @@ def _progress(done: int, total: int) -> str:
     return f"{'█' * (30 * done // total):░<30} {done} of {total}  "
 
 
-def _spread(job: _Job, devices: Sequence[Device], total: int) -> None:
-    """Give each card a process for as long as it is ours. The CPU needs no lease."""
+def _distribute(job: _Job, devices: Sequence[Device], total: int) -> None:
+    """Give each GPU a process for as long as it is ours. The CPU needs no lease."""
     cpus = [device for device in devices if not device.is_gpu]
-    gpus = [device for device in devices if device.is_gpu]
-    wish = cards.wish("a sweep", [gpu.name for gpu in gpus])
-    by_uuid, share = dict(zip(wish.cards, gpus, strict=True)), Share(wish)
+    on_gpu = [device for device in devices if device.is_gpu]
+    request = gpus.request_for("a sweep", [gpu.name for gpu in on_gpu])
+    by_uuid, share = dict(zip(request.gpus, on_gpu, strict=True)), Share(request)
     serving: dict[Future[None], Lease | None] = {}
-    pool, notice = ThreadPoolExecutor(len(devices)), holding.Notice()
+    pool, status_line = ThreadPoolExecutor(len(devices)), holding.StatusLine()
 
     def start(device: Device, lease: Lease | None) -> None:
         job.workers.append(Worker(device))
-        serving[pool.submit(_serve, job, job.workers[-1], lease)] = lease
+        serving[pool.submit(_measure_on, job, job.workers[-1], lease)] = lease
 
     try:
         for device in cpus[: len(job.waiting)]:
             start(device, None)
-        while serving or (job.waiting and job.allowance > 0):
+        while serving or (job.waiting and job.seconds_left > 0):
             if not job.waiting:
                 share.withdraw()
-            elif lease := share.more():
+            elif lease := share.acquire():
                 start(by_uuid[lease.ticket.held[0]], lease)
-            notice.show(_progress(len(job.cells), total) * notice.in_place + share.place())
+            bar = _progress(len(job.cells), total) if status_line.in_place else ""
+            status_line.show(bar + share.position())
             if not serving:
                 share.pause()
             for thread in wait(serving, 0.2, FIRST_COMPLETED).done:
                 if lease := serving.pop(thread):
-                    share.give_back(lease)
+                    share.release(lease)
                 thread.result()
-    finally:  # also after Ctrl-C, which must give the cards back
+    finally:  # also after Ctrl-C, which must give the GPUs back
         job.deadline = -math.inf
         try:
             for worker in job.workers:
@@ -131,7 +134,7 @@ def _spread(job: _Job, devices: Sequence[Device], total: int) -> None:
             pool.shutdown()
         finally:
             share.close()
-            notice.show("")
+            status_line.show("")
 
 
 def versions() -> dict[str, str]:
@@ -165,8 +168,8 @@ def run(
     job = _Job(
         backends, deque(workloads), deadline, cell_seconds, workloads[-1], workloads[0].dtype
     )
-    with holding.aside():
-        _spread(job, devices, len(order))
+    with holding.released():
+        _distribute(job, devices, len(order))
     used = [worker.device for worker in job.workers]
     unserved = (devices[0].name, Status.NOT_RUN, "the sweep's time ran out")
     return Results(
@@ -185,15 +188,15 @@ def profile(
 ) -> dict[str, list[Event]]:
     """The events of one call of each back end that runs. The others are named, with the reason."""
     worker, found = Worker(device), {}
-    with cards.exclusive("a profile", [device.name]), contextlib.ExitStack() as stack:
+    with gpus.exclusive("a profile", [device.name]), contextlib.ExitStack() as stack:
         stack.callback(worker.stop)
         for backend in backends:
             try:
                 seen = worker.ask(
                     trial.profile, backend, workload, device, limit_seconds=CELL_SECONDS
                 )
-            except (Lost, TimeoutError) as error:
-                seen = Status.CRASHED if isinstance(error, Lost) else Status.TIMED_OUT
+            except (WorkerDied, TimeoutError) as error:
+                seen = Status.CRASHED if isinstance(error, WorkerDied) else Status.TIMED_OUT
             if seen == Status.FAILED:
                 worker.stop()
             found[backend.name] = seen

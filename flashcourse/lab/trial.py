@@ -15,7 +15,7 @@ from torch.utils import flop_counter
 
 from flashcourse.lab import profiles
 from flashcourse.lab.devices import Device
-from flashcourse.lab.recipes import Backend, Unmeasurable
+from flashcourse.lab.interface import Backend, Unmeasurable
 from flashcourse.lab.results import Measurement, Status
 from flashcourse.lab.workloads import Workload
 
@@ -45,7 +45,7 @@ def seconds(call: Callable[[], object], device: Device) -> float:
 
 
 def bandwidth(device: Device) -> float:
-    """Bytes a second, in a pass that reads and writes more memory than any cache holds."""
+    """The bytes a second of a pass that reads and writes more memory than any cache holds."""
     long = torch.ones(2**28 if device.is_gpu else 2**26, device=device.name)
     return 2 * long.nbytes / seconds(long.neg_, device)
 
@@ -63,18 +63,18 @@ def useful_flops(workload: Workload) -> float:
 
 
 def relative_error(workload: Workload, tensors: Sequence[Tensor], got: Sequence[Tensor]) -> float:
-    """Against float64, on the last rows of the last KV head's group: cheap at any length."""
+    """The error against float64, on the last rows of the last KV head's group: cheap at any length."""
     tail = slice(-CHECKED_ROWS, None)
     last_queries, last_keys = (-1, slice(-workload.group, None), tail), (-1, -1)
     parts = zip(tensors, (last_queries, last_keys, last_keys, last_queries), strict=False)
     q, k, v, *do = (x.detach()[part].cpu().double().requires_grad_() for x, part in parts)
     S = q @ k.T / math.sqrt(workload.d)
-    if sees := workload.mask("cpu"):
+    if visible := workload.mask("cpu"):
         rows = torch.arange(workload.T)
-        S = S.masked_fill(~sees(rows[tail, None], rows), -math.inf)
+        S = S.masked_fill(~visible(rows[tail, None], rows), -math.inf)
     expected = [S.softmax(-1) @ v]
     if do:
-        # Under the mask the last keys are seen by the last queries alone, so theirs are whole too.
+        # Under the mask only the last queries see the last keys, so those gradients are complete too.
         expected += torch.autograd.grad(expected[0], (q, k, v) if workload.causal else q, do[0])
     ours = [x[last_queries] for x in got[:2]] + [x[-1, -1, tail] for x in got[2:]]
     errors = [

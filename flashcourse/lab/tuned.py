@@ -9,8 +9,8 @@ from typing import Any
 
 from torch import Tensor
 
-from flashcourse.lab import arrangements
-from flashcourse.lab.recipes import Attention, Unmeasurable
+from flashcourse.lab import layouts
+from flashcourse.lab.interface import Attention, Unmeasurable
 from flashcourse.lab.results import Status
 from flashcourse.lab.workloads import Workload
 
@@ -18,7 +18,7 @@ _PACKAGE = "tuned_kernels"
 
 
 def _module(folder: Path) -> Any:
-    """Under a name of our own, since `kernels` is also a package that transformers needs."""
+    """Import them under a name of our own, since `kernels` is also a package that transformers needs."""
     if not all((folder / name).is_file() for name in ("__init__.py", "attention.py")):
         raise Unmeasurable(Status.NOT_INSTALLED, f"{folder} does not hold the tuned kernels")
     if _PACKAGE not in sys.modules:
@@ -35,12 +35,12 @@ def plain(folder: Path) -> Attention:
 def variant(folder: Path, workload: Workload, k: Tensor, v: Tensor) -> Attention:
     kernels = _module(folder)
     if workload.decode:
-        cache = arrangements.paged(k, v)
+        cache = layouts.paged(k, v)
         return lambda q, k, v, causal: kernels.paged_decode(q.squeeze(2), *cache).unsqueeze(2)
     if not workload.packed:
         return functools.partial(kernels.attention, window=workload.window)
     options = {"window": workload.window, "max_seqlen": max(workload.sequences)}
-    boundaries = arrangements.cu_seqlens(workload, k.device)
-    return arrangements.on_packed_rows(
+    boundaries = layouts.cu_seqlens(workload, k.device)
+    return layouts.on_packed_rows(
         functools.partial(kernels.packed_attention, cu_seqlens=boundaries, **options)
     )

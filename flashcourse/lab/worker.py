@@ -12,8 +12,8 @@ from flashcourse.core import subprocesses, wire
 from flashcourse.lab.devices import Device
 
 
-class Lost(Exception):
-    """The process died over a request. The text is the last thing that it wrote."""
+class WorkerDied(Exception):
+    """The process died during a request. The text is the last thing that it wrote."""
 
 
 class Worker:
@@ -24,7 +24,7 @@ class Worker:
         self._process: subprocesses.Child | None = None
 
     def ask(self, function: Callable[..., Any], *args: Any, limit_seconds: float) -> Any:
-        """`function(*args)` in the process. Raises Lost or TimeoutError."""
+        """Call `function(*args)` in the process. Raises WorkerDied or TimeoutError."""
         with ThreadPoolExecutor(max_workers=1) as thread:
             exchange = thread.submit(_exchange, self._process or self._start(), (function, args))
             try:
@@ -33,7 +33,7 @@ class Worker:
                 self.stop()
                 raise
             except (EOFError, OSError):
-                raise Lost(self.stop()) from None
+                raise WorkerDied(self.stop()) from None
             except KeyboardInterrupt:
                 self.stop()
                 raise

@@ -27,7 +27,7 @@ class Workload:
     backward: bool = False
     """Whether the backward pass is run after the forward one."""
     kv_heads: int | None = None
-    """H, unless it is given."""
+    """The number of KV heads. None means H."""
     window: int | None = None
     """A query sees this many keys, of which its own is the last."""
     packed: bool = False
@@ -45,7 +45,9 @@ class Workload:
         if self.window is not None and (self.window < 1 or not self.causal):
             raise ValueError("a window must hold at least one key, and needs the causal mask")
         if self.decode and (self.backward or self.window or self.packed):
-            raise ValueError("decoding goes with no window, packing or backward pass")
+            raise ValueError(
+                "decoding cannot be combined with a window, packing or a backward pass"
+            )
 
     @property
     def shape(self) -> tuple[int, int, int, int]:
@@ -62,42 +64,49 @@ class Workload:
 
     @property
     def sequences(self) -> list[int]:
-        """The lengths of those in one row."""
+        """The lengths of the sequences in one row."""
         cuts = {0, self.T, *(int(share * self.T) for share in PACKED_CUTS if self.packed)}
         return [end - start for start, end in itertools.pairwise(sorted(cuts))]
 
     @property
     def cache_bytes(self) -> int:
-        """Of k and v."""
+        """The size of k and v together."""
         itemsize = getattr(torch, self.dtype).itemsize
         return 2 * self.B * self.H // self.group * self.T * self.d * itemsize
 
     @property
     def setting(self) -> str:
         """Everything but the length, in words."""
-        passes = "decoding" if self.decode else f"forward{' and backward' * self.backward}"
-        parts = [passes, f"B={self.B}, H={self.H}"]
-        parts += [f"H_kv={self.kv_heads}"] * (self.group > 1) + [f"d={self.d}", self.dtype]
-        parts += ["causal"] * (self.causal and not self.decode) + ["packed"] * self.packed
-        return ", ".join(parts + [f"window {self.window}"] * bool(self.window))
+        passes = "forward and backward" if self.backward else "forward"
+        parts = ["decoding" if self.decode else passes, f"B={self.B}, H={self.H}"]
+        if self.group > 1:
+            parts.append(f"H_kv={self.kv_heads}")
+        parts += [f"d={self.d}", self.dtype]
+        if self.causal and not self.decode:
+            parts.append("causal")
+        if self.packed:
+            parts.append("packed")
+        if self.window:
+            parts.append(f"window {self.window}")
+        return ", ".join(parts)
 
     def __str__(self) -> str:
         return f"T={self.T}, {self.setting}"
 
     def mask(self, device: torch.device | str) -> Callable[[Tensor, Tensor], Tensor] | None:
-        """Whether the queries i see the keys j, or None if all see all."""
+        """A function that says whether queries i see keys j, or None if nothing is masked."""
         if self.decode or not (self.causal or self.packed):
             return None
         causal, window, packed = self.causal, self.window, self.packed
         owner = torch.repeat_interleave(torch.tensor(self.sequences, device=device))
 
-        def sees(i: Tensor, j: Tensor) -> Tensor:
+        def visible(i: Tensor, j: Tensor) -> Tensor:
             seen = j <= i if causal else j >= 0
             if window:
                 seen = seen & (j > i - window)
             return seen & (owner[i] == owner[j]) if packed else seen
 
-        return sees
+        return visible
 
     def tensors(self, device: str) -> list[Tensor]:
         """q, k and v, and then the output's gradient if there is a backward pass."""
@@ -117,7 +126,7 @@ class Workload:
 def standard(
     device: Device,
     lengths: Sequence[int] = (),
-    widths: Sequence[int] = (),
+    head_dims: Sequence[int] = (),
     dtype: str | None = None,
     batch: int | None = None,
     heads: int | None = None,
@@ -127,7 +136,7 @@ def standard(
     packed: bool = False,
     decode: bool = False,
 ) -> list[Workload]:
-    """The course's sweep at a size that suits `device`, but for what is given."""
+    """The course's sweep at a size that suits `device`. The arguments override its defaults."""
     if device.is_gpu:
         B, H, lengths = 4, 16, lengths or GPU_LENGTHS
         dtypes = ["bfloat16"] if device.has_bf16 else ["float16", "bfloat16"]
@@ -136,7 +145,7 @@ def standard(
         B, H, lengths, dtypes = 1, 2, lengths or CPU_LENGTHS, ["float32"]
     B, H = B if batch is None else batch, H if heads is None else heads
     passes, variant = (False,) if decode else (False, True), (kv_heads, window, packed, decode)
-    grid = itertools.product([dtype] if dtype else dtypes, widths or [64], passes, lengths)
+    grid = itertools.product([dtype] if dtype else dtypes, head_dims or [64], passes, lengths)
     return [Workload(B, H, T, d, kind, causal, backward, *variant) for kind, d, backward, T in grid]
 
 

@@ -1,7 +1,8 @@
 """Share a machine's GPUs among its processes, whoever owns them, with no server.
 
-`turns` decides whose turn it is, `board` keeps the queue in files, `holding` waits in it, and `cards`
-ties a lease to torch. Only the last imports torch, so that waiting costs little.
+`scheduling` decides who is served next, `queue` keeps the queue in files, `holding` waits in it,
+`nvml` reads the GPUs' load, and `gpus` ties a lease to torch. Only `gpus` imports torch, so that
+waiting costs little.
 """
 
 from flashcourse.core.lazy import submodules

@@ -24,12 +24,12 @@ def begin(info: object = None) -> None:
 
 
 def end(result: object = None) -> None:
-    """However the cell ended, an idle notebook holds no card, and caches no memory on one."""
+    """However the cell ended, an idle notebook holds no GPU, and caches no memory on one."""
     global _open
     stack, _open = _open, None
     # After a stray access CUDA fails every call, which the cell has already shown.
     with contextlib.suppress(RuntimeError):
         if stack:
             stack.close()
-    if cards := sys.modules.get("flashcourse.leases.cards"):  # it imports torch
-        cards.tidy()
+    if gpus := sys.modules.get("flashcourse.leases.gpus"):  # it imports torch
+        gpus.end_cell()

@@ -1,4 +1,4 @@
-"""Wait for cards, and hold them for a block of code.
+"""Wait for GPUs, and hold them for a block of code.
 
 A process never waits while it holds, so no nesting of blocks can deadlock.
 """
@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from flashcourse.leases import listing
-from flashcourse.leases.board import Lease
-from flashcourse.leases.turns import Wish
+from flashcourse.leases.queue import Lease
+from flashcourse.leases.scheduling import Request
 
 POLL_SECONDS = 0.05
 SLOWEST_POLL_SECONDS = 0.6
@@ -20,7 +20,7 @@ _held: list[Lease] = []
 """The lease of the innermost block, if there is one."""
 
 
-class Notice:
+class StatusLine:
     """A line that is rewritten where that is possible, and otherwise printed when it changes."""
 
     def __init__(self) -> None:
@@ -31,7 +31,9 @@ class Notice:
 
     def show(self, text: str) -> None:
         if text != self._text and self.in_place:
-            self._stream.write(f"\r{text.ljust(len(self._text))}" + "\r" * (not text))
+            self._stream.write(f"\r{text.ljust(len(self._text))}")
+            if not text:
+                self._stream.write("\r")
         elif text != self._text and text:
             self._stream.write(f"{text}\n")
         self._stream.flush()
@@ -39,30 +41,30 @@ class Notice:
 
 
 def pause(lease: Lease) -> None:
-    """Between two looks. Those far back look seldom, or a class would spend whole cores on waiting."""
+    """Sleep between two polls. Those far back poll less often, or waiting would use up whole cores."""
     ahead = sum(not t.held and t.number < lease.ticket.number for t in lease.seen)
     time.sleep(min(POLL_SECONDS * max(1, ahead), SLOWEST_POLL_SECONDS))
 
 
-def _wait(wish: Wish, limit_seconds: float | None = None) -> Lease:
-    lease, notice, began = Lease(wish), Notice(), time.monotonic()
+def _wait(request: Request, limit_seconds: float | None = None) -> Lease:
+    lease, status_line, began = Lease(request), StatusLine(), time.monotonic()
     try:
         while not lease.claim():
-            place = listing.place(lease.ticket, lease.seen)
+            position = listing.position(lease.ticket, lease.seen)
             if limit_seconds is not None and time.monotonic() - began >= limit_seconds:
-                raise TimeoutError(place)
-            notice.show(place)
+                raise TimeoutError(position)
+            status_line.show(position)
             pause(lease)
-        notice.show("")
+        status_line.show("")
     except BaseException:
         lease.close()
-        notice.show("")
+        status_line.show("")
         raise
     return lease
 
 
 def held() -> tuple[str, ...]:
-    """The cards of the innermost block."""
+    """The GPUs of the innermost block."""
     return _held[0].ticket.held if _held else ()
 
 
@@ -73,9 +75,9 @@ def release() -> None:
 
 
 @contextlib.contextmanager
-def aside() -> Iterator[None]:
-    """Give up what this process holds, and wait for the same cards again afterwards."""
-    again = [replace(lease.wish, cards=lease.ticket.held) for lease in _held]
+def released() -> Iterator[None]:
+    """Give up what this process holds, and wait for the same GPUs again afterwards."""
+    again = [replace(lease.request, gpus=lease.ticket.held) for lease in _held]
     release()
     try:
         yield
@@ -87,15 +89,15 @@ def aside() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def hold(wish: Wish, limit_seconds: float | None = None) -> Iterator[tuple[str, ...]]:
-    """The UUIDs of the cards. Raises TimeoutError if it is not our turn within `limit_seconds`."""
-    ours = tuple(card for card in held() if card in wish.cards)
-    if len(ours) >= wish.count and (_held[0].wish.alone or not wish.alone):
-        yield ours[: wish.count]
+def hold(request: Request, limit_seconds: float | None = None) -> Iterator[tuple[str, ...]]:
+    """Hold GPUs, and give their UUIDs. Raises TimeoutError if none is granted within `limit_seconds`."""
+    ours = tuple(gpu for gpu in held() if gpu in request.gpus)
+    if len(ours) >= request.count and (_held[0].request.alone or not request.alone):
+        yield ours[: request.count]
         return
-    with aside():
+    with released():
         try:
-            _held.append(_wait(wish, limit_seconds))
+            _held.append(_wait(request, limit_seconds))
             yield held()
         finally:
             release()

@@ -1,36 +1,36 @@
-"""A sweep's cards: all that nobody else wants, and otherwise its share."""
+"""Lease GPUs for a sweep: all that nobody else wants, and otherwise a fair share."""
 
 import uuid
 from dataclasses import replace
 
 from flashcourse.leases import holding, listing
-from flashcourse.leases.board import Lease
-from flashcourse.leases.turns import Wish
+from flashcourse.leases.queue import Lease
+from flashcourse.leases.scheduling import Request
 
 
 class Share:
-    """Asks for one card at a time. Whoever uses one gives it back when its lease `is_due`."""
+    """Asks for one GPU at a time. The user of one releases it when `Lease.must_release` says so."""
 
-    def __init__(self, wish: Wish) -> None:
-        self._wish = replace(wish, sweep=uuid.uuid4().hex)
+    def __init__(self, request: Request) -> None:
+        self._request = replace(request, sweep=uuid.uuid4().hex)
         self._asking: Lease | None = None
         self._held: list[Lease] = []
 
-    def more(self) -> Lease | None:
-        """One more card, if it is our turn. Ask again and again to keep the place in the queue."""
-        if len(self._held) == len(set(self._wish.cards)):
+    def acquire(self) -> Lease | None:
+        """Lease one more GPU, if one is granted. Poll this to keep the place in the queue."""
+        if len(self._held) == len(set(self._request.gpus)):
             return None
-        lease = self._asking = self._asking or Lease(self._wish)
+        lease = self._asking = self._asking or Lease(self._request)
         if not lease.claim():
             return None
         self._held.append(lease)
         self._asking = None
         return lease
 
-    def place(self) -> str:
-        """Where it stands, if it has no card at all."""
+    def position(self) -> str:
+        """Its position in the queue, in words. This is empty while it holds a GPU."""
         asking = None if self._held else self._asking
-        return listing.place(asking.ticket, asking.seen) if asking else ""
+        return listing.position(asking.ticket, asking.seen) if asking else ""
 
     def pause(self) -> None:
         if self._asking:
@@ -41,8 +41,8 @@ class Share:
             self._asking.close()
         self._asking = None
 
-    def give_back(self, lease: Lease) -> None:
-        self.withdraw()  # or we would be ahead of those that the card is given back for
+    def release(self, lease: Lease) -> None:
+        self.withdraw()  # or we would be ahead of those for whom the GPU is released
         self._held.remove(lease)
         lease.close()
 

@@ -11,7 +11,7 @@ from typing import Any
 from flashcourse import workbench
 from flashcourse.core.attempt import describe, failure_from
 from flashcourse.core.checking import CheckFailed
-from flashcourse.leases.board import NoLease
+from flashcourse.leases.queue import NoLease
 from flashcourse.lesson.verdicts import unfinished
 
 

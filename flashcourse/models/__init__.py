@@ -1,4 +1,4 @@
-"""Language models whose attention can be replaced by the reader's."""
+"""Language models whose attention can be replaced by the student's."""
 
 from flashcourse.core.lazy import submodules
 

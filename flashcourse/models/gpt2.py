@@ -1,4 +1,4 @@
-"""Run a real GPT-2 twice, with its own attention and with the reader's, and compare."""
+"""Run a real GPT-2 twice, with its own attention and with the student's, and compare."""
 
 import contextlib
 import warnings
@@ -13,7 +13,7 @@ from torch import Tensor
 from flashcourse.activations import gpt2_heads
 
 Attention = Callable[[Tensor, Tensor, Tensor], Tensor]
-"""Causal, on (B, H, T, d)."""
+"""Causal attention, on (B, H, T, d)."""
 
 DISTILLED = "distilbert/distilgpt2"
 # transformers takes any name with "flash" in it for one of its own.
@@ -28,7 +28,7 @@ class NoModel(Exception):
 class Run:
     logits: Tensor
     gradient: Tensor
-    """Of the prompt's loss, for the position embeddings, which lie below every layer."""
+    """The gradient of the prompt's loss for the position embeddings, which depends on every layer."""
     text: str
 
 
@@ -84,7 +84,7 @@ def load(name: str, attention: Attention | None) -> tuple[Any, Any]:
 
 @torch.no_grad()
 def extend(model: Any, tokens: Tensor, new_tokens: int) -> Tensor:
-    """Append the likeliest token, again and again."""
+    """Append the likeliest token, `new_tokens` times."""
     for _ in range(new_tokens):
         best = model(tokens, use_cache=False).logits[:, -1:].argmax(-1)
         tokens = torch.cat([tokens, best], dim=1)
@@ -140,7 +140,7 @@ def compare(
         yours = run(prompt, new_tokens, attention, name, device)
         its_own = run(prompt, new_tokens, None, name, device)
     except NoModel as reason:
-        instead = "In its place, your kernels against PyTorch on four stored heads of GPT-2:"
+        instead = "Instead, your kernels are compared with PyTorch on four stored heads of GPT-2:"
         return "\n".join([str(reason), instead, *_on_stored_activations(attention, device)])
     return "\n".join(
         [

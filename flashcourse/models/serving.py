@@ -1,4 +1,4 @@
-"""Serve a batch of prompts from GPT-2, through the reader's packed prefill and paged decode."""
+"""Serve a batch of prompts from GPT-2, through the student's packed prefill and paged decode."""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -16,16 +16,16 @@ PAGE, SPLITS = 4, 2
 
 
 class Server:
-    """Stands in for the attention of every layer in turn. Each step's tokens come as one row."""
+    """Stands in for the attention of every layer. Each step's tokens come as one row."""
 
     def __init__(self, prefill: Kernel, decode: Kernel, lengths: Sequence[int], room: int) -> None:
         self._prefill, self._decode, self._lengths = prefill, decode, list(lengths)
         pages = -(-(max(lengths) + room) // PAGE)
-        # Dealt out in turn, so that no sequence's pages are neighbours.
+        # Pages are interleaved, so that no sequence's pages are neighbours.
         self._table = torch.arange(pages * len(lengths)).view(pages, -1).T.contiguous().int()
         self._caches: list[Tensor] = []
         self._layers: Any = None
-        """Goes through the layers' caches while decoding."""
+        """An iterator over the layers' caches while decoding."""
 
     def advance(self) -> Tensor:
         """Begin a step of one token for each sequence, and return their positions."""
@@ -108,7 +108,7 @@ def compare(
     try:
         stock, tokenizer = gpt2.load(name, None)
     except gpt2.NoModel as reason:
-        instead = "In its place, your kernels against PyTorch on four stored heads of GPT-2:"
+        instead = "Instead, your kernels are compared with PyTorch on four stored heads of GPT-2:"
         return "\n".join([str(reason), instead, *_on_stored_activations(prefill, decode, device)])
     given = [tokenizer(text, return_tensors="pt").input_ids[0].to(device) for text in prompts]
     yours, logits = generate(prefill, decode, given, new_tokens, name)

@@ -6,25 +6,25 @@ from torch import Tensor, nn
 from flashcourse.activations import gpt2_tokens
 from flashcourse.models.gpt2 import Attention
 
-LAYERS, HEADS, HEAD_WIDTH, CONTEXT, BATCH = 2, 2, 16, 64, 2
-_WIDTH = HEADS * HEAD_WIDTH
+LAYERS, HEADS, HEAD_DIM, CONTEXT, BATCH = 2, 2, 16, 64, 2
+_MODEL_DIM = HEADS * HEAD_DIM
 
 
 class _Layer(nn.Module):
     def __init__(self, attention: Attention) -> None:
         super().__init__()
         self.attention = attention
-        self.qkv = nn.Sequential(nn.LayerNorm(_WIDTH), nn.Linear(_WIDTH, 3 * _WIDTH))
-        self.out = nn.Linear(_WIDTH, _WIDTH)
+        self.qkv = nn.Sequential(nn.LayerNorm(_MODEL_DIM), nn.Linear(_MODEL_DIM, 3 * _MODEL_DIM))
+        self.out = nn.Linear(_MODEL_DIM, _MODEL_DIM)
         self.mlp = nn.Sequential(
-            nn.LayerNorm(_WIDTH),
-            nn.Linear(_WIDTH, 4 * _WIDTH),
+            nn.LayerNorm(_MODEL_DIM),
+            nn.Linear(_MODEL_DIM, 4 * _MODEL_DIM),
             nn.GELU(),
-            nn.Linear(4 * _WIDTH, _WIDTH),
+            nn.Linear(4 * _MODEL_DIM, _MODEL_DIM),
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        q, k, v = self.qkv(x).unflatten(2, (3, HEADS, HEAD_WIDTH)).permute(2, 0, 3, 1, 4)
+        q, k, v = self.qkv(x).unflatten(2, (3, HEADS, HEAD_DIM)).permute(2, 0, 3, 1, 4)
         x = x + self.out(self.attention(q, k, v).transpose(1, 2).flatten(2))
         return x + self.mlp(x)
 
@@ -32,10 +32,10 @@ class _Layer(nn.Module):
 class _Model(nn.Module):
     def __init__(self, attention: Attention, letters: int) -> None:
         super().__init__()
-        self.letters = nn.Embedding(letters, _WIDTH)
-        self.positions = nn.Parameter(torch.zeros(CONTEXT, _WIDTH))
+        self.letters = nn.Embedding(letters, _MODEL_DIM)
+        self.positions = nn.Parameter(torch.zeros(CONTEXT, _MODEL_DIM))
         layers = (_Layer(attention) for _ in range(LAYERS))
-        self.body = nn.Sequential(*layers, nn.LayerNorm(_WIDTH), nn.Linear(_WIDTH, letters))
+        self.body = nn.Sequential(*layers, nn.LayerNorm(_MODEL_DIM), nn.Linear(_MODEL_DIM, letters))
 
     def forward(self, text: Tensor) -> Tensor:
         return self.body(self.letters(text) + self.positions)

@@ -1,4 +1,4 @@
-"""Which parts of a cache an answer hands to the function that it was given."""
+"""Record which parts of a cache an answer passes to the function that it was given."""
 
 from collections.abc import Callable, Sequence
 from typing import Any

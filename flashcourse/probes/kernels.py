@@ -35,13 +35,13 @@ def _undefined(answer: Callable[..., Any], args: Any, kwargs: Any, trace: Any) -
     fill = next((fill for fill in fills if matters(fill=fill)), None)
     if fill is None or matters():  # the second is for results that differ from run to run
         return []
-    guilty = (load for load in trace.undefined_loads if matters(fill=fill, fill_at=load.line))
-    return [next(guilty, trace.undefined_loads[0])]
+    culprits = (load for load in trace.undefined_loads if matters(fill=fill, fill_at=load.line))
+    return [next(culprits, trace.undefined_loads[0])]
 
 
 @passes_arguments_on
 def traced(answer: Callable[..., Any], /, *args: Any, **kwargs: Any) -> dict[str, Any]:
-    """The fields of `judging.kernel_rules.Observation`. Its values are with undefined lanes at 0."""
+    """The fields of `judging.kernel_rules.Observation`. Undefined lanes hold 0 in its values."""
     workbench.start()
     given = copy.deepcopy(args)
     scrutiny = workbench.watching.Scrutiny(fill=0.0, patient=True)
@@ -94,7 +94,7 @@ def traced(answer: Callable[..., Any], /, *args: Any, **kwargs: Any) -> dict[str
 
 
 def wraps(answer: Callable[..., Any], limit: int, /, *args: Any, **kwargs: Any) -> Any:
-    """The line of a 32-bit offset that reaches `limit`. With none, the rows are moved far apart."""
+    """The line of a 32-bit offset that reaches `limit`. If that is 0, the rows are spread out."""
     workbench.start()
     if not limit:
         args = tuple(
@@ -138,7 +138,7 @@ def counted(answer: Callable[..., Any], /, *args: Any, **kwargs: Any) -> dict[st
 
 
 def built(answer: Callable[..., Any], arch: str, /, *args: Any, **kwargs: Any) -> dict[str, Any]:
-    """As `compiled`, with the registers and the loops, which take longer to find."""
+    """Like `compiled`, with the registers and the loops, which take longer to find."""
     workbench.start()
     try:
         builds = workbench.compiler.build(arch, answer, *args, **kwargs)

@@ -1,4 +1,4 @@
-"""How much memory a call holds."""
+"""Measure how much memory a call holds."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,7 +9,7 @@ from flashcourse.core.checking import NotChecked
 from flashcourse.measure import peak_bytes
 
 
-def require_sight() -> None:
+def require_tracking() -> None:
     n_bytes = 2**16
     if min(peak_bytes(bytearray, n_bytes), peak_bytes(np.ones, n_bytes, bool)) < n_bytes:
         raise NotChecked("This Python does not report memory as it is allocated.")
@@ -17,7 +17,7 @@ def require_sight() -> None:
 
 def peaks(answer: Callable[..., Any], calls: Sequence[tuple[Any, ...]]) -> list[int]:
     """Peak bytes of each call. The first is made twice, so that lazy imports are not counted."""
-    require_sight()
+    require_tracking()
     answer(*calls[0])
     return [peak_bytes(answer, *args) for args in calls]
 

@@ -1,4 +1,4 @@
-"""Put the `torch.library` operator that an answer makes through its paces."""
+"""Call, differentiate and compile the `torch.library` operator that an answer makes."""
 
 import functools
 import itertools
@@ -17,7 +17,7 @@ _numbers = itertools.count()
 
 
 def _each_head(function: Callable[..., Any], causal: bool, *tensors: Tensor) -> list[Tensor]:
-    """By NumPy, into which torch can see no more than into a kernel."""
+    """Apply `function` to each head in NumPy, which is as opaque to torch as a kernel is."""
     arrays = [x.detach().double().numpy() for x in tensors]
     heads = [function(*(x[i] for x in arrays), causal) for i in np.ndindex(tensors[0].shape[:2])]
     stacked = (torch.from_numpy(np.stack(each)) for each in zip(*heads, strict=True))
@@ -32,7 +32,7 @@ def forward(q: Tensor, k: Tensor, v: Tensor, causal: bool = False) -> tuple[Tens
 def backward(
     q: Tensor, k: Tensor, v: Tensor, o: Tensor, lse: Tensor, do: Tensor, causal: bool = False
 ) -> tuple[Tensor, ...]:
-    """It would be wrong with the wrong `o` or `lse`, as the real one would."""
+    """The gradients. As with a real kernel, they are wrong if `o` or `lse` is wrong."""
     gradients = _each_head(dense.gradients, causal, q, k, v, do)
     given = zip((o, lse), forward(q, k, v, causal), strict=True)
     is_sound = all(x.shape == y.shape and torch.allclose(x, y.to(x.dtype)) for x, y in given)
@@ -70,7 +70,7 @@ def _run(function: Callable[..., Any], q: Any, k: Any, v: Any, do: Any, causal: 
 
 
 def results(answer: Callable[..., Any], *arguments: Any) -> list[Any]:
-    """From q, k, v, do and causal: o and lse, and the gradients unless `do` is None."""
+    """Given q, k, v, do and causal, return o and lse, and the gradients unless `do` is None."""
     return _run(_made(answer)[1], *arguments)
 
 
@@ -80,7 +80,7 @@ def _first_lines(error: BaseException) -> str:
 
 
 def traced(answer: Callable[..., Any], *arguments: Any) -> tuple[str, str]:
-    """The first of opcheck's tests, or "compile", that fails, with torch's words. Or two blanks."""
+    """The first of opcheck's tests, or "compile", that fails, and torch's message. Both are empty if none."""
     name, operator = _made(answer)
     overload = functools.reduce(getattr, [*name.split("::"), "default"], torch.ops)
     *tensors, do, causal = arguments

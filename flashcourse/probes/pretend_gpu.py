@@ -1,4 +1,4 @@
-"""A pretend GPU, so that a timer and a memory meter can be judged exactly, on any machine."""
+"""A simulated GPU, so that a timer and a memory meter can be judged exactly, on any machine."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,7 +7,7 @@ LAUNCH_SECONDS = 1e-6
 
 
 class Queue:
-    """Launches return at once, and their work is done in order. The clock is made up."""
+    """Launches return at once, and their work is done in order. The clock is simulated."""
 
     def __init__(self, durations: Sequence[float], backlog_seconds: float) -> None:
         self._durations = durations

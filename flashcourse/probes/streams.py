@@ -19,7 +19,7 @@ def _rising(length: int) -> Iterator[float]:
 
 def peaks(answer: Callable[..., Any], n_streams: int, lengths: Sequence[int]) -> list[int]:
     """Peak bytes on generated streams of each length, after a call to warm up."""
-    memory.require_sight()
+    memory.require_tracking()
     answer(*(_rising(2) for _ in range(n_streams)))
     return [peak_bytes(answer, *(_rising(n) for _ in range(n_streams))) for n in lengths]
 

@@ -1,6 +1,6 @@
-"""Count the NumPy operations that underflow where no flag tells: in WebAssembly, or before NumPy 2.3.
+"""Count the NumPy operations that underflow where no flag reports it: in WebAssembly, or before NumPy 2.3.
 
-Each operation that can underflow is first tried on the side, in float64. One that cannot be
+Each operation that can underflow is first tried separately, in float64. One that cannot be
 tried like that makes the count unknown.
 """
 
@@ -17,7 +17,7 @@ from flashcourse.core.checking import NotChecked
 from flashcourse.probes.wrapping import wrapped
 
 Rule = Callable[..., Any]
-"""From an operation and its arguments: whether it underflows. Raises if it cannot tell."""
+"""Given an operation and its arguments, says whether it underflows. Raises if it cannot tell."""
 
 _SMALLEST = float(np.finfo(float).smallest_normal)
 _LOG_SMALLEST = {np.logaddexp: np.log(_SMALLEST), np.logaddexp2: np.log2(_SMALLEST)}
@@ -30,7 +30,7 @@ def _floats(operand: Any) -> np.ndarray:
 
 
 def _marks(operand: Any) -> np.ndarray:
-    """Any two of these have a product that underflows. Zero's exponent is 0."""
+    """Which entries are so small that a product of two underflows. Zero's exponent is 0."""
     return np.frexp(_floats(operand))[1] <= _MARK_EXPONENT
 
 
@@ -50,7 +50,7 @@ def _vanishes(ufunc: np.ufunc, *args: Any, where: Any = True, **_: Any) -> Any:
 
 
 def _meets(product: Callable[..., Any], a: Any, b: Any, *rest: Any, **options: Any) -> Any:
-    """For a sum of products, which hides the one that vanished."""
+    """Whether marks are multiplied in a sum of products, which would hide their underflow."""
     if not ((a := _marks(a)).any() and (b := _marks(b)).any()):
         return False
     rest = rest if product in (np.convolve, np.correlate) else ()  # for the others, it is `out`

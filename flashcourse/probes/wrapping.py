@@ -1,6 +1,6 @@
 """Wrap methods of NumPy's built-in types for a while.
 
-A subclass of `ndarray` would lose its hold at the first `np.asarray` or `np.zeros`, and a patched
+A subclass of `ndarray` would be bypassed at the first `np.asarray` or `np.zeros`, and a patched
 `np.dot` at the first alias. The types themselves see every call. CPython keeps them from being
 changed by one bit of their flags, which `ctypes` can clear.
 """

@@ -15,27 +15,27 @@ from flashcourse.lab import profiles
 from flashcourse.lab.devices import Device
 from flashcourse.ring import messages, rank, ranks, shards
 
-HEADS, WIDTH = 2, 64
+HEADS, HEAD_DIM = 2, 64
 
 
 @dataclass(frozen=True)
-class Reading:
-    """One rank's part in one pass, with HEADS heads of WIDTH in float32."""
+class RankUsage:
+    """One rank's part in one pass, with HEADS heads of HEAD_DIM in float32."""
 
     peak_bytes: int
-    """Its own q, k and v included."""
+    """This includes its own q, k and v."""
     sent_bytes: int
     scores: list[int]
-    """How many it computed at each call of `attend`."""
+    """How many scores it computed at each call of `attend`."""
 
 
 def _inputs(rows: int) -> list[Tensor]:
-    return [torch.randn(HEADS, rows, WIDTH, device=ranks.device()) for _ in range(3)]
+    return [torch.randn(HEADS, rows, HEAD_DIM, device=ranks.device()) for _ in range(3)]
 
 
 def _one_pass(
     answer: Callable[..., Any], merge: Callable[..., Any], layout: Sequence[Any], causal: bool
-) -> Reading:
+) -> RankUsage:
     positions = [torch.tensor([int(i) for i in part]) for part in layout]
     inputs, scores = _inputs(len(positions[dist.get_rank()])), []
 
@@ -46,7 +46,7 @@ def _one_pass(
     extra_bytes = profiles.peak_bytes(
         lambda: answer(*inputs, positions, attend, merge, causal=causal), rank.device
     )
-    return Reading(
+    return RankUsage(
         peak_bytes=extra_bytes + sum(tensor.nbytes for tensor in inputs),
         sent_bytes=sum(m.n_bytes for m in messages.history if m.kind == "send"),
         scores=scores,
@@ -59,14 +59,14 @@ def passes(
     layouts: Iterable[Sequence[Any]],
     devices: Sequence[Device],
     causal: bool = False,
-) -> list[list[Reading]]:
-    """Run the reader's ring attention once for each layout, a list of each rank's positions."""
+) -> list[list[RankUsage]]:
+    """Run the student's ring attention once for each layout, a list of each rank's positions."""
     jobs = [functools.partial(_one_pass, answer, merge, layout, causal) for layout in layouts]
     return ranks.run_each(jobs, devices)
 
 
-def _together(action: Callable[[], object]) -> float:
-    """The ranks start each round together, and all make the same number of them."""
+def _time_on_all_ranks(action: Callable[[], object]) -> float:
+    """The best of five times. The ranks start each round together."""
     rounds = []
     for _ in range(5):
         dist.all_reduce(torch.zeros(1, device=ranks.device()))
@@ -83,8 +83,8 @@ def _step_ratio(rows: int) -> float:
     shard, size, me = torch.stack([k, v]).flatten(), dist.get_world_size(), dist.get_rank()
     incoming = torch.empty_like(shard)
     to, of = ([len(shard) * (r == (me + step) % size) for r in range(size)] for step in (1, -1))
-    transfer = _together(lambda: dist.all_to_all_single(incoming, shard, of, to))
-    return _together(lambda: shards.attend(q, k, v)) / transfer
+    transfer = _time_on_all_ranks(lambda: dist.all_to_all_single(incoming, shard, of, to))
+    return _time_on_all_ranks(lambda: shards.attend(q, k, v)) / transfer
 
 
 def step_ratios(lengths: Sequence[int], devices: Sequence[Device]) -> dict[int, float]:

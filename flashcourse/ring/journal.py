@@ -32,7 +32,7 @@ class Reader:
         path.touch()
         self._path, self._position = path, 0
 
-    def news(self) -> list[dict[str, Any]]:
+    def read_new(self) -> list[dict[str, Any]]:
         with self._path.open("rb") as file:
             file.seek(self._position)
             whole, newline, _ = file.read().rpartition(b"\n")
@@ -40,8 +40,8 @@ class Reader:
         return [json.loads(line) for line in whole.splitlines()]
 
 
-def place(frame: FrameType | None) -> Line | None:
-    """The innermost line of the reader's own code on a stack."""
+def student_line(frame: FrameType | None) -> Line | None:
+    """The innermost line of the student's own code on a stack."""
     for outer, number in traceback.walk_stack(frame) if frame else ():
         code = outer.f_code
         if code.co_filename.startswith(str(paths.PACKAGE / "ring" / "rank.py")):

@@ -1,4 +1,4 @@
-"""The links between cards in data/links.toml."""
+"""The links between GPUs in data/links.toml."""
 
 import tomllib
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ class Link:
     name: str
     gpu: gpus.Gpu
     bytes_per_s: float
-    """In one direction."""
+    """The rate in one direction."""
     source: str
 
 

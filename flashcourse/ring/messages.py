@@ -25,7 +25,7 @@ from flashcourse.ring import journal
 # torch does not document these methods of ProcessGroup, so `watch` tests that they still work.
 _POINT_TO_POINT = {"send": "send", "recv": "receive", "recv_anysource": "receive"}
 _COLLECTIVE = re.compile("gather|reduce|scatter|broadcast|all_?to_?all|^barrier")
-# As a float of any width, these bytes are NaN.
+# As a float of any size, these bytes are NaN.
 _POISON = 0xFF
 
 
@@ -38,7 +38,7 @@ class Message:
     place: Line | None
     started: int
     finished: int | None = None
-    """Both are readings of `tick`."""
+    """`started` and `finished` are values of `tick`."""
     batched: bool = False
     """Whether it was started by a `batch_isend_irecv` that both sends and receives."""
     abandoned: bool = False
@@ -165,7 +165,7 @@ def _record_known_messages() -> None:
 
 def _wrap_methods(report: journal.Writer, on_gpu: bool, strict: bool) -> None:
     def record(kind: str, peer: int | None = None, n_bytes: int = 0) -> Message:
-        history.append(Message(kind, peer, n_bytes, journal.place(sys._getframe()), tick()))
+        history.append(Message(kind, peer, n_bytes, journal.student_line(sys._getframe()), tick()))
         return history[-1]
 
     def request(work: Any, message: Message, finish: Callable[[], None] | None = None) -> Any:

@@ -1,4 +1,4 @@
-"""The life of one rank: join the group, run each job when told to, and keep reporting."""
+"""One rank's process: join the group, run each job when told to, and keep reporting."""
 
 import io
 import linecache
@@ -23,10 +23,10 @@ from flashcourse.lab.devices import Device
 from flashcourse.ring import journal, messages
 
 BEAT_SECONDS = 0.1
-# How many beats a rank may stay in one state before it counts as stuck. Beats, not seconds: a rank
-# that the machine has no time for does not beat.
+# How many heartbeats a rank may stay in one state before it counts as stuck. They are not seconds,
+# so a rank that is only waiting for a core is not charged.
 WAITING_BEATS = 30
-# NCCL does not tell us when it waits, and takes seconds to connect two cards.
+# NCCL does not tell us when it waits, and takes seconds to connect two GPUs.
 GPU_BEATS = 200
 IDLE_BEATS = 600
 # CUDA spins while it waits, so a rank that hangs in joining is as busy as one that works.
@@ -51,39 +51,39 @@ class Plan:
         return self.folder / "-".join([name, *map(str, numbers)])
 
 
-class _Pulse(threading.Thread):
-    """Says what the main thread is doing, even while that one is blocked."""
+class _Heartbeat(threading.Thread):
+    """Reports what the main thread is doing, even while that thread is blocked."""
 
-    def __init__(self, report: journal.Writer, is_wanted: Callable[[], bool]) -> None:
+    def __init__(self, report: journal.Writer, should_run: Callable[[], bool]) -> None:
         super().__init__(daemon=True)
-        self._report, self._is_wanted, self._main = report, is_wanted, threading.get_ident()
-        self.joining, self.resting = True, False
+        self._report, self._should_run, self._main = report, should_run, threading.get_ident()
+        self.joining, self.between_jobs = True, False
         self.job_began: float | None = None
 
     def run(self) -> None:
-        while self._is_wanted():
+        while self._should_run():
             self._beat()
             time.sleep(BEAT_SECONDS)
         os._exit(1)  # the notebook's kernel has gone, so nobody else would end this process
 
     def _beat(self) -> None:
         message, began = messages.awaited, self.job_began
-        place = journal.place(sys._current_frames().get(self._main))
+        place = journal.student_line(sys._current_frames().get(self._main))
         cpu_seconds = 0.0 if began is None else time.process_time() - began
         if self.joining:
-            doing, patience, progress = journal.JOINING, JOINING_BEATS, 0
-        elif self.resting:
-            doing, patience, progress = journal.RETURNED, WAITING_BEATS, 0
+            activity, beat_limit, progress = journal.JOINING, JOINING_BEATS, 0
+        elif self.between_jobs:
+            activity, beat_limit, progress = journal.RETURNED, WAITING_BEATS, 0
         elif message:
-            patience = WAITING_BEATS + message.n_bytes // SLOWEST_BYTES_PER_BEAT
-            doing, progress = f"is waiting {message}", message.started
+            beat_limit = WAITING_BEATS + message.n_bytes // SLOWEST_BYTES_PER_BEAT
+            activity, progress = f"is waiting {message}", message.started
         elif device.is_gpu and began is not None:
-            doing, patience, progress = journal.STILL, GPU_BEATS, len(messages.history)
+            activity, beat_limit, progress = journal.STILL, GPU_BEATS, len(messages.history)
         else:
-            doing, patience, progress = journal.STILL, IDLE_BEATS, int(time.process_time())
-        state: dict[str, object] = {"doing": doing, "place": place, "progress": progress}
+            activity, beat_limit, progress = journal.STILL, IDLE_BEATS, int(time.process_time())
+        state: dict[str, object] = {"activity": activity, "place": place, "progress": progress}
         state["sending"] = message is not None and message.kind == "send"
-        self._report.write("beat", state=state, patience=patience, cpu_seconds=cpu_seconds)
+        self._report.write("beat", state=state, beat_limit=beat_limit, cpu_seconds=cpu_seconds)
 
 
 def _join(plan: Plan, rank: int) -> None:
@@ -104,27 +104,27 @@ def _join(plan: Plan, rank: int) -> None:
     device.synchronize()
 
 
-def _work(plan: Plan, rank: int, report: journal.Writer, pulse: _Pulse) -> None:
+def _work(plan: Plan, rank: int, report: journal.Writer, heartbeat: _Heartbeat) -> None:
     _join(plan, rank)
     try:
         messages.watch(report, device.is_gpu, plan.strict)
     except NotChecked as failure:
         report.write("not checked", reason=failure.verdict.evidence)
         return
-    pulse.joining = False
+    heartbeat.joining = False
     for number, job in enumerate(plan.jobs):
         while not plan.file("go", number).exists():
             time.sleep(0.005)
         messages.history.clear()
-        pulse.resting, pulse.job_began = False, time.process_time()
+        heartbeat.between_jobs, heartbeat.job_began = False, time.process_time()
         result = tree_map_only(torch.Tensor, lambda tensor: tensor.detach().cpu(), job())
         device.synchronize()
         plan.file("result", number, rank).write_bytes(pickle.dumps(result))
-        pulse.resting, pulse.job_began = True, None
+        heartbeat.between_jobs, heartbeat.job_began = True, None
         report.write("done")
 
 
-def _launcher_lives(plan: Plan, forked: bool) -> Callable[[], bool]:
+def _launcher_is_alive(plan: Plan, forked: bool) -> Callable[[], bool]:
     if forked:
         return lambda: os.getppid() == plan.launcher
     # In a Windows venv our parent is not the launcher, but a program that only starts the real Python.
@@ -145,7 +145,7 @@ def _launcher_lives(plan: Plan, forked: bool) -> Callable[[], bool]:
 
 
 def main(plan: Plan, rank: int, forked: bool = True) -> NoReturn:
-    """Never returns: a rank that left early would make the others fail, and hide the cause."""
+    """Run a rank until it is killed. One that left early would make the others fail, and hide the cause."""
     global device
     try:
         device = plan.devices[rank]
@@ -156,13 +156,13 @@ def main(plan: Plan, rank: int, forked: bool = True) -> NoReturn:
         sys.stdout = sys.stderr = io.TextIOWrapper(output, encoding="utf-8", write_through=True)
         linecache.cache.update(plan.sources)
         report = journal.Writer(plan.file("journal", rank))
-        pulse = _Pulse(report, _launcher_lives(plan, forked))
-        pulse.start()
+        heartbeat = _Heartbeat(report, _launcher_is_alive(plan, forked))
+        heartbeat.start()
         try:
-            _work(plan, rank, report, pulse)
+            _work(plan, rank, report, heartbeat)
         except BaseException as error:
             report.write("error", error=describe(error))
-        pulse.join()
+        heartbeat.join()
     finally:
         os._exit(1)
 

@@ -16,13 +16,13 @@ from typing import Any
 from flashcourse.core.checking import CheckFailed
 from flashcourse.lab import devices as lab
 from flashcourse.lab.devices import Device
-from flashcourse.leases import cards
+from flashcourse.leases import gpus
 from flashcourse.ring import journal, processes, rank
 from flashcourse.ring.watch import Watch
 
 CPU_RANKS = 4
 POLL_SECONDS = 0.01
-# For a rank that cannot even beat: one stopped, or stuck in a call that keeps Python's lock.
+# The limit for a rank with no heartbeat: one that is stopped, or stuck in a call that holds the GIL.
 SILENT_SECONDS = 300
 
 
@@ -65,7 +65,7 @@ def _supervise(
 
     def look() -> CheckFailed | None:
         exits = [process.status() for process in started]
-        news = [reader.news() for reader in readers]
+        news = [reader.read_new() for reader in readers]
         silent_polls[:] = [0 if new else n + 1 for n, new in zip(silent_polls, news, strict=True)]
         watch.read(news)
         return watch.failure(exits)
@@ -87,9 +87,10 @@ def launch(
     strict: bool = False,
     cpu_seconds: float = math.inf,
 ) -> Outcome:
-    """Run each job in turn on every rank, until one fails or takes a rank `cpu_seconds`.
+    """Run the jobs in order on every rank, until one fails or takes a rank `cpu_seconds`.
 
-    With `strict`, on the CPU, a race with a transfer is always lost.
+    With `strict`, on the CPU, touching a tensor during its transfer always goes wrong, and
+    NotChecked is raised if the ranks' messages cannot be seen.
     """
     numbers = range(len(devices))
     cells = {k: v for k, v in linecache.cache.copy().items() if len(v) == 4 and v[1] is None}
@@ -99,7 +100,7 @@ def launch(
         for number in numbers:
             plan.file("journal", number).touch()
             plan.file("output", number).touch()
-        lease = cards.exclusive("a ring", [device.name for device in devices])
+        lease = gpus.exclusive("a ring", [device.name for device in devices])
         with lease, processes.running(plan) as started:
             failure = _supervise(plan, started, watch)
         # A mismatch of sizes need not stop the job that it spoils.

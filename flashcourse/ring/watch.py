@@ -13,7 +13,7 @@ from flashcourse.ring.journal import JOINING, RETURNED, STILL
 Entry = dict[str, Any]
 
 NO_P2P = (
-    "Some cards hang when they send to one another directly. Set NCCL_P2P_DISABLE=1 (in a notebook, "
+    "Some GPUs hang when they send to one another directly. Set NCCL_P2P_DISABLE=1 (in a notebook, "
     "`%env NCCL_P2P_DISABLE=1`) and try again. `flashcourse doctor` tries both ways."
 )
 
@@ -27,14 +27,14 @@ class _Rank:
     jobs_done: int = 0
     beat: Entry = field(default_factory=dict)
     still_beats: int = 0
-    """Beats since any rank last moved."""
+    """Heartbeats since any rank last made progress."""
     joining_beats: int = 0
-    """Beats spent in joining since the last rank started."""
-    trouble: Entry | None = None
+    """Heartbeats spent joining since the last rank started."""
+    error: Entry | None = None
 
     @property
     def is_joining(self) -> bool:
-        return not self.beat or self.beat["state"]["doing"] == JOINING
+        return not self.beat or self.beat["state"]["activity"] == JOINING
 
     @property
     def place(self) -> Line | None:
@@ -75,17 +75,17 @@ class Watch:
                     case "not checked":
                         raise NotChecked(entry["reason"])
                     case _:
-                        rank.trouble = entry
+                        rank.error = entry
         if moved:
             for rank in self._ranks:
                 rank.still_beats = 0
 
     def failure(self, exits: Sequence[int | None]) -> CheckFailed | None:
-        """The first of these is the cause; those after it are often only its effects."""
+        """The run's failure, if any. The kinds are in order, since later ones are often only effects."""
         found = (
             self._mismatches(),
             self._deaths(exits),
-            self._troubles(),
+            self._errors(),
             self._late(),
             self._stalls(),
         )
@@ -110,10 +110,10 @@ class Watch:
                 seen = f"Last seen at: {rank.place}" if rank.place else ""
                 yield RanksFailed(f"rank {number}'s process ended {how}", evidence=seen)
 
-    def _troubles(self) -> Iterator[CheckFailed]:
+    def _errors(self) -> Iterator[CheckFailed]:
         for number, rank in enumerate(self._ranks):
-            if rank.trouble:
-                error = rank.trouble["error"]
+            if rank.error:
+                error = rank.error["error"]
                 if error["not_started"]:
                     yield NotStarted(error["function"], stub=error["stub"])
                 yield RanksFailed.of(failure_from(error, f"rank {number}").verdict)
@@ -125,13 +125,13 @@ class Watch:
                 )
 
     def silence(self, number: int) -> CheckFailed:
-        """For a rank that no longer even beats."""
+        """The failure for a rank whose heartbeat has stopped."""
         advice = NO_P2P if self._on_gpu and self._ranks[number].is_joining else ""
         return RanksFailed(f"rank {number} stopped answering", advice)
 
     def _late(self) -> Iterator[CheckFailed]:
         joining = {n: rank for n, rank in enumerate(self._ranks) if rank.beat and rank.is_joining}
-        if any(rank.joining_beats >= rank.beat["patience"] for rank in joining.values()):
+        if any(rank.joining_beats >= rank.beat["beat_limit"] for rank in joining.values()):
             yield RanksFailed(
                 "the ranks did not join the ring in time",
                 f"Still joining: {', '.join(f'rank {n}' for n in joining)}. Your code is not the cause.",
@@ -139,16 +139,20 @@ class Watch:
             )
 
     def _stalls(self) -> Iterator[CheckFailed]:
-        if not all(rank.beat and rank.still_beats >= rank.beat["patience"] for rank in self._ranks):
+        if not all(
+            rank.beat and rank.still_beats >= rank.beat["beat_limit"] for rank in self._ranks
+        ):
             return
-        doings = [rank.beat["state"]["doing"] for rank in self._ranks]
-        if set(doings) == {RETURNED} or JOINING in doings:  # waiting for the next job, or late
+        activities = [rank.beat["state"]["activity"] for rank in self._ranks]
+        # They are waiting for the next job, or are late in joining.
+        if set(activities) == {RETURNED} or JOINING in activities:
             return
         if all(rank.beat["state"]["sending"] for rank in self._ranks):
             advice = "A send ends only when its receiver is receiving. Start both before you wait."
-        elif STILL in doings:
+        elif STILL in activities:
             advice = "Under NCCL, start a step's sends and receives in one batch_isend_irecv."
-            advice += f" {NO_P2P}" * self._on_gpu
+            if self._on_gpu:
+                advice += f" {NO_P2P}"
         else:
             advice = (
                 "Every send needs its receive. A rank must pass on even what it has no use for."
@@ -156,8 +160,8 @@ class Watch:
         yield RanksFailed(
             "deadlock: no rank can go on",
             *(
-                f"Rank {number} {doing}. {rank.place or ''}".strip()
-                for number, (rank, doing) in enumerate(zip(self._ranks, doings, strict=True))
+                f"Rank {number} {activity}. {rank.place or ''}".strip()
+                for number, (rank, activity) in enumerate(zip(self._ranks, activities, strict=True))
             ),
             advice,
         )

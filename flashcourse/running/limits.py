@@ -8,7 +8,7 @@ START_SECONDS = 120.0
 @dataclass(frozen=True)
 class Limits:
     test_seconds: float | None = None
-    """Replaces each test's own limit."""
+    """If given, this replaces each test's own limit."""
     cell_seconds: float = 20.0
     memory_bytes: int = 4 * 2**30
     disk_bytes: int = 256 * 2**20

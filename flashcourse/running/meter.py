@@ -20,7 +20,7 @@ def _wants_a_core(process: psutil.Process) -> bool:
 
 
 def _own_bytes(process: psutil.Process) -> int:
-    """Its share of the memory, or all that is resident where the system does not tell."""
+    """A process's share of the memory, or its resident size if the system does not report shares."""
     with contextlib.suppress(psutil.Error, AttributeError):
         return int(process.memory_full_info().pss)
     with contextlib.suppress(psutil.Error):
@@ -38,12 +38,12 @@ class Meter:
         self._pid = pid
         self._limits = limits
         self._cpu_seconds: dict[int, float] = {}
-        self._helpers = 0
+        self._sandbox_processes = 0
         self.allow(0.0)
 
-    def spare_helpers(self) -> None:
-        """Call before student code runs: all but one of the processes so far are the sandbox's."""
-        self._helpers = max(0, len(subprocesses.tree(self._pid)) - 1)
+    def discount_sandbox(self) -> None:
+        """Leave the sandbox's own processes out of the count. Call this before student code runs."""
+        self._sandbox_processes = max(0, len(subprocesses.tree(self._pid)) - 1)
 
     def allow(self, seconds: float) -> None:
         """Start a new allowance."""
@@ -52,7 +52,7 @@ class Meter:
     def exceeded(self, waited_seconds: float) -> str | None:
         """Name the limit that is passed, if any. `waited_seconds` is the wait since the last reading."""
         limits, tree = self._limits, subprocesses.tree(self._pid)
-        if len(tree) - self._helpers > limits.processes:
+        if len(tree) - self._sandbox_processes > limits.processes:
             return f"started more than {limits.processes} processes"
         cpu_seconds, memory_bytes, threads, runnable = 0.0, 0, 0, False
         for process in tree:

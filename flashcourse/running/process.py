@@ -29,7 +29,7 @@ class StudentProcess:
             self.keyrings_closed = bool(self._exchange(None)["value"])
         except Stopped:
             raise CannotRun(f"The student's process did not start: {self._start_error}") from None
-        self._meter.spare_helpers()
+        self._meter.discount_sandbox()
 
     @property
     def alive(self) -> bool:
@@ -40,7 +40,7 @@ class StudentProcess:
         self._meter.allow(seconds)
 
     def ask(self, request: tuple[Any, ...]) -> dict[str, Any]:
-        """Send a request to the worker's `Namespace`. Raises Stopped if the process is lost over it."""
+        """Send a request to the worker's `Namespace`. Raises Stopped if the process dies meanwhile."""
         if self._closed.is_set():
             raise Stopped("its process had already ended")
         return self._exchange(cloudpickle.dumps(request))

@@ -18,7 +18,7 @@ _ANY_NAME = "*"
 
 
 class Process(Protocol):
-    """Where a `Namespace` lives."""
+    """A process that holds a `Namespace`."""
 
     @property
     def alive(self) -> bool: ...
@@ -39,7 +39,7 @@ class Student:
         self._failures: dict[int, CheckFailed] = {}
         self._defined: set[str] = set()
         self._skipped: dict[int, CheckFailed] = {}
-        """By cell, why the first of its statements that cannot run on this machine was skipped."""
+        """For each cell, why its first statement that cannot run on this machine was skipped."""
         self._unbound: dict[str, str] = {}
         """For each name that a skipped statement would have bound, what this machine lacks."""
 
@@ -118,7 +118,7 @@ class Student:
         self._run_pieces(process, [p for p in pieces if crashes.get(p.number) == "NameError"])
 
     def _remember_names(self, process: Process, done: int, following: int) -> None:
-        """Fix the names that the answers see whose checks lie between these two cells."""
+        """For each answer whose checks are between these two cells, freeze the globals that it sees."""
         exercises = [
             name
             for piece in self._work.pieces

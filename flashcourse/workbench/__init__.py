@@ -31,7 +31,7 @@ class CannotSimulate(RuntimeError):
 
 
 def too_large(error: Any) -> str:
-    """Why the card refused a kernel, if that is what `error` says. A right kernel can be too large."""
+    """Why the GPU refused a kernel, if that is what `error` says. A right kernel can be too large."""
     triton = sys.modules.get("triton")
     if not (triton and isinstance(error, triton.OutOfResources) and error.name == "shared memory"):
         return ""
@@ -65,9 +65,9 @@ def start() -> str:
 def card(alone: bool = False) -> AbstractContextManager[str]:
     """`with card() as device:` leases a GPU and makes it current. `device` is "cuda:N", or "cpu".
 
-    A timing needs the card `alone`. At the end its work is waited for, and cached memory given back.
+    A timing needs the GPU `alone`. The block's end waits for its work, and frees cached memory.
     """
     with importing():
-        from flashcourse.leases import cards
+        from flashcourse.leases import gpus
 
-    return cards.current("a timing" if alone else "a demo", alone)
+    return gpus.current("a timing" if alone else "a demo", alone)

@@ -32,7 +32,7 @@ def kind_of(opcode: str) -> str:
 
 @dataclass(frozen=True)
 class Loop:
-    """One turn of a loop, as each thread runs it."""
+    """One iteration of a loop, as each thread runs it."""
 
     opcodes: tuple[str, ...]
 
@@ -49,7 +49,7 @@ class Loop:
 
     @property
     def async_copies(self) -> int:
-        """Fetches into shared memory that the thread does not wait for, by pointer or descriptor."""
+        """Copies into shared memory that the thread does not wait for, by pointer or by TMA."""
         return self._count("LDGSTS", "UTMALDG")
 
     @property
@@ -58,7 +58,7 @@ class Loop:
 
     @property
     def spills(self) -> int:
-        """Loads and stores of what the registers could not hold."""
+        """Loads and stores of values that did not fit in registers."""
         return self._count("LDL", "STL")
 
 

@@ -62,15 +62,15 @@ class Build:
     arch: str
     shared_bytes: int
     registers: int
-    """For each thread. The hardware's limit is 255."""
+    """Registers for each thread. The hardware's limit is 255."""
     spilled_bytes: int
-    """Of each thread's stack, which holds what the registers could not."""
+    """The size of each thread's stack, which holds what did not fit in registers."""
     matrix_instruction: str
     """One of "mma", "wgmma" and "tcgen05", or empty if the tensor cores are not used."""
     warps: int
     stages: int
     loops: tuple[assembly.Loop, ...] = field(default=(), repr=False)
-    """Those that use the tensor cores, shortest first."""
+    """The loops that use the tensor cores, shortest first."""
     serialised: bool = False
     """Whether ptxas made each `wgmma` wait for the one before it, so that none overlap."""
 
@@ -85,9 +85,9 @@ class Build:
 
 def shared_limit_bytes(arch: str) -> int:
     """The most shared memory that one program may have."""
-    limits = {card.arch: card.shared_bytes for card in all_gpus()}
+    limits = {gpu.arch: gpu.shared_bytes for gpu in all_gpus()}
     if arch not in limits:
-        raise ValueError(f"no card in data/gpus.toml is {arch!r}; choose from {', '.join(limits)}")
+        raise ValueError(f"no GPU in data/gpus.toml is {arch!r}; choose from {', '.join(limits)}")
     return limits[arch]
 
 
@@ -106,7 +106,7 @@ def build(arch: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any)
 
 
 def demands(arch: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> list[Demand]:
-    """As `build`, but quicker, since it does not count registers."""
+    """Like `build`, but quicker, since it does not count registers."""
 
     def demand(call: Call, arch: str) -> Demand:
         return Demand(call.name, *_compiled(compiling.shared_memory, call, arch))
@@ -129,14 +129,14 @@ def _compiled(compile_: Callable[[Call, int], T], call: Call, arch: str) -> T:
     except (Unavailable, OSError):  # the machine's fault, not the kernel's
         raise
     except Exception as error:
-        message, line = compiling.complaint(error)
+        message, line = compiling.error_report(error)
         if "NotImplementedError" in line + message:
             raise NotImplementedError from None
         words = f"{message}\n{line}"
         meaning = [text for sign, text in _IN_PLAIN_WORDS.items() if re.search(sign, words)]
         raise WillNotCompile(
             f"{call.name} does not compile for {arch}",
-            *[f"At:  {line}"] * bool(line),
+            *([f"At:  {line}"] if line else []),
             f"The compiler says: {' '.join(message.split())[:300]}",
             *meaning[:1],
         ) from None
@@ -182,7 +182,7 @@ def table(builds: Iterable[Build]) -> str:
 
 
 def loop_table(builds: Mapping[str, Build]) -> str:
-    """Counts for each named build: those of its shortest loop, and what shares an SM."""
+    """A table of each named build's shortest loop, its resources, and how many blocks share an SM."""
     rows = [["", "loop instructions", "async copies", "loop spills", "registers", "shared KiB"]]
     rows[0].append("blocks on an SM (limit)")
     for name, built in builds.items():

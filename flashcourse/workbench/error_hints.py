@@ -7,7 +7,7 @@ from flashcourse.core.verdict import Line
 from flashcourse.workbench import CannotSimulate
 
 _WHERE = "To choose element by element, use tl.where; to load or store only some, pass `mask=`."
-_LOAD = "A pointer is an address. `tl.load(x_ptr + offsets)` reads the values that lie there."
+_LOAD = "A pointer is an address. `tl.load(x_ptr + offsets)` reads the values stored there."
 _NO_INDEX = (
     "A block cannot be sliced or indexed, except with `None` and `:`. Print all of it, choose with "
     "tl.where, and reach memory with tl.load and tl.store."
@@ -18,15 +18,15 @@ _TL_ONLY = (
 _SHAPES = "The shapes do not match. One number a row needs `[:, None]` before it meets a matrix."
 _ON_CPU = (
     "The checks pass CPU tensors, and may have no GPU to ask about. Allocate on the inputs' device, "
-    "and query the card only `if q.is_cuda`."
+    "and query the GPU only `if q.is_cuda`."
 )
 _LOGIC = (
     "Between masks write `&`, `|` and `~`, with each comparison in brackets. Python's own words "
     "ask for one truth value, and a block has many."
 )
 
-# What the error says, what its line holds, and the cure. The first that fits both is taken.
-_CURES = (
+# What the error says, what its line holds, and the hint. The first that matches both is used.
+_HINTS = (
     # Launching
     ("Cannot call @triton.jit'd", r"\btl\.cdiv", "`tl` is for kernels. A launcher uses triton.cdiv."),
     ("Cannot call @triton.jit'd", "", "Launch a kernel with its grid: `kernel[grid](...)`."),
@@ -117,5 +117,5 @@ def of(kind: str, text: str, lines: Sequence[Line]) -> str:
     if kind == CannotSimulate.__name__:  # it is no mistake, whatever its line holds
         return ""
     said, source = f"{kind}: {text}", lines[-1].source if lines else ""
-    fitting = (c for words, code, c in _CURES if re.search(words, said) and re.search(code, source))
+    fitting = (c for words, code, c in _HINTS if re.search(words, said) and re.search(code, source))
     return next(fitting, "")

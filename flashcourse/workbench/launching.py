@@ -1,4 +1,4 @@
-"""Decide what a launch on CPU tensors does: run it under guard, unless a tool has taken over."""
+"""Decide what a launch on CPU tensors does: run with its accesses checked, or be traced or compiled."""
 
 import contextlib
 import functools
@@ -17,7 +17,7 @@ Handler = Callable[[Call], None]
 
 
 def interpret(call: Call, watcher: LaunchWatcher, follower: Follower | None = None) -> None:
-    """An error ends at the author's line, where a debugger should land, and carries its cure."""
+    """Run a launch. An error's traceback ends at the author's line, for a debugger, and has a hint."""
     try:
         interpreting.interpret(call, watcher, follower)
     except Exception as error:
@@ -27,10 +27,10 @@ def interpret(call: Call, watcher: LaunchWatcher, follower: Follower | None = No
         if last is not None:
             last.tb_next = None
         report = describe(error)
-        cure = error_hints.of(report["kind"], report["text"], report["lines"])
-        words = [f"{report['kind']}: {report['text']}", *map(str, report["lines"]), cure]
-        if cure:
-            error.add_note(cure)
+        hint = error_hints.of(report["kind"], report["text"], report["lines"])
+        words = [f"{report['kind']}: {report['text']}", *map(str, report["lines"]), hint]
+        if hint:
+            error.add_note(hint)
         # IPython shows these lines in place of a traceback.
         vars(error)["_render_traceback_"] = functools.partial(list, tuple(filter(None, words)))
         raise

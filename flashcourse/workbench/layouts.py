@@ -38,11 +38,13 @@ def _expanded(x: Tensor) -> Tensor:
 
 
 def laid_out(layout: int, *tensors: Tensor) -> tuple[Tensor, ...]:
-    """0 leaves them contiguous. From 1 on, they take turns through the layouts, from this one."""
+    """Give the tensors other strides. 0 changes none; otherwise each gets the next layout from this one."""
     if layout == BROADCAST:
         return tuple(map(_expanded, tensors))
-    turns = ((turn, x, _LAYOUTS.get(x.ndim, _MORE_AXES)) for turn, x in enumerate(tensors, layout))
-    return tuple(ways[turn % len(ways)](x) for turn, x, ways in turns) if layout else tensors
+    choices = (
+        (index, x, _LAYOUTS.get(x.ndim, _MORE_AXES)) for index, x in enumerate(tensors, layout)
+    )
+    return tuple(ways[index % len(ways)](x) for index, x, ways in choices) if layout else tensors
 
 
 def in_words(layout: int) -> str:
@@ -50,6 +52,6 @@ def in_words(layout: int) -> str:
 
 
 def far_apart(x: Tensor, stride: int) -> Tensor:
-    """With its rows `stride` elements apart."""
+    """A copy of `x` whose rows are `stride` elements apart."""
     rows = x.new_zeros(*x.shape[:-1], stride)
     return rows[..., : x.shape[-1]].copy_(x)

@@ -7,7 +7,7 @@ import torch
 
 
 def positions(tensor: torch.Tensor) -> np.ndarray:
-    """Where each element lies in the tensor's storage, in an array of the tensor's shape."""
+    """Where each element is in the tensor's storage, in an array of the tensor's shape."""
     axes = np.indices(tuple(tensor.shape), sparse=True)
     steps = (axis * stride for axis, stride in zip(axes, tensor.stride(), strict=True))
     return np.asarray(sum(steps, start=tensor.storage_offset()))

@@ -36,7 +36,7 @@ class Follower(Protocol):
     found: list[Hazard]
 
     def origin(self, operation: str, inputs: Sequence[Value], output: np.ndarray) -> Hazard | None:
-        """Of an operation's result."""
+        """The origin of an operation's result."""
 
     def stored(self, value: Value, mask: np.ndarray) -> None: ...
 

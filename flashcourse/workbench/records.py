@@ -21,11 +21,11 @@ class Access:
     guard: str = ""
     """What keeps it in bounds: "mask", "descriptor" (or block pointer), or nothing."""
     after: int = 0
-    """How many products its program had done."""
+    """How many products its program had computed before this access."""
 
 
 class Operation(NamedTuple):
-    """On a block: "exp", "exp2", "scale" (to multiply or divide floats) or "choose" (`tl.where`)."""
+    """An operation on a block: "exp", "exp2", "scale" (multiply or divide) or "choose" (`tl.where`)."""
 
     name: str
     shape: tuple[int, ...]
@@ -68,7 +68,7 @@ class Launch:
     kernel: str
     programs: list[Program] = field(default_factory=list)
     positions: dict[str, np.ndarray] = field(default_factory=dict)
-    """For each tensor argument, in its shape, where each element lies in its storage."""
+    """For each tensor argument, in its shape, where each element is in its storage."""
     storages: dict[str, int] = field(default_factory=dict)
     """For each tensor argument, the address of its storage."""
 
@@ -116,22 +116,22 @@ class Trace:
     torch_arithmetic: list[tuple[str, Line | None]]
     """Each torch operation that computed on the data, with the line that asked for it."""
     allocated_bytes: int
-    """Of the tensors that the call made, or wrote to."""
+    """The size of the tensors that the call made, or wrote to."""
     unfinished: dict[str, Stub | None]
     """Kernels that raised NotImplementedError, and were passed over."""
     undefined_loads: list[Hazard]
-    """Whether or not their lanes reached an output."""
+    """The loads that left lanes undefined, whether or not those reached an output."""
     inputs: list[Any]
     """The call's own tensors."""
 
     @property
     def n_bytes(self) -> int:
-        """Loaded and stored by kernels, as if there were no cache."""
+        """The bytes that kernels loaded and stored, as if there were no cache."""
         return sum(launch.n_bytes for launch in self.launches)
 
     @property
     def flops(self) -> int:
-        """In `tl.dot` only, which is how attention's work is usually counted."""
+        """The FLOP in `tl.dot` only, which is how attention's work is usually counted."""
         return sum(launch.flops for launch in self.launches)
 
     def __str__(self) -> str:

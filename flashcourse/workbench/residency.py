@@ -13,7 +13,7 @@ _REGISTER_UNIT, _SHARED_UNIT = 256, 128
 class Residency(NamedTuple):
     blocks: int
     limited_by: tuple[str, ...]
-    """What one more block would lack."""
+    """The resources that one more block would run out of."""
 
     def __str__(self) -> str:
         return f"{self.blocks} ({' and '.join(self.limited_by)})"

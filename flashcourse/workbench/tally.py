@@ -1,6 +1,6 @@
-"""Join a causal forward kernel's trace to its compiled loops, so that two versions can be compared.
+"""Count a causal forward kernel's work, from its trace and its compiled loops.
 
-Everything here is a count. None of it is a speed.
+The counts let two versions be compared. Everything here is a count. None of it is a speed.
 """
 
 from collections import Counter
@@ -22,11 +22,11 @@ class Tally:
     tiles: list[tiles.Visit]
     intensity: float
     """FLOP that the problem needs, for each byte that was asked for."""
-    width: int
+    head_dim: int
 
     @property
     def setting(self) -> str:
-        return f"{self.build.arch}, {HEADS} heads, T={LENGTH}, d={self.width}, float16, causal"
+        return f"{self.build.arch}, {HEADS} heads, T={LENGTH}, d={self.head_dim}, float16, causal"
 
     @property
     def mix(self) -> dict[str, float]:
@@ -63,7 +63,7 @@ def _needed_scores() -> int:
 
 
 def of(launcher: Callable[..., Any], arch: str = "sm_89", d: int = 64, **tuning: int) -> Tally:
-    """Of `launcher(q, k, v, causal=True, **tuning)`."""
+    """Trace and compile `launcher(q, k, v, causal=True, **tuning)`, and count its work."""
     q, k, v = (torch.zeros(1, HEADS, LENGTH, d, dtype=torch.float16) for _ in range(3))
     trace = tracer.under(Scrutiny(counts_operations=True), launcher, q, k, v, causal=True, **tuning)
     if not (visited := tiles.visited(trace)):

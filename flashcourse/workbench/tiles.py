@@ -1,4 +1,4 @@
-"""Read the tiles of a forward attention kernel from its trace, and deal its programs out to SMs."""
+"""Read the tiles of a forward attention kernel from its trace, and assign its programs to SMs."""
 
 import heapq
 import itertools
@@ -14,18 +14,18 @@ from flashcourse.workbench.records import Access, Launch, Program, Trace
 
 
 class Visit(NamedTuple):
-    """One turn of a program's loop. Rows and keys are those that it loaded, so a tail is shorter."""
+    """One iteration of a program's loop. Rows and keys are those that it loaded, so a tail is shorter."""
 
     program: int
     head: tuple[int, ...]
     """The index of its queries along the other axes."""
     rows: tuple[int, int]
     keys: tuple[int, int]
-    """Each is the first, and one past the last."""
+    """`rows` and `keys` each give the first index, and one past the last."""
     masked_loads: bool
     masked_scores: bool
     described: bool
-    """Whether its keys and values came by descriptor, or by block pointer."""
+    """Whether its keys and values were loaded through a TMA descriptor or a block pointer."""
 
     @property
     def masked(self) -> bool:
@@ -73,7 +73,7 @@ def _programs(trace: Trace) -> Iterator[tuple[Launch, Program]]:
 
 
 def visited(trace: Trace, axis: int = -2) -> list[Visit]:
-    """Of a call whose first tensors are q, k and v, with their rows along `axis`.
+    """The tiles visited by a call whose first tensors are q, k and v, with rows along `axis`.
 
     Loads from a copy of them are not seen.
     """
@@ -82,7 +82,7 @@ def visited(trace: Trace, axis: int = -2) -> list[Visit]:
     for number, (launch, program) in enumerate(_programs(trace)):
         queries, values = q.loads(launch, program), v.loads(launch, program)
         masked_values = {v.span(load) for load in values if load.guard == "mask"}
-        # Scores are masked after a turn's first product. One choice for each row is no such mask.
+        # Scores are masked after an iteration's first product. One choice for each row is no such mask.
         choices = {
             operation.after - 1
             for operation in program.operations
@@ -98,34 +98,34 @@ def visited(trace: Trace, axis: int = -2) -> list[Visit]:
 
 
 def elements_read(trace: Trace, position: int) -> list[int]:
-    """How much of that one of the call's tensors each program loaded."""
+    """How many elements each program loaded from the call's tensor at this position."""
     rows = _Rows(trace.inputs[position], 0)
     return [sum(len(load.elements) for load in rows.loads(*pair)) for pair in _programs(trace)]
 
 
-class Turn(NamedTuple):
-    """A program's stay on an SM, counted in tiles."""
+class Placement(NamedTuple):
+    """Where and when a program runs. Time is counted in tiles."""
 
     sm: int
     start: int
     stop: int
 
 
-def schedule(work: Sequence[int], sms: int) -> list[Turn]:
+def schedule(work: Sequence[int], sms: int) -> list[Placement]:
     """A model: each program in order goes to the SM that is free first, and has it to itself."""
-    free, turns = [(0, sm) for sm in range(sms)], []
+    free, placements = [(0, sm) for sm in range(sms)], []
     for amount in work:
         start, sm = free[0]
         heapq.heapreplace(free, (start + amount, sm))
-        turns.append(Turn(sm, start, start + amount))
-    return turns
+        placements.append(Placement(sm, start, start + amount))
+    return placements
 
 
 def work_of(tiles: Sequence[Visit]) -> list[int]:
-    """The tiles of each program that has any, in starting order."""
+    """The number of tiles of each program that has any, in starting order."""
     return [len(list(own)) for _, own in itertools.groupby(tiles, lambda tile: tile.program)]
 
 
 def idle_share(work: Sequence[int], sms: int) -> float:
-    """Of all the SMs' time, from the first program's start to the last one's end."""
-    return 1 - sum(work) / (sms * max(turn.stop for turn in schedule(work, sms)))
+    """The share of the SMs' time that is idle, from the first program's start to the last one's end."""
+    return 1 - sum(work) / (sms * max(placement.stop for placement in schedule(work, sms)))

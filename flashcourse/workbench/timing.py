@@ -14,7 +14,7 @@ from flashcourse.workbench.compiler import aligned
 NO_GPU = "There is no GPU here, so nothing was timed."
 _AGREEMENT = 0.02
 
-Contestants = Mapping[str, Callable[..., Any]]
+Candidates = Mapping[str, Callable[..., Any]]
 sdpa = torch.nn.functional.scaled_dot_product_attention
 
 
@@ -27,13 +27,13 @@ def _output(result: Any) -> Tensor:
 
 
 def compare(
-    contestants: Contestants,
+    candidates: Candidates,
     inputs: Sequence[Any],
     clock: Callable[[Callable[[], Any]], float] = _milliseconds,
 ) -> str:
-    """The first that runs is the baseline. One whose output differs from it is not timed."""
+    """Time each function against the first that runs. One whose output differs is not timed."""
     rows, baseline = [["", "ms", "speed over the first"]], None
-    for name, function in contestants.items():
+    for name, function in candidates.items():
         try:
             got = _output(function(*inputs))
         except NotImplementedError:
@@ -50,8 +50,8 @@ def compare(
     return aligned(rows)
 
 
-def on_gpu(contestants: Contestants, inputs: Callable[[], Sequence[Any]]) -> str:
-    """`inputs()` makes the arguments, and is called only with a card, which is then the default."""
+def on_gpu(candidates: Candidates, inputs: Callable[[], Sequence[Any]]) -> str:
+    """`inputs()` makes the arguments, and is called only with a GPU, which is then the default."""
     with workbench.card(alone=True) as device:
         if device == "cpu":
             return NO_GPU
@@ -59,7 +59,7 @@ def on_gpu(contestants: Contestants, inputs: Callable[[], Sequence[Any]]) -> str
             given = inputs()
         shapes = ", ".join(str(tuple(x.shape)) for x in given if isinstance(x, Tensor))
         heading = f"Measured on {torch.cuda.get_device_name(device)}, with inputs {shapes}"
-        return f"{heading}\n{compare(contestants, given)}"
+        return f"{heading}\n{compare(candidates, given)}"
 
 
 def flash(q: Tensor, k: Tensor, v: Tensor, causal: bool) -> Tensor:
@@ -69,8 +69,8 @@ def flash(q: Tensor, k: Tensor, v: Tensor, causal: bool) -> Tensor:
         return sdpa(q, k, v, is_causal=causal)
 
 
-def beside_flash(launchers: Contestants, d: int = 64) -> str:
-    """A causal forward pass in float16."""
+def beside_flash(launchers: Candidates, d: int = 64) -> str:
+    """Time a causal forward pass in float16, beside SDPA's flash back end."""
     return on_gpu(
         {"SDPA, flash back end": flash, **launchers},
         lambda: [*torch.randn(3, 4, 16, 4096, d, dtype=torch.float16), True],

@@ -16,12 +16,12 @@ from flashcourse.workbench.watching import LaunchWatcher, Scrutiny
 
 
 def trace(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Trace:
-    """Raises OutOfBounds at the first stray access. Other hazards are listed in the trace."""
+    """Trace a call. An access out of bounds raises OutOfBounds; other hazards are listed in the trace."""
     return under(Scrutiny(follower=NonFinite(), counts_operations=True), function, *args, **kwargs)
 
 
 def tensors_in(result: Any) -> list[torch.Tensor | None]:
-    """For each thing that was returned: itself, if it is a tensor on the CPU."""
+    """The returned values, with None in place of each that is not a tensor on the CPU."""
     parts = result if isinstance(result, tuple | list) else [result]
     return [x if isinstance(x, torch.Tensor) and x.is_cpu else None for x in parts]
 

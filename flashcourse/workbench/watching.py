@@ -36,7 +36,7 @@ class Scrutiny:
     """With a line, only the lanes that it loads hold `fill`. The others are 0."""
     follower: Follower | None = None
     patient: bool = False
-    """Whether to note, and go on past, a kernel that is not written yet and `and` on a block."""
+    """Whether an unwritten kernel, or `and` applied to a block, is recorded instead of raising."""
     counts_operations: bool = False
 
 
@@ -155,9 +155,12 @@ class LaunchWatcher:
             stray, where = ~argument.inside[elements], "in memory that is not part"
         if count := int(stray.sum()):
             tensor = argument.tensor
-            route = "through a block pointer or descriptor " * (self._guard == "descriptor")
+            verb = _VERBS[kind]
+            if self._guard == "descriptor":
+                verb = f"through a block pointer or descriptor {verb}"
+            noun = "elements" if count > 1 else "element"
             raise OutOfBounds(
-                f"{self._who()} {route}{_VERBS[kind]} {count} element{'s' * (count > 1)} {where} of "
+                f"{self._who()} {verb} {count} {noun} {where} of "
                 f"{argument.name}, which has shape {tuple(tensor.shape)} and strides {tensor.stride()}"
             )
 

@@ -1,4 +1,4 @@
-"""Leases on real cards, and the doctor's round of them."""
+"""Leases on real GPUs, and the doctor's round of them."""
 
 import subprocess
 import sys
@@ -7,12 +7,13 @@ import pytest
 import torch
 
 from flashcourse import workbench
+from flashcourse.cli.doctor import gpus as doctor
 from flashcourse.lab import devices
-from flashcourse.leases import board, cards, holding, nvml
+from flashcourse.leases import gpus, holding, nvml, queue
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")]
 
-# With the cards in reverse order, so that only their UUIDs agree with ours.
+# With the GPUs in reverse order, so that only their UUIDs agree with ours.
 HOLDER = """
 import os, sys
 os.environ["CUDA_VISIBLE_DEVICES"] = sys.argv[1]
@@ -30,11 +31,11 @@ with workbench.card(alone=True) as device:
 """
 
 
-def test_the_driver_and_torch_agree_on_which_card_is_which():
-    loads = cards.loads()
+def test_the_driver_and_torch_agree_on_which_gpu_is_which():
+    loads = gpus.loads()
     if not loads:
         pytest.skip(f"NVML reports no load: {nvml.read()}")
-    assert set(cards.uuids().values()) <= set(loads)
+    assert set(gpus.uuids().values()) <= set(loads)
 
 
 def test_a_block_ends_with_its_work_done_and_its_memory_given_back():
@@ -51,13 +52,13 @@ def test_a_block_ends_with_its_work_done_and_its_memory_given_back():
     assert holding.held() == ()
 
 
-def test_a_demo_inside_a_timing_stays_on_its_card():
+def test_a_demo_inside_a_timing_stays_on_its_gpu():
     with devices.alone() as outer, workbench.card() as inner:
         assert inner == outer.name == f"cuda:{torch.cuda.current_device()}"
 
 
 def test_another_process_keeps_us_out_until_it_is_killed():
-    names = {uuid: name for name, uuid in cards.uuids().items()}
+    names = {uuid: name for name, uuid in gpus.uuids().items()}
     order = ",".join(f"GPU-{uuid}" for uuid in reversed(names))
     command = [sys.executable, "-c", HOLDER, order]
     with subprocess.Popen(
@@ -65,18 +66,15 @@ def test_another_process_keeps_us_out_until_it_is_killed():
     ) as other:
         try:
             theirs = other.stdout.readline().strip()
-            assert [t.held for t in board.tickets() if t.pid == other.pid] == [(theirs,)]
-            with pytest.raises(TimeoutError), cards.exclusive("a test", [names[theirs]], 0.5):
-                pytest.fail("two timings are on one card")
+            assert [t.held for t in queue.tickets() if t.pid == other.pid] == [(theirs,)]
+            with pytest.raises(TimeoutError), gpus.exclusive("a test", [names[theirs]], 0.5):
+                pytest.fail("two timings are on one GPU")
         finally:
             other.kill()
-    assert all(ticket.pid != other.pid for ticket in board.tickets())
+    assert all(ticket.pid != other.pid for ticket in queue.tickets())
 
 
 def test_the_doctor_finds_nothing_broken():
-    pytest.importorskip("typer", reason="the commands need typer, and `make gpu-report` does not")
-    from flashcourse.cli.doctor import box
-
-    findings = list(box.examine())
+    findings = list(doctor.examine())
     assert [each for each in findings if each.state == "broken"] == []
     assert any("kernel ran on it" in each.detail for each in findings)

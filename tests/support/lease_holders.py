@@ -11,21 +11,21 @@ import traceback
 from pathlib import Path
 
 from flashcourse.leases import holding
+from flashcourse.leases.scheduling import Request
 from flashcourse.leases.sharing import Share
-from flashcourse.leases.turns import Wish
 
-CARDS = tuple("abcd")
-WISHES = {
-    "demo": Wish("demo", CARDS, alone=False),
-    "timing": Wish("timing", CARDS),
-    "ring": Wish("ring", CARDS, count=4),
+GPUS = tuple("abcd")
+REQUESTS = {
+    "demo": Request("demo", GPUS, alone=False),
+    "timing": Request("timing", GPUS),
+    "ring": Request("ring", GPUS, count=4),
 }
 COMPARISONS = 3
 
 
-def _mark(folder, work, cards):
-    """The evidence of who is on which card, which owes nothing to the queue's own files."""
-    name = f"{os.getpid()} {work} {''.join(cards)} {time.monotonic_ns()}"
+def _mark(folder, work, gpus):
+    """The evidence of who is on which GPU, which owes nothing to the queue's own files."""
+    name = f"{os.getpid()} {work} {''.join(gpus)} {time.monotonic_ns()}"
     (folder / "at_work" / name).touch()
     with (folder / "log").open("a") as log:
         log.write(json.dumps([name, [path.name for path in (folder / "at_work").iterdir()]]) + "\n")
@@ -33,18 +33,18 @@ def _mark(folder, work, cards):
 
 
 def _sweep(folder):
-    share, left, marks = Share(Wish("sweep", CARDS)), COMPARISONS, {}
+    share, left, marks = Share(Request("sweep", GPUS)), COMPARISONS, {}
     while left or marks:
         if not left:
             share.withdraw()
-        elif lease := share.more():
+        elif lease := share.acquire():
             marks[lease], left = _mark(folder, "sweep", lease.ticket.held), left - 1
         for lease in [lease for lease, mark in marks.items() if not mark.exists()]:
-            if left and not lease.is_due():
+            if left and not lease.must_release():
                 marks[lease], left = _mark(folder, "sweep", lease.ticket.held), left - 1
             else:
                 del marks[lease]
-                share.give_back(lease)
+                share.release(lease)
         time.sleep(0.1)
 
 
@@ -53,8 +53,8 @@ def learn(folder, works):
         if work == "sweep":
             _sweep(folder)
             continue
-        with holding.hold(WISHES[work]) as cards:
-            mark = _mark(folder, work, cards)
+        with holding.hold(REQUESTS[work]) as gpus:
+            mark = _mark(folder, work, gpus)
             while mark.exists():
                 time.sleep(0.02)
 
@@ -68,8 +68,8 @@ def main(folder, plans):
     # Other accounts may be unable to read this Python's files, so all that is needed is imported now.
     real = os.environ["FLASHCOURSE_LEASES"]
     os.environ["FLASHCOURSE_LEASES"] = str(folder / "rehearsal")
-    with holding.hold(WISHES["timing"]):
-        holding.listing.place(holding._held[0].ticket, holding._held[0].seen)
+    with holding.hold(REQUESTS["timing"]):
+        holding.listing.position(holding._held[0].ticket, holding._held[0].seen)
     os.environ["FLASHCOURSE_LEASES"] = real
     children = []
     for uid, works in plans:

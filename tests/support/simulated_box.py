@@ -1,13 +1,13 @@
-"""A machine with cards, simulated below torch.cuda's Python, so that all of that runs as it is.
+"""A machine with GPUs, simulated below torch.cuda's Python, so that all of that runs as it is.
 
 What is replaced follows its source:
 - c10/cuda/CUDAFunctions.cpp: with too old a driver, `device_count` warns and gives 0, and
   `device_count_ensure_non_zero` raises. `SetDevice` and `ExchangeDevice` make a context under CUDA 12
   and later, and `MaybeExchangeDevice` makes none.
-- torch/cuda/__init__.py: before CUDA is initialised, `device_count` asks NVML, which counts the cards
+- torch/cuda/__init__.py: before CUDA is initialised, `device_count` asks NVML, which counts the GPUs
   whatever the driver's age.
 
-NVML is in simulated_nvml.py. No tensor can be put on these cards.
+NVML is in simulated_nvml.py. No tensor can be put on these GPUs.
 """
 
 import json
@@ -76,21 +76,21 @@ def start_child():
 
 
 def install(put=setattr):
-    """In this process. Returns what happens to the cards, which is also `state` in this module."""
+    """In this process. Returns what happens to the GPUs, which is also `state` in this module."""
     import torch
 
     box = json.loads(os.environ[VARIABLE])
-    cards = [types.SimpleNamespace(total_memory=2**34, **card) for card in box["visible"]]
+    gpus = [types.SimpleNamespace(total_memory=2**34, **gpu) for gpu in box["visible"]]
     too_old = int(box["driver"].partition(".")[0]) < 580
     state = types.SimpleNamespace(current=0, contexts=set(), cached_bytes=0, synchronised=[])
 
     def count():
         if too_old:
             warnings.warn(f"CUDA initialization: {TOO_OLD}", stacklevel=1)
-        return 0 if too_old else len(cards)
+        return 0 if too_old else len(gpus)
 
     def initialise():
-        if too_old or not cards:
+        if too_old or not gpus:
             raise RuntimeError(TOO_OLD if too_old else "No CUDA GPUs are available")
 
     def exchange(index, makes_context=True):
@@ -118,8 +118,8 @@ def install(put=setattr):
         "_cached_device_count": None,
         "_queued_calls": [],
         "_lazy_seed_tracker": type(torch.cuda._lazy_seed_tracker)(),
-        "_raw_device_count_nvml": lambda: len(cards),
-        "_get_device_properties": cards.__getitem__,
+        "_raw_device_count_nvml": lambda: len(gpus),
+        "_get_device_properties": gpus.__getitem__,
         "_exchange_device": exchange,
         "_maybe_exchange_device": lambda index: exchange(index, makes_context=False),
     }

@@ -4,14 +4,14 @@ import time
 
 import psutil
 
-from flashcourse.leases import board
+from flashcourse.leases import queue
 
 
 def until(condition):
     """The first true value of `condition()`. If none comes, the failure shows the queue of leases."""
     deadline = time.monotonic() + 90
     while not (found := condition()):
-        assert time.monotonic() < deadline, board.tickets()
+        assert time.monotonic() < deadline, queue.tickets()
         time.sleep(0.02)
     return found
 

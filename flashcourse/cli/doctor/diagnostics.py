@@ -15,11 +15,11 @@ class Diagnostic:
     subject: str
     state: Health
     detail: str
-    cure: str = ""
+    fix: str = ""
 
 
 def version(package: str) -> str:
-    """Empty if it is not installed."""
+    """A package's version, or an empty string if it is not installed."""
     try:
         return metadata.version(package)
     except metadata.PackageNotFoundError:
@@ -27,7 +27,7 @@ def version(package: str) -> str:
 
 
 def output(*command: str, seconds: float = 30) -> tuple[bool, str]:
-    """Whether a program succeeded, and what it said."""
+    """Run a program. Return whether it succeeded, and its output."""
     try:
         finished = subprocesses.run(command, seconds)
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Whether the NVIDIA driver, torch's build and the cards suit one another."""
+"""Whether the NVIDIA driver, torch's build and the GPUs suit one another."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ NO_GPU = "None. Every exercise and check runs on the CPU; only ungraded GPU demo
 
 
 @dataclass(frozen=True)
-class SeenCard:
+class VisibleGpu:
     name: str
     model: str
     uuid: str
@@ -26,12 +26,12 @@ class SeenCard:
 class TorchView:
     version: str
     cuda: str
-    """Empty for a CPU build."""
+    """The CUDA version, which is empty for a CPU build."""
     compiled_for: list[int]
     builds: dict[str, list[int]]
-    cards: list[SeenCard]
-    complaint: str
-    """What torch warned of, or raised, in looking for cards."""
+    gpus: list[VisibleGpu]
+    problem: str
+    """What torch warned of, or raised, in looking for GPUs."""
 
 
 def runs_on(compiled_for: Sequence[int], capability: int) -> bool:
@@ -47,9 +47,9 @@ def _accepts(driver: Driver, cuda: str) -> bool:
 
 
 def install_line(torch: TorchView, driver: Driver) -> str:
-    """For the same torch, in a build that this driver accepts and that has code for these cards."""
+    """The command that installs this release of torch in a build for this driver and these GPUs."""
     wanted = [gpu.capability for gpu in driver.gpus if gpu.capability]
-    wanted = wanted or [card.capability for card in torch.cards]
+    wanted = wanted or [gpu.capability for gpu in torch.gpus]
     suited = [
         cuda
         for cuda, codes in (torch.builds or BUILDS).items()
@@ -64,25 +64,27 @@ def install_line(torch: TorchView, driver: Driver) -> str:
     return f"pip install torch=={release}+{tag} --index-url https://download.pytorch.org/whl/{tag}"
 
 
-def judge(torch: TorchView, driver: Driver | None, visible: str | None) -> Diagnostic:
-    """`visible` is CUDA_VISIBLE_DEVICES."""
-    if torch.cards:
-        told = f"{driver.version}, " if driver and driver.version else ""
+def diagnose(torch: TorchView, driver: Driver | None, visible: str | None) -> Diagnostic:
+    """The finding about the driver. `visible` is the value of CUDA_VISIBLE_DEVICES."""
+    if torch.gpus:
+        prefix = f"{driver.version}, " if driver and driver.version else ""
         if driver and any(gpu.exclusive for gpu in driver.gpus):
-            detail = f"{told}with cards in exclusive mode, where an idle notebook keeps others out."
+            detail = (
+                f"{prefix}with GPUs in exclusive mode, where an idle notebook keeps others out."
+            )
             return Diagnostic("driver", "broken", detail, "nvidia-smi --compute-mode=DEFAULT")
-        detail = f"{told}accepted by torch's build for CUDA {torch.cuda}"
+        detail = f"{prefix}accepted by torch's build for CUDA {torch.cuda}"
         if driver and driver.error:
             detail += f". Its version and compute mode could not be read: {driver.error}"
         return Diagnostic("driver", "ok", detail)
     if driver is None or driver.error == NOT_INSTALLED:
-        return Diagnostic("GPU", "optional", f"{NO_GPU} {torch.complaint}".strip())
+        return Diagnostic("GPU", "optional", f"{NO_GPU} {torch.problem}".strip())
     if driver.error:
-        cure = (
-            "If the machine has a card: reboot after a driver update, or else reinstall the driver."
+        fix = (
+            "If the machine has a GPU: reboot after a driver update, or else reinstall the driver."
         )
         detail = f"The NVIDIA driver could not be read: {driver.error}"
-        return Diagnostic("driver", "broken" if driver.is_broken else "optional", detail, cure)
+        return Diagnostic("driver", "broken" if driver.is_broken else "optional", detail, fix)
     line = install_line(torch, driver)
     if not torch.cuda:
         detail = f"{driver.version} is installed, but this torch is a CPU build."
@@ -93,11 +95,11 @@ def judge(torch: TorchView, driver: Driver | None, visible: str | None) -> Diagn
             f"{driver.version} is too old for this torch, which is built for CUDA {torch.cuda} and "
             f"needs {oldest} or newer. Until then everything runs on the CPU."
         )
-        cure = f"Update the driver to {oldest} or newer" + (f", or:\n{line}" if line else ".")
-        return Diagnostic("driver", "broken", detail, cure)
-    if visible is not None and not torch.complaint:
-        detail = f"None is left by CUDA_VISIBLE_DEVICES={visible!r}."
+        fix = f"Update the driver to {oldest} or newer" + (f", or:\n{line}" if line else ".")
+        return Diagnostic("driver", "broken", detail, fix)
+    if visible is not None and not torch.problem:
+        detail = f"CUDA_VISIBLE_DEVICES={visible!r} hides every GPU."
         return Diagnostic("GPU", "optional", detail, "unset CUDA_VISIBLE_DEVICES")
-    detail = f"{driver.version} has cards, but torch finds none. {torch.complaint}".strip()
-    cure = "Check that this account can open /dev/nvidia*. After a driver update, reboot."
-    return Diagnostic("driver", "broken", detail, cure)
+    detail = f"{driver.version} has GPUs, but torch finds none. {torch.problem}".strip()
+    fix = "Check that this account can open /dev/nvidia*. After a driver update, reboot."
+    return Diagnostic("driver", "broken", detail, fix)

@@ -1,17 +1,17 @@
-"""What is installed, what will run where, and how to mend what is wrong."""
+"""What is installed, what will run where, and how to fix what is wrong."""
 
 import platform
 import sys
 from collections.abc import Iterator
 
-from flashcourse.cli.doctor import box, toolchain
+from flashcourse.cli.doctor import gpus, toolchain
 from flashcourse.cli.doctor.diagnostics import REINSTALL, Diagnostic, version
 from flashcourse.core import paths, platforms
 
 
 def examine() -> Iterator[Diagnostic]:
-    """Never raises: a part that cannot be examined is a finding too."""
-    parts = {"Python": _python, "packages": _packages, "course files": _files, "GPU": box.examine}
+    """Examine everything. This never raises, since a part that cannot be examined is a finding too."""
+    parts = {"Python": _python, "packages": _packages, "course files": _files, "GPU": gpus.examine}
     for subject, part in parts.items():
         try:
             yield from part()
@@ -24,8 +24,8 @@ def _python() -> Iterator[Diagnostic]:
     faults = {"Python": platforms.python_fault(), "system": platforms.system_fault()}
     facts = {"Python": platform.python_version(), "system": platform.platform(terse=True)}
     for subject, fault in faults.items():
-        detail, _, cure = fault.partition("\n")
-        yield Diagnostic(subject, "broken" if fault else "ok", detail or facts[subject], cure)
+        detail, _, fix = fault.partition("\n")
+        yield Diagnostic(subject, "broken" if fault else "ok", detail or facts[subject], fix)
 
 
 def _package(name: str) -> Diagnostic:
@@ -34,8 +34,8 @@ def _package(name: str) -> Diagnostic:
     return Diagnostic(name, "broken", "Missing.", REINSTALL)
 
 
-def _optional(name: str, found: str | None, use: str, cure: str) -> Diagnostic:
-    return Diagnostic(name, "ok", found) if found else Diagnostic(name, "optional", use, cure)
+def _optional(name: str, found: str | None, use: str, fix: str) -> Diagnostic:
+    return Diagnostic(name, "ok", found) if found else Diagnostic(name, "optional", use, fix)
 
 
 def _packages() -> Iterator[Diagnostic]:
@@ -45,8 +45,8 @@ def _packages() -> Iterator[Diagnostic]:
     if sys.platform == "linux":
         yield _package("triton")
     else:
-        cure = "Use WSL, a container or the lab box for the Triton notebooks; the rest run here."
-        yield _optional("triton", version("triton"), "Linux only.", cure)
+        fix = "Use WSL, a container or the lab box for the Triton notebooks; the rest run here."
+        yield _optional("triton", version("triton"), "Linux only.", fix)
     use = "Only for running a real GPT-2."
     yield _optional("transformers", version("transformers"), use, "pip install transformers")
     use = "Only for grading other people's work."

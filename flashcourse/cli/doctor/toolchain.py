@@ -13,8 +13,8 @@ from flashcourse.cli.doctor.diagnostics import Diagnostic, Health, output, versi
 from flashcourse.cli.doctor.driver import TorchView
 
 _SOURCE = "https://github.com/Dao-AILab/flash-attention"
-# Each with the major compute capabilities that its README names, whether it compiles, and its command.
-PEERS = {
+# For each: the major compute capabilities in its README, whether pip compiles it, and its command.
+OPTIONAL_BACKENDS = {
     "flash-attn": ((8, 9), True, "MAX_JOBS=4 pip install flash-attn --no-build-isolation"),
     "flash-attn-3": (
         (9,),
@@ -27,7 +27,7 @@ PEERS = {
 
 
 def program(name: str) -> str | None:
-    """On the PATH, or in this environment, which need not be activated."""
+    """Find a program on the PATH or in this environment, which need not be activated."""
     return shutil.which(name) or shutil.which(name, path=str(Path(sys.executable).parent))
 
 
@@ -51,17 +51,17 @@ def c_compiler(has_gpu: bool) -> Iterator[Diagnostic]:
                 f"#include <{header.name if header.exists() else 'stdlib.h'}>\nint x;\n"
             )
             flags = ("-shared", "-fPIC", f"-I{header.parent}", "-o", f"{source}.so")
-            worked, said = output(compiler, str(source), *flags, seconds=60)
+            worked, errors = output(compiler, str(source), *flags, seconds=60)
         if worked:
             yield Diagnostic("C compiler", "ok", compiler)
         else:
-            cure = "unset CC" if os.environ.get("CC") else "apt install build-essential"
-            yield Diagnostic("C compiler", state, f"{compiler} fails: {said[-300:]}. {need}", cure)
+            fix = "unset CC" if os.environ.get("CC") else "apt install build-essential"
+            yield Diagnostic("C compiler", state, f"{compiler} fails: {errors[-300:]}. {need}", fix)
     if header.exists():
         yield Diagnostic("Python.h", "ok", str(header))
     else:
-        cure = "apt install python{}.{}-dev".format(*sys.version_info)
-        yield Diagnostic("Python.h", state, f"Not in {header.parent}. {need}", cure)
+        fix = "apt install python{}.{}-dev".format(*sys.version_info)
+        yield Diagnostic("Python.h", state, f"Not in {header.parent}. {need}", fix)
 
 
 def _to_build(torch: TorchView) -> list[str]:
@@ -76,21 +76,22 @@ def _to_build(torch: TorchView) -> list[str]:
     if not shutil.which(os.environ.get("CXX") or "g++"):
         steps.append("apt install build-essential")
     ninja = program("ninja")
-    absent = ["ninja"] * (not (ninja and output(ninja, "--version")[0]))
+    absent = [] if ninja and output(ninja, "--version")[0] else ["ninja"]
     absent += [name for name in ("packaging", "psutil", "setuptools") if not version(name)]
-    return steps + [f"pip install {' '.join(absent)}"] * bool(absent)
+    if absent:
+        steps.append(f"pip install {' '.join(absent)}")
+    return steps
 
 
-def peers(torch: TorchView) -> Iterator[Diagnostic]:
-    """Those that are installed, and those that could join notebook 07's sweep on these cards."""
-    majors = {card.capability // 10 for card in torch.cards}
-    for name, (suits, compiles, command) in PEERS.items():
+def optional_backends(torch: TorchView) -> Iterator[Diagnostic]:
+    """The attention packages that are installed, or could join notebook 07's sweep on these GPUs."""
+    majors = {gpu.capability // 10 for gpu in torch.gpus}
+    for name, (suits, compiles, command) in OPTIONAL_BACKENDS.items():
         if installed := version(name):
             yield Diagnostic(name, "ok", installed)
         elif majors & set(suits):
-            detail = "Joins notebook 07's sweep."
-            detail += (
-                " With no matching wheel it compiles, which without ninja takes hours." * compiles
-            )
-            steps = [*(_to_build(torch) if compiles else ()), command]
+            detail, steps = "If installed, it is measured in notebook 07's sweep.", [command]
+            if compiles:
+                detail += " With no matching wheel it is compiled, which takes hours without ninja."
+                steps = [*_to_build(torch), command]
             yield Diagnostic(name, "optional", detail, "\n".join(steps))

@@ -1,6 +1,6 @@
 """What the doctor does with torch: `python -m flashcourse.cli.doctor.trials NAME ARGUMENT...`.
 
-Prints one line of JSON, after ANSWER. What it raises, it prints too.
+Prints one line of JSON, after ANSWER. An exception is reported in that line too.
 """
 
 import json
@@ -14,27 +14,27 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from flashcourse.cli.doctor.driver import SeenCard, TorchView
+from flashcourse.cli.doctor.driver import TorchView, VisibleGpu
 from flashcourse.cli.doctor.trial_runner import ANSWER
 from flashcourse.lab import devices
-from flashcourse.leases import cards, holding
-from flashcourse.leases.turns import Wish
+from flashcourse.leases import gpus, holding
+from flashcourse.leases.scheduling import Request
 from flashcourse.ring import ranks
 
 
 def view() -> dict[str, Any]:
-    found, compiled_for, complaints = [], [], []
+    found, compiled_for, problems = [], [], []
     with warnings.catch_warnings(record=True, action="always") as caught:
         try:
-            # Not device_count() alone, which asks the driver, and so counts cards that CUDA refuses.
-            for name, uuid in cards.uuids().items():
-                card = torch.cuda.get_device_properties(name)
-                capability = 10 * card.major + card.minor
-                found.append(SeenCard(name, card.name, uuid, capability, card.total_memory))
+            # Not device_count() alone, which asks the driver, and so counts GPUs that CUDA refuses.
+            for name, uuid in gpus.uuids().items():
+                gpu = torch.cuda.get_device_properties(name)
+                capability = 10 * gpu.major + gpu.minor
+                found.append(VisibleGpu(name, gpu.name, uuid, capability, gpu.total_memory))
             compiled_for = re.findall(r"sm_(\d+)", " ".join(torch.cuda.get_arch_list()))
         except Exception as error:
-            complaints.append(str(error))
-    complaints += [str(warning.message) for warning in caught or ()]
+            problems.append(str(error))
+    problems += [str(warning.message) for warning in caught or ()]
     host = "aarch64" if platform.machine() == "aarch64" else "x86_64"
     builds = getattr(torch.cuda, "PYTORCH_RELEASES_CODE_CC", {})
     seen = TorchView(
@@ -42,19 +42,22 @@ def view() -> dict[str, Any]:
         cuda=torch.version.cuda or "",
         compiled_for=[int(code) for code in compiled_for],
         builds={cuda: sorted(codes.get(host, ())) for cuda, codes in builds.items()},
-        cards=found,
-        complaint=" ".join("".join(complaints[:1]).split())[:300],
+        gpus=found,
+        problem=" ".join("".join(problems[:1]).split())[:300],
     )
     return asdict(seen)
 
 
 def kernel(wait_seconds: str, name: str, with_triton: str) -> dict[str, Any]:
-    """One of torch's own kernels, and then one of Triton's."""
-    wish = Wish("the doctor", cards.wish("", [name]).cards, alone=False)
-    with holding.hold(wish, float(wait_seconds)), cards.current(wish.work, alone=False) as device:
+    """Launch one of torch's own kernels, and then one of Triton's."""
+    request = Request("the doctor", gpus.request_for("", [name]).gpus, alone=False)
+    with (
+        holding.hold(request, float(wait_seconds)),
+        gpus.current(request.work, alone=False) as device,
+    ):
         x = torch.arange(64, device=device)
         if with_triton:
-            from flashcourse.cli.doctor.doubling import double
+            from flashcourse.cli.doctor.kernel import double
 
             double[(1,)](x, N=len(x))
         else:
@@ -76,7 +79,7 @@ def pass_a_number() -> int:
 
 
 def ring(wait_seconds: str, *names: str) -> dict[str, Any]:
-    with cards.exclusive("the doctor", names, float(wait_seconds)):
+    with gpus.exclusive("the doctor", names, float(wait_seconds)):
         outcome = ranks.launch([pass_a_number], [devices.Device(name, "") for name in names])
     if outcome.failure:
         return {"error": outcome.failure.headline}
@@ -87,8 +90,8 @@ def ring(wait_seconds: str, *names: str) -> dict[str, Any]:
 def main(name: str, *arguments: str) -> None:
     try:
         answer = globals()[name](*arguments)
-    except TimeoutError as place:
-        answer = {"busy": str(place)}
+    except TimeoutError as position:
+        answer = {"busy": str(position)}
     except Exception as error:
         answer = {"error": f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"}
     print(f"\n{ANSWER}{json.dumps(answer)}", flush=True)

@@ -127,7 +127,7 @@ def compile_for(call: Call, arch: int) -> Binary:
     return Binary(built.asm["ptx"], listing, *launch, registers, stack_bytes, serialised)
 
 
-def complaint(error: BaseException) -> tuple[str, str]:
+def error_report(error: BaseException) -> tuple[str, str]:
     """What the compiler objects to, and the line of source if it names one."""
     message, line = "", ""
     link: BaseException | None = error

@@ -79,7 +79,7 @@ def interpret(call: Call, watcher: Watcher, follower: Follower | None = None) ->
         bf16.simulated(),
         externals.simulated(),
         operations.watched(watcher, follower),
-        shortcuts.taken(),
+        shortcuts.enabled(),
         np.errstate(all="ignore"),
     ):
         arguments = {

@@ -119,7 +119,7 @@ def _rewritten(function: types.FunctionType) -> types.CodeType:
     """The code that the interpreter runs for a kernel, with the line numbers of its source."""
     lines, first = inspect.getsourcelines(function)
     indented = lines[0][0].isspace()
-    tree = ast.parse("if 1:\n" * indented + "".join(lines))
+    tree = ast.parse("".join(["if 1:\n", *lines] if indented else lines))
     definition = next(node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef))
     ast.increment_lineno(definition, first - 1 - indented)
     rewritten = interpreter.ASTTransformer().visit(_Logic().visit(_Calls().visit(definition)))
@@ -130,7 +130,7 @@ def _rewritten(function: types.FunctionType) -> types.CodeType:
 
 
 def _runnable(builtins: dict[str, Any], function: types.FunctionType) -> types.FunctionType:
-    """On a copy of its globals: Triton's own way adds its names, even a `T`, to the notebook's."""
+    """The function, on a copy of its globals. Triton would add its names, even a `T`, to the notebook's."""
     helpers = ("interpreter_semantic", "_InterpreterComparison")
     names = {name: getattr(interpreter, name, None) for name in helpers}
     names |= builtins | function.__globals__

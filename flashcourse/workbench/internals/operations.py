@@ -1,4 +1,4 @@
-"""The interpreter's operations, put under a watcher, and mended where a GPU would differ."""
+"""The interpreter's operations, reported to a watcher, and corrected where a GPU would differ."""
 
 import contextlib
 import dataclasses
@@ -49,7 +49,7 @@ class Watcher(Protocol):
         """See `records.Operation`."""
 
     def undefined(self, bounded: bool) -> tuple[float, Hazard]:
-        """A load leaves lanes undefined: what they are to hold, and how to speak of them."""
+        """For a load that leaves lanes undefined, the value to put in them and the hazard to report."""
 
     def misused(self, error: Exception) -> None:
         """Raises the error, or else notes it."""
@@ -63,7 +63,7 @@ def _numbers(handle: Any) -> np.ndarray:
     return fp8.decode(handle.data, handle.dtype.name) if _is_fp8(handle.dtype) else handle.data
 
 
-def _holding(numbers: np.ndarray, dtype: Any) -> Any:
+def _as_handle(numbers: np.ndarray, dtype: Any) -> Any:
     if _is_fp8(dtype):
         return _Handle(fp8.encode(numbers, dtype.name), dtype)
     if is_bf16(dtype):
@@ -74,7 +74,7 @@ def _holding(numbers: np.ndarray, dtype: Any) -> Any:
 def _cast(source: Any, target: Any, mode: Any = None) -> Any:
     numbers, dtype = _numbers(source), target.scalar
     if getattr(mode, "name", "") != "RTZ":
-        return _holding(numbers, dtype)
+        return _as_handle(numbers, dtype)
     if _is_fp8(dtype):
         raise CannotSimulate('a cast to FP8 that rounds towards zero ("rtz")')
     if is_bf16(dtype):
@@ -82,7 +82,7 @@ def _cast(source: Any, target: Any, mode: Any = None) -> Any:
     return _Handle(rounding.towards_zero(numbers, interpreter._get_np_dtype(dtype)), dtype)
 
 
-def _rubbish(fill: float, dtype: Any, shape: tuple[int, ...]) -> Any:
+def _undefined_values(fill: float, dtype: Any, shape: tuple[int, ...]) -> Any:
     """`fill`, or the nearest to it that the dtype has. An integer has no NaN."""
     if dtype.is_floating() and not _is_fp8(dtype):
         largest = float(np.finfo(interpreter._get_np_dtype(dtype)).max)
@@ -90,7 +90,7 @@ def _rubbish(fill: float, dtype: Any, shape: tuple[int, ...]) -> Any:
         fill = float(np.clip(fill, -largest, largest))
     elif not dtype.is_floating() and fill:
         fill = -101 if fill < 0 and dtype.is_int_signed() else 101
-    return _holding(np.full(shape, fill), dtype)
+    return _as_handle(np.full(shape, fill), dtype)
 
 
 def _as_tf32(handle: Any) -> Any:
@@ -125,7 +125,7 @@ def watched(watcher: Watcher, follower: Follower | None) -> Iterator[None]:
             args[pointers_at] = _Handle(real, pointers.dtype)
             if kind == "load" and args[2] is None and not mask.all():
                 fill, hazard = watcher.undefined(bounded)
-                args[2] = other = _rubbish(fill, element, real.shape)
+                args[2] = other = _undefined_values(fill, element, real.shape)
                 other.attr[_ORIGIN] = hazard
             return method(*args, **options)
 

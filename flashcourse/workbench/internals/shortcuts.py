@@ -1,4 +1,7 @@
-"""The interpreter works out the same few types for every operation. Remember them."""
+"""Speed the interpreter up by caching the few types that it works out again for every operation.
+
+This replaces private parts of Triton, so a test compares values and traces with it on and off.
+"""
 
 import contextlib
 from collections.abc import Iterator
@@ -41,7 +44,7 @@ def _np_dtype(kind: Any) -> Any:
     return _dtypes[kind.name]
 
 
-def _spread(value: Any, kind: Any) -> Any:
+def _broadcast_to(value: Any, kind: Any) -> Any:
     if value.type.name == kind.name:
         return value
     if value.type.is_block():
@@ -49,21 +52,21 @@ def _spread(value: Any, kind: Any) -> Any:
     return tl.tensor(_builder.create_splat(kind, value.handle), kind)
 
 
-def _both_spread(left: Any, right: Any) -> tuple[Any, Any]:
+def _broadcast_both(left: Any, right: Any) -> tuple[Any, Any]:
     key = left.type.name, right.type.name
     if kinds := _broadcasts.get(key):
-        return _spread(left, kinds[0]), _spread(right, kinds[1])
+        return _broadcast_to(left, kinds[0]), _broadcast_to(right, kinds[1])
     left, right = _broadcast(left, right)
     _broadcasts[key] = left.type, right.type
     return left, right
 
 
 @contextlib.contextmanager
-def taken() -> Iterator[None]:
+def enabled() -> Iterator[None]:
     with (
         replaced(tl.block_type, __init__=_block_type),
         replaced(tl.tensor, __init__=_tensor),
         replaced(interpreter, _get_np_dtype=_np_dtype),
-        replaced(_semantic, broadcast_impl_value=_both_spread),
+        replaced(_semantic, broadcast_impl_value=_broadcast_both),
     ):
         yield

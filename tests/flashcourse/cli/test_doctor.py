@@ -15,11 +15,11 @@ from typer.testing import CliRunner
 
 from flashcourse import workbench
 from flashcourse.cli import app
-from flashcourse.cli.doctor import box, installation, toolchain, trial_runner, trials
+from flashcourse.cli.doctor import gpus, installation, toolchain, trial_runner, trials
 from flashcourse.cli.doctor.driver import TorchView
 from flashcourse.core import platforms
-from flashcourse.leases.board import Lease
-from flashcourse.leases.turns import Wish
+from flashcourse.leases.queue import Lease
+from flashcourse.leases.scheduling import Request
 from tests.support import simulated_box
 from tests.support.paths import ROOT
 from tests.support.simulated_box import ADA, BLACKWELL
@@ -34,10 +34,10 @@ def doctor():
 
 @pytest.fixture
 def machine(monkeypatch, tmp_path):
-    """torch is asked in this process, which is quicker. `outcome` stands for what needs real cards."""
+    """torch is asked in this process, which is quicker. `outcome` stands for what needs real GPUs."""
 
-    def build(cards=(ADA,) * 4, outcome=lambda *trial, **variables: {}, **options):
-        simulated_box.build(monkeypatch, tmp_path, cards, **options)
+    def build(gpus=(ADA,) * 4, outcome=lambda *trial, **variables: {}, **options):
+        simulated_box.build(monkeypatch, tmp_path, gpus, **options)
         simulated_box.install(functools.partial(monkeypatch.setattr, raising=False))
 
         def run(name, *arguments, seconds, **variables):
@@ -51,13 +51,13 @@ def machine(monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("card", "version", "tag"),
+    ("gpu", "version", "tag"),
     [(ADA, "550.54.15", "cu126"), (BLACKWELL, "570.86.16", "cu129"), (ADA, "470.256.02", None)],
 )
-def test_an_old_driver_gets_the_install_line_that_suits_it(machine, card, version, tag):
-    if card is BLACKWELL and not hasattr(torch.cuda, "PYTORCH_RELEASES_CODE_CC"):
+def test_an_old_driver_gets_the_install_line_that_suits_it(machine, gpu, version, tag):
+    if gpu is BLACKWELL and not hasattr(torch.cuda, "PYTORCH_RELEASES_CODE_CC"):
         pytest.skip("this torch does not list its builds")
-    machine([card] * 4, driver=version)
+    machine([gpu] * 4, driver=version)
     assert torch.cuda.device_count() == 4
     status, said = doctor()
     assert status == 1 and f"{version} is too old" in said and "580 or newer" in said
@@ -70,7 +70,7 @@ def test_an_old_driver_gets_the_install_line_that_suits_it(machine, card, versio
 @pytest.mark.parametrize(
     ("options", "status", "words"),
     [
-        ({}, 0, "A message went round cuda:0, cuda:1, cuda:2, cuda:3"),
+        ({}, 0, "A message passed around cuda:0, cuda:1, cuda:2, cuda:3"),
         ({"visible": "b"}, 0, "Notebook 08 will use the CPU"),
         ({"mode": "EXCLUSIVE_PROCESS"}, 1, "--compute-mode=DEFAULT"),
         ({"visible": ""}, 1, "torch finds none"),
@@ -99,25 +99,25 @@ def test_a_ring_that_hangs_is_tried_again_without_direct_transfers(machine, monk
     assert status == 1 and "→ Set NCCL_P2P_DISABLE=1" in said
 
 
-def test_a_card_that_torch_has_no_code_for_is_left_out_of_the_ring(machine):
+def test_a_gpu_that_torch_has_no_code_for_is_left_out_of_the_ring(machine):
     def outcome(name, wait, *arguments):
         return {"error": "no kernel image is available"} if "cuda:0" in arguments else {}
 
     machine([ADA | {"major": 7, "minor": 0}, ADA, ADA], outcome)
     status, said = doctor()
     assert status == 1 and "no code for it" in said and "+cu126" in said
-    assert "went round cuda:1, cuda:2," in said
+    assert "passed around cuda:1, cuda:2," in said
 
 
 @pytest.mark.slow
 def test_with_real_trials_it_lists_the_leases_and_respects_them(monkeypatch, tmp_path):
-    """No tensor can go on a simulated card, so the trial of the free one must fail."""
+    """No tensor can go on a simulated GPU, so the trial of the free one must fail."""
     simulated_box.build(monkeypatch, tmp_path, [ADA] * 2)
-    monkeypatch.setattr(box, "WAIT_SECONDS", 0)
-    leases = [Lease(Wish(work, ("a",))) for work in ("a sweep", "a timing")]
+    monkeypatch.setattr(gpus, "WAIT_SECONDS", 0)
+    leases = [Lease(Request(work, ("a",))) for work in ("a sweep", "a timing")]
     try:
         leases[0].claim()
-        monkeypatch.setattr("flashcourse.leases.board.SILENT_SECONDS", 600)
+        monkeypatch.setattr("flashcourse.leases.queue.SILENT_SECONDS", 600)
         status, said = doctor()
     finally:
         for lease in leases:
@@ -139,7 +139,7 @@ def test_it_never_raises_or_hangs_whatever_torch_does(monkeypatch, tmp_path, tor
     (tmp_path / "torch.py").write_text(torch_does)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    monkeypatch.setattr(box, "TRIAL_SECONDS", 1 if "sleep" in torch_does else 60)
+    monkeypatch.setattr(gpus, "TRIAL_SECONDS", 1 if "sleep" in torch_does else 60)
     status, said = doctor()
     assert status == 1 and words in said
 
@@ -148,7 +148,7 @@ def test_it_runs_without_the_packages_that_it_looks_for(monkeypatch):
     code = "import sys, flashcourse.cli; print({'numpy', 'torch', 'filelock', 'psutil'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
     monkeypatch.setattr(installation, "version", lambda name: "" if name == "jupyterlab" else "1")
-    monkeypatch.setattr(box, "examine", lambda: {}["a fault of ours"])
+    monkeypatch.setattr(gpus, "examine", lambda: {}["a fault of ours"])
     status, said = doctor()
     assert (
         status == 1 and "✗ jupyterlab" in said and "make env" in said and "a fault of ours" in said
@@ -166,7 +166,7 @@ def test_the_trials_themselves_on_the_cpu():
     assert trials.ring("0", "cpu", "cpu", "cpu") == {}
     pytest.importorskip("triton")
     workbench.start()
-    from flashcourse.cli.doctor.doubling import double
+    from flashcourse.cli.doctor.kernel import double
 
     x = torch.arange(64)
     double[(1,)](x, N=64)
@@ -177,7 +177,7 @@ def test_the_compiler_and_the_headers_are_sought_as_triton_seeks_them(monkeypatc
     """triton/runtime/build.py: $CC, else gcc, else clang; and sysconfig's folder of headers."""
 
     def findings(has_gpu=True):
-        return [(each.state, each.cure) for each in toolchain.c_compiler(has_gpu)]
+        return [(each.state, each.fix) for each in toolchain.c_compiler(has_gpu)]
 
     monkeypatch.setattr(toolchain, "python_headers", lambda: tmp_path)
     monkeypatch.setenv("CC", "false")
@@ -200,7 +200,7 @@ def test_a_package_that_compiles_is_told_what_it_needs(machine, monkeypatch, tmp
     said = doctor()[1]
     assert "CUDA toolkit 13.0 (nvcc is 12.4)" in said and "→ pip install ninja" in said
     assert "flash-attn-3" not in said  # it is for Hopper
-    assert list(toolchain.peers(TorchView("2.13.0", "", [], {}, [], ""))) == []
+    assert list(toolchain.optional_backends(TorchView("2.13.0", "", [], {}, [], ""))) == []
 
 
 @pytest.mark.parametrize(

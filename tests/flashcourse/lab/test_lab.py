@@ -126,7 +126,7 @@ def test_optional_packages_are_called_in_their_own_layouts(monkeypatch):
         assert cell.status == Status.OK, cell.detail
 
 
-def test_the_readers_forward_pass_is_measured_before_the_backward_is_solved(monkeypatch, tmp_path):
+def test_the_saved_forward_pass_is_measured_before_the_backward_is_solved(monkeypatch, tmp_path):
     saved = {
         "triton_attention": lambda q, k, v, causal=False: (
             fake_backends.right(q, k, v, causal),

@@ -13,7 +13,7 @@ from tests.support.kernels import SOLUTIONS
 
 # isort: split
 from flashcourse.cli import app
-from flashcourse.lab import arrangements, backends, devices, results, trial
+from flashcourse.lab import backends, devices, layouts, results, trial
 from flashcourse.lab.backends import Backend
 from flashcourse.lab.results import Status
 from flashcourse.lab.workloads import Workload
@@ -118,17 +118,17 @@ def test_a_back_end_that_takes_only_plain_attention_has_no_kernel_for_the_rest(t
 @each_kind
 def test_useful_work_is_what_the_mask_leaves(kind):
     w = dataclasses.replace(workload(kind, False), T=2000, window=KINDS[kind].get("window") and 500)
-    rows, sees = torch.arange(w.T), w.mask("cpu")
-    pairs = int(sees(rows[:, None], rows).sum()) if sees else w.T
+    rows, visible = torch.arange(w.T), w.mask("cpu")
+    pairs = int(visible(rows[:, None], rows).sum()) if visible else w.T
     assert trial.useful_flops(w) == pytest.approx(4 * w.B * w.H * w.d * pairs, rel=0.005)
 
 
 def test_packed_rows_are_not_copied_and_pages_are_shuffled():
     q, k, v = workload("all three", False).tensors("cpu")
-    o = arrangements.on_packed_rows(lambda q, k, v, causal: q)(q, k, v, causal=True)
+    o = layouts.on_packed_rows(lambda q, k, v, causal: q)(q, k, v, causal=True)
     assert o.data_ptr() == q.data_ptr() and torch.equal(o, q)
     torch.manual_seed(0)
-    table = arrangements.paged(*torch.ones(2, 2, 1, 1000, 16)).block_table.flatten().tolist()
+    table = layouts.paged(*torch.ones(2, 2, 1, 1000, 16)).block_table.flatten().tolist()
     assert table != sorted(table) == list(range(8))
 
 

@@ -100,7 +100,7 @@ def test_an_endless_loop_is_stopped_at_its_line():
 
 
 def test_a_rank_that_gets_no_time_on_a_core_is_not_a_deadlock():
-    """The worst of a busy machine: a rank is frozen, in mid-wait, for longer than our patience."""
+    """The worst of a busy machine: a rank is frozen, in mid-wait, for longer than our beat_limit."""
     frozen_seconds = 1.5 * rank.WAITING_BEATS * rank.BEAT_SECONDS
 
     def job():
@@ -183,7 +183,7 @@ def test_a_rank_that_spins_in_joining_is_reported(monkeypatch):
 
 
 def test_the_time_to_join_runs_from_when_the_last_rank_has_started():
-    beat = {"kind": "beat", "state": {"doing": journal.JOINING}, "patience": 5}
+    beat = {"kind": "beat", "state": {"activity": journal.JOINING}, "beat_limit": 5}
     watch = Watch(2, cpu_seconds=1)
     for _ in range(50):  # rank 1 is still importing torch
         watch.read([[beat], []])

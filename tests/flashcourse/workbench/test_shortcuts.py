@@ -45,6 +45,7 @@ CALLS = {
     "softmax": lambda lesson: (lesson(FORWARD).triton_row_softmax, random(3, 21).float()),
     "fp32": lambda lesson: (lesson(FORWARD).triton_attention, *heads(3, torch.float32)),
     "causal": lambda lesson: (lesson(FORWARD).triton_attention, *heads(3), True),
+    "bf16": lambda lesson: (lesson(FORWARD).triton_attention, *heads(3, torch.bfloat16)),
     "backward": attention_backward,
     "paged decode": paged_decode,
     "tuned": lambda lesson: (functools.partial(forward, causal=True), *heads(3)),
@@ -77,7 +78,7 @@ def test_values_and_trace_are_the_same_with_and_without_them(name, lesson, monke
     for cache in caches:
         cache.clear()
     with monkeypatch.context() as patch:
-        patch.setattr(shortcuts, "taken", contextlib.nullcontext)
+        patch.setattr(shortcuts, "enabled", contextlib.nullcontext)
         without = trace(function, *arguments)
     assert without.n_bytes > 0 and not any(caches)
     for _ in ("filling the caches", "reading them"):

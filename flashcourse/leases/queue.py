@@ -1,4 +1,4 @@
-"""The queue for the cards, as files in one folder that every account can write to.
+"""The queue for the GPUs, as files in one folder that every account can write to.
 
 Each request is a ticket, in JSON, and a lock that its process holds. The system drops the lock when
 the process ends, however it ends, and whoever next reads the ticket then removes it.
@@ -16,22 +16,23 @@ import uuid
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from flashcourse.core import files
-from flashcourse.leases import turns
-from flashcourse.leases.turns import Ticket, Wish
+from flashcourse.leases import scheduling
+from flashcourse.leases.scheduling import Request, Ticket
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
 VARIABLE = "FLASHCOURSE_LEASES"
 FORMAT = 1
+_STORED_AS = {"gpus": "cards", "with_context": "warm"}
 GUARD_SECONDS = 60.0
-HEARD_SECONDS = 1.0
-"""A waiter that touched its ticket this lately is taken to be alive, which saves trying its lock."""
+RECENT_SECONDS = 1.0
+"""A waiter that has touched its ticket within this time is taken to be alive, which saves trying its lock."""
 SILENT_SECONDS = 10.0
-"""One that has not for this long was stopped, as by Ctrl-Z. It keeps its place, and is passed over."""
+"""A waiter that is silent for this long was stopped, as by Ctrl-Z. It is skipped, but keeps its place."""
 
 
 class NoLease(RuntimeError):
@@ -48,7 +49,7 @@ def location() -> Path:
 
 
 @contextlib.contextmanager
-def _explained() -> Iterator[None]:
+def _errors_as_no_lease() -> Iterator[None]:
     try:
         yield
     except TimeoutError:
@@ -90,11 +91,11 @@ def _lock(path: Path, timeout: float = 0) -> "BaseFileLock":
 
 @contextlib.contextmanager
 def _guard(folder: Path) -> Iterator[None]:
-    """Held to join the queue and to take cards, so that no two decide at once."""
+    """Lock the queue while joining it or taking GPUs, so that two processes never decide at once."""
     lock = _lock(folder / "guard", GUARD_SECONDS)
     try:
         lock.acquire(poll_interval=0.01)
-    except PermissionError:  # its maker has yet to undo their umask
+    except PermissionError:  # the process that made the file has not set its mode yet
         time.sleep(1)
         lock.acquire(poll_interval=0.01)
     try:
@@ -119,12 +120,21 @@ def _is_abandoned(path: Path) -> bool:
     return True
 
 
+def _serialise(ticket: Ticket) -> bytes:
+    """Format 1. Installations of different releases share one queue, so its keys must stay."""
+    record = asdict(ticket)
+    record["wish"] = {_STORED_AS.get(k, k): value for k, value in record.pop("request").items()}
+    return json.dumps({"format": FORMAT, **record}).encode()
+
+
 def _parse(path: Path) -> Ticket | None:
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
         record = json.loads(path.read_bytes())
         if record.pop("format") == FORMAT:
-            wish = record["wish"] | {k: tuple(record["wish"][k]) for k in ("cards", "warm")}
-            return Ticket(**record | {"wish": Wish(**wish), "held": tuple(record["held"])})
+            stored = record.pop("wish")
+            lists: dict[str, Any] = {name: tuple(stored.pop(k)) for name, k in _STORED_AS.items()}
+            request = Request(**stored, **lists)
+            return Ticket(**record | {"request": request, "held": tuple(record["held"])})
     return None
 
 
@@ -133,22 +143,22 @@ def _read(folder: Path) -> list[Ticket]:
     for path in folder.glob("*.ticket"):
         with contextlib.suppress(FileNotFoundError):
             silence, ticket = time.time() - path.stat().st_mtime, _parse(path)
-            heard = ticket is not None and not ticket.held and 0 <= silence < HEARD_SECONDS
-            alive = heard or not _is_abandoned(path)
+            recent = ticket is not None and not ticket.held and 0 <= silence < RECENT_SECONDS
+            alive = recent or not _is_abandoned(path)
             if ticket and alive and (ticket.held or silence < SILENT_SECONDS):
                 found.append(ticket)
     return sorted(found, key=lambda ticket: ticket.number)
 
 
 def tickets() -> list[Ticket]:
-    """Who holds cards, and who waits for them."""
-    with _explained():
+    """The tickets of all processes that hold GPUs or wait for them."""
+    with _errors_as_no_lease():
         return _read(_folder())
 
 
 def try_joining() -> None:
     """Raise NoLease if this account could not join the queue."""
-    Lease(Wish("a test of the queue", ("no card",))).close()
+    Lease(Request("a test of the queue", ("no GPU",))).close()
 
 
 def _user() -> str:
@@ -159,18 +169,18 @@ def _user() -> str:
 
 
 class Lease:
-    """A place in the queue, which becomes the right to some cards. It must be closed."""
+    """A place in the queue, which becomes the right to some GPUs. It must be closed."""
 
-    def __init__(self, wish: Wish) -> None:
-        if not 0 < wish.count <= len(set(wish.cards)):
-            raise ValueError(f"cannot lease {wish.count} of {len(set(wish.cards))} cards")
-        self.wish = wish
+    def __init__(self, request: Request) -> None:
+        if not 0 < request.count <= len(set(request.gpus)):
+            raise ValueError(f"cannot lease {request.count} of {len(set(request.gpus))} GPUs")
+        self.request = request
         self.seen: list[Ticket] = []
-        """All the tickets, at the last look."""
+        """All the tickets, as they were when the queue was last read."""
         self._join()
 
     def _join(self) -> None:
-        with _explained():
+        with _errors_as_no_lease():
             self._path = _folder() / f"{uuid.uuid4().hex}.ticket"
             self._lock = _lock(self._path.with_suffix(".lock"))
             try:
@@ -179,42 +189,41 @@ class Lease:
                     # Not a time, since a clock can be set back. Stopped waiters count too.
                     present = filter(None, map(_parse, self._path.parent.glob("*.ticket")))
                     number = max((ticket.number for ticket in present), default=0) + 1
-                    self._post(
+                    self._write(
                         Ticket(
-                            self._path.stem, number, _user(), os.getpid(), self.wish, time.time()
+                            self._path.stem, number, _user(), os.getpid(), self.request, time.time()
                         )
                     )
             except BaseException:
                 self.close()
                 raise
 
-    def _post(self, ticket: Ticket) -> None:
-        record = json.dumps({"format": FORMAT, **asdict(ticket)}).encode()
-        files.replace(self._path, record, durable=False, mode=0o644)
+    def _write(self, ticket: Ticket) -> None:
+        files.replace(self._path, _serialise(ticket), durable=False, mode=0o644)
         self.ticket = ticket
 
     def _granted(self) -> tuple[str, ...]:
         self.seen = _read(self._path.parent)
-        return turns.grants(self.seen, time.time()).get(self.ticket.name, ())
+        return scheduling.grants(self.seen, time.time()).get(self.ticket.name, ())
 
     def claim(self) -> tuple[str, ...]:
-        """The cards, if they are ours or it is our turn. Ask again and again until it is."""
+        """Take the GPUs if they are granted, and return those that we hold. Poll it until there are some."""
         if self.ticket.held:
             return self.ticket.held
-        if not self._path.exists():  # somebody tidied the folder
+        if not self._path.exists():  # somebody emptied the folder
             self.close()
             self._join()
-        with _explained(), contextlib.suppress(FileNotFoundError):
+        with _errors_as_no_lease(), contextlib.suppress(FileNotFoundError):
             os.utime(self._path)
-            if self._granted():  # a first look, so that those who only wait never hold the guard
+            if self._granted():  # tested first without the guard, so that waiters never hold it
                 with _guard(self._path.parent):
-                    if cards := self._granted():
-                        self._post(replace(self.ticket, held=cards, since=time.time()))
+                    if gpus := self._granted():
+                        self._write(replace(self.ticket, held=gpus, since=time.time()))
         return self.ticket.held
 
-    def is_due(self) -> bool:
-        """For a sweep's card: whether it is somebody else's turn."""
-        return turns.is_due(self.ticket, tickets(), time.time())
+    def must_release(self) -> bool:
+        """Whether a sweep must now release this GPU to somebody else."""
+        return scheduling.must_release(self.ticket, tickets(), time.time())
 
     def close(self) -> None:
         self._lock.release(force=True)

@@ -1,4 +1,4 @@
-"""The doctor's kernel."""
+"""The Triton kernel that the doctor launches on each GPU."""
 
 import triton
 import triton.language as tl

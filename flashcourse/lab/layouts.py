@@ -1,4 +1,4 @@
-"""A workload's tensors as kernels for packed sequences and for paged caches want them."""
+"""Lay a workload's tensors out as the kernels for packed sequences and paged caches expect them."""
 
 import itertools
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from flashcourse.lab.recipes import Attention
+from flashcourse.lab.interface import Attention
 from flashcourse.lab.workloads import Workload
 
 PAGE_TOKENS = 256
@@ -23,12 +23,12 @@ class PagedCache(NamedTuple):
 
 
 def paged(k: Tensor, v: Tensor) -> PagedCache:
-    """A copy, with the pages in a random order."""
+    """Copy k and v into a paged cache, with the pages in a random order."""
     B, H, T, d = k.shape
-    width = -(-T // PAGE_TOKENS)
-    table = torch.randperm(B * width, device=k.device).view(B, width)
+    pages = -(-T // PAGE_TOKENS)
+    table = torch.randperm(B * pages, device=k.device).view(B, pages)
     tokens = torch.arange(T, device=k.device)
-    caches = [x.new_zeros(B * width, PAGE_TOKENS, H, d) for x in (k, v)]
+    caches = [x.new_zeros(B * pages, PAGE_TOKENS, H, d) for x in (k, v)]
     for cache, x in zip(caches, (k, v), strict=True):
         cache[table[:, tokens // PAGE_TOKENS], tokens % PAGE_TOKENS] = x.transpose(1, 2)
     return PagedCache(caches[0], caches[1], table.int(), table.new_full([B], T).int())
@@ -40,7 +40,7 @@ def cu_seqlens(workload: Workload, device: torch.device) -> Tensor:
 
 
 def on_packed_rows(attend: Callable[..., Tensor]) -> Attention:
-    """From a function on (B·T, H, d). A packed workload's tensors lie that way, so none is copied."""
+    """Adapt a function on (B·T, H, d). A packed workload already has that layout, so nothing is copied."""
 
     def attention(q: Tensor, k: Tensor, v: Tensor, causal: bool) -> Tensor:
         o = attend(*(x.transpose(1, 2).flatten(0, 1) for x in (q, k, v)), causal=causal)

@@ -1,4 +1,4 @@
-"""Leases as notebooks, sweeps and rings take them, on the cards of tests/support/simulated_box.py."""
+"""Leases as notebooks, sweeps and rings take them, on the GPUs of tests/support/simulated_box.py."""
 
 import contextlib
 import functools
@@ -14,9 +14,9 @@ from flashcourse import workbench
 from flashcourse.lab import backends, devices, sweep
 from flashcourse.lab.results import Measurement, Status
 from flashcourse.lab.workloads import Workload
-from flashcourse.leases import board, cards, holding
-from flashcourse.leases.board import Lease
-from flashcourse.leases.turns import Wish
+from flashcourse.leases import gpus, holding, queue
+from flashcourse.leases.queue import Lease
+from flashcourse.leases.scheduling import Request
 from flashcourse.ring import processes, ranks
 from tests.support import course, simulated_box
 from tests.support.simulated_box import ADA, T4
@@ -30,8 +30,8 @@ SIZES = [Workload(1, 1, T, 16, "float16") for T in range(1, 13)]
 def box(monkeypatch, tmp_path):
     def build(models=(ADA,) * 4, **options):
         simulated_box.build(monkeypatch, tmp_path, models, **options)
-        monkeypatch.setattr(cards, "SETTLE_SECONDS", 0)
-        monkeypatch.setattr(cards, "_warm", [])
+        monkeypatch.setattr(gpus, "SETTLE_SECONDS", 0)
+        monkeypatch.setattr(gpus, "_with_context", [])
         monkeypatch.setattr(holding, "POLL_SECONDS", 0.01)
         return simulated_box.install(functools.partial(monkeypatch.setattr, raising=False))
 
@@ -40,11 +40,11 @@ def box(monkeypatch, tmp_path):
 
 @pytest.fixture
 def other():
-    """Somebody else asks for cards."""
+    """Somebody else asks for GPUs."""
     with contextlib.ExitStack() as stack:
 
         def ask(uuids, count=1):
-            lease = Lease(Wish("theirs", tuple(uuids), count))
+            lease = Lease(Request("theirs", tuple(uuids), count))
             stack.callback(lease.close)
             lease.claim()
             return lease
@@ -53,7 +53,9 @@ def other():
 
 
 def held():
-    return [("".join(t.held), t.wish.alone) for t in board.tickets() if t.wish.work != "theirs"]
+    return [
+        ("".join(t.held), t.request.alone) for t in queue.tickets() if t.request.work != "theirs"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -67,9 +69,9 @@ def held():
         ([T4, ADA], {}, ["cuda:1"]),
     ],
 )
-def test_cards_of_one_model_that_outside_work_leaves_free_are_chosen(box, models, options, chosen):
+def test_gpus_of_one_model_that_outside_work_leaves_free_are_chosen(box, models, options, chosen):
     box(models, **options)
-    assert [card.name for card in devices.free()] == cards.available() == chosen
+    assert [gpu.name for gpu in devices.free()] == gpus.available() == chosen
 
 
 def test_the_load_of_a_lease_is_not_outside_work(box, other):
@@ -82,14 +84,14 @@ def test_the_load_of_a_lease_is_not_outside_work(box, other):
 
 @pytest.mark.filterwarnings("ignore:CUDA initialization")
 @pytest.mark.parametrize("options", [{"visible": ""}, {"driver": "550.54.15"}])
-def test_with_no_usable_card_it_is_the_cpu_and_no_queue(box, options):
+def test_with_no_usable_gpu_it_is_the_cpu_and_no_queue(box, options):
     box(**options)
     with workbench.card(alone=True) as device:
         assert device == "cpu"
-    assert not board.location().exists()
+    assert not queue.location().exists()
 
 
-def test_a_card_is_known_by_its_uuid_and_only_it_gets_a_context(box, other):
+def test_a_gpu_is_known_by_its_uuid_and_only_it_gets_a_context(box, other):
     state = box(visible="dcb")
     assert workbench.start() == "cuda" and state.contexts == set()
     other("d")
@@ -101,7 +103,7 @@ def test_a_card_is_known_by_its_uuid_and_only_it_gets_a_context(box, other):
     assert (held(), state.cached_bytes, state.synchronised, state.contexts) == ([], 0, [1], {1})
 
 
-def test_a_card_that_has_failed_is_given_back_and_the_first_error_is_shown(box, monkeypatch):
+def test_a_gpu_that_has_failed_is_given_back_and_the_first_error_is_shown(box, monkeypatch):
     box()
 
     def fail():
@@ -116,7 +118,7 @@ def test_a_card_that_has_failed_is_given_back_and_the_first_error_is_shown(box, 
 
 
 @pytest.mark.slow
-def test_notebooks_of_the_first_release_hold_a_card_for_a_cell_and_none_when_idle(
+def test_notebooks_of_the_first_release_hold_a_gpu_for_a_cell_and_none_when_idle(
     box, other, tmp_path
 ):
     box()
@@ -128,7 +130,7 @@ from tests.support.simulated_box import state
 flashcourse.begin()
 DEVICE = workbench.start()
 def look():
-    ours = [(t.held, t.wish.alone) for t in leases.board.tickets()[1:]]
+    ours = [(t.held, t.request.alone) for t in leases.queue.tickets()[1:]]
     print(ours, torch.cuda.current_device(), state.cached_bytes)
     state.cached_bytes = 5
 """
@@ -145,7 +147,7 @@ def look():
         assert printed == expected[cell.source], cell
 
 
-def test_a_ring_holds_all_its_cards_while_its_ranks_live(box, other, monkeypatch):
+def test_a_ring_holds_all_its_gpus_while_its_ranks_live(box, other, monkeypatch):
     box()
     theirs, seen = other("c"), []
 
@@ -177,7 +179,7 @@ def workers(monkeypatch):
 
         def ask(self, function, *args, limit_seconds):
             self.alive.add(self.device.name)
-            assert (cards.uuids()[self.device.name], True) in held()
+            assert (gpus.uuids()[self.device.name], True) in held()
             if function is sweep.rooflines.find:
                 return "roof"
             assert self.through.acquire(timeout=90)
@@ -193,7 +195,7 @@ def workers(monkeypatch):
     return Worker
 
 
-def test_a_sweep_gives_a_card_to_whoever_waits_and_takes_it_back(box, other, workers):
+def test_a_sweep_gives_a_gpu_to_whoever_waits_and_takes_it_back(box, other, workers):
     box()
 
     def visit():
@@ -201,8 +203,8 @@ def test_a_sweep_gives_a_card_to_whoever_waits_and_takes_it_back(box, other, wor
             until(lambda: len(workers.alive) == 4)
             theirs = other("abcd")
             workers.through.release()
-            (card,) = until(theirs.claim)
-            seen.append(f"cuda:{'abcd'.index(card)}" in workers.alive)
+            (gpu,) = until(theirs.claim)
+            seen.append(f"cuda:{'abcd'.index(gpu)}" in workers.alive)
             theirs.close()
             seen.append(until(lambda: len(workers.alive) == 4))
         finally:
@@ -217,7 +219,7 @@ def test_a_sweep_gives_a_card_to_whoever_waits_and_takes_it_back(box, other, wor
     assert (found.roof, len(found.devices)) == ("roof", 4)
 
 
-def test_a_sweep_that_never_gets_a_card_says_where_it_stood(box, other, workers, capsys):
+def test_a_sweep_that_never_gets_a_gpu_says_where_it_stood(box, other, workers, capsys):
     box()
     other("abcd", count=4)
     found = sweep.run([backends.MATH], SIZES, devices.free(), limit_seconds=0.3)

@@ -1,4 +1,4 @@
-"""What a back end is: a recipe and not a function, as it is loaded in the process that measures it."""
+"""The interface of a back end. It holds loaders, since it is loaded in the process that measures it."""
 
 import functools
 import importlib
@@ -19,7 +19,7 @@ Training = Callable[..., Sequence[Tensor]]
 
 
 class Unmeasurable(Exception):
-    """A back end cannot be measured, for a reason that is a result."""
+    """A back end cannot be measured, and the reason is recorded as its result."""
 
     def __init__(self, status: Status, detail: str = "") -> None:
         super().__init__(detail)
@@ -31,10 +31,10 @@ class Backend:
     name: str
     load: Callable[[], Attention]
     load_training: Callable[[], Training] | None = None
-    """Left out when autograd can differentiate the back end."""
+    """This is None when autograd can differentiate the back end."""
     needs_gpu: bool = False
     load_variant: Callable[[Workload, Tensor, Tensor], Attention] | None = None
-    """For a workload that is not plain. It is given k and v, to make masks or pages before the timing."""
+    """Loads it for a workload that is not plain, given k and v to make masks or pages beforehand."""
 
     def bind(self, workload: Workload, tensors: Sequence[Tensor]) -> Callable[[], Sequence[Tensor]]:
         """A call that does the workload once, and returns the output and any gradients."""
@@ -59,7 +59,7 @@ def _by_autograd(attention: Attention) -> Training:
 
 
 def optional(module: str, name: str) -> Any:
-    """`module.name`, from a package that need not be installed."""
+    """Import `module.name` from a package that need not be installed."""
     try:
         found = importlib.import_module(module)
     except ModuleNotFoundError as error:
