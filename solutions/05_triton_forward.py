@@ -534,7 +534,7 @@ print("and then hidden:  ", (scores.where(exists, float("-inf")).softmax(0) @ va
 # needs no masks at all; add those for the tail, then the causal one.
 #
 # **Contract.** `q`, `k` and `v` have one shape $(B, H, T, d)$ and any strides, 0 included, with $T \ge 1$ and $d$ one of 16,
-# 32, 64 and 128. They are float16 or float32, or [[bf16]] on a GPU.
+# 32, 64 and 128. They are float16, [[bf16]] or float32.
 #
 # 1. Return `(o, lse)`. `o` has the inputs' shape and dtype. `lse` is float32, of shape $(B, H, T)$: the natural
 #    [[logsumexp]] of each row of scaled, masked scores.
@@ -632,7 +632,7 @@ o[0, 0, -1, :4], lse[0, 0, :3]
 #    this block's last row may see. Work that bound out before the loop.
 
 # %% [markdown]
-# Shapes are `(B, H, T, d)`, and take turns at float32 and float16. Each check owns one difficulty, so a mistake
+# Shapes are `(B, H, T, d)`, and take turns at float32 and float16. The first checks try bf16 too. Each check owns one difficulty, so a mistake
 # costs points once. A note under a tick costs nothing.
 
 # %% test="kernel_values" points=3
@@ -692,8 +692,7 @@ checks.kernel_forward.compiles(triton_attention, T=2000, causal=False)
 ### END HIDDEN TESTS
 
 # %% [markdown]
-# The next cell measures the errors themselves. With a GPU it runs your *compiled* kernel, and in bf16
-# too, which the interpreter cannot do.
+# The next cell measures the errors themselves, in each dtype. With a GPU it runs your *compiled* kernel.
 
 # %%
 with workbench.card() as device:

@@ -237,7 +237,7 @@ print("selected:  ", torch.where(exists, p, 0.0).tolist())
 # all three. Steps 2 and 3 build the same tile, so you may want a `@triton.jit` helper for it; a helper can return a tuple.
 #
 # **Contract.** `q`, `k`, `v`, `o` and `do` have one shape $(B, H, T, d)$, with $T \ge 1$ and $d$ one of 16, 32, 64 and 128.
-# They are float16 or float32, or [[bf16]] on a GPU. `o` and the float32 `lse`, of shape $(B, H, T)$, are what the forward pass
+# They are float16, [[bf16]] or float32. `o` and the float32 `lse`, of shape $(B, H, T)$, are what the forward pass
 # returned. All six may have any strides: after `o.sum().backward()`, those of `do` are all 0.
 #
 # 1. Return `(dq, dk, dv)`, each of the inputs' shape and dtype.
@@ -418,7 +418,7 @@ print(
 )
 
 # %% [markdown]
-# Shapes are `(B, H, T, d)`, and take turns at float32 and float16. The checks supply `o` and `lse`, so they do not depend
+# Shapes are `(B, H, T, d)`, and take turns at float32 and float16. The first checks try bf16 too. The checks supply `o` and `lse`, so they do not depend
 # on your forward kernel.
 
 # %% test="kernel_dk_dv" points=4
@@ -481,7 +481,7 @@ checks.kernel_backward.compiles(triton_attention_backward, T=2000, causal=False)
 ### END HIDDEN TESTS
 
 # %% [markdown]
-# With a GPU, the next cell runs your compiled kernels, in bf16 too.
+# With a GPU, the next cell runs your compiled kernels.
 
 # %%
 with workbench.card() as device:

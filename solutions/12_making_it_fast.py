@@ -99,7 +99,7 @@ for kind, count in plain.build.loops[0].mix.items():
 #
 # **The tuning rules** hold for all five kernels of this notebook:
 #
-# - The contract of `triton_attention` in notebook 5 holds, but `q`, `k` and `v` are contiguous, and the kernel reads them where they lie.
+# - The contract of `triton_attention` in notebook 5 holds, in float16, [[bf16]] and float32, but `q`, `k` and `v` are contiguous, and the kernel reads them where they lie.
 # - Nothing is wasted. A tile takes two products, and with `causal` a tile that lies wholly in the future is not visited.
 # - The loop fetches its next blocks ahead, which needs `num_stages` of 2 or more.
 # - Compiling is tried in float16, with `causal`, at $d = 64$ for the RTX 4080, unless the contract says otherwise.

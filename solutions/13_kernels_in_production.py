@@ -55,7 +55,8 @@ def with_defaults(q, tuning):
 # **The serving rules** hold for all four kernels of this notebook:
 #
 # - Notebook 5's kernel rules and its limit on the error hold. Compiling is tried in float16 at $d = 64$, for the RTX 4080.
-# - Inputs are contiguous, in float16 or float32, with $d$ one of 16, 32, 64 and 128. Scores may be several hundred, of either sign.
+# - Inputs are contiguous, in float16, [[bf16]] or float32, with $d$ one of 16, 32, 64 and 128. Scores may be several hundred, of either sign.
+#   A mistake that shows only in bf16 gets a note, and costs no points.
 # - Attention is always causal. Return only `o`, with the shape and dtype of `q`.
 # - Kernels read `q`, `k` and `v` where they lie, with no copy and no padding.
 # - `tl.dot` does a tile's two products, with sides from 16 to 128. In the first three kernels, a tile in which no query may see any key is not visited.

@@ -5,6 +5,7 @@ points at the cause, and holds the smallest case to debug with. A known mistake 
 function that says what an answer with that mistake would give.
 """
 
+import copy
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -45,7 +46,8 @@ class Rung(Generic[C]):
     """`when` completes "O is wrong ...", and may be empty. A case is shown by its `str`.
 
     The keywords make a mistake cost once: they name the test that owns the rung, the outputs that
-    count on it, and how the other tests can do without its difficulty.
+    count on it, and how the other tests can do without its difficulty. A failure for which
+    `is_free` holds costs no points: the owner shows it as a note.
     """
 
     def __init__(
@@ -56,14 +58,22 @@ class Rung(Generic[C]):
         owner: str = "",
         outputs: Sequence[str] = (),
         eases: Sequence[Ease[C]] = (),
+        is_free: Callable[[CheckFailed], bool] = lambda _: False,
     ) -> None:
-        self.when, self.cause = when, cause
+        self.when, self.cause, self.is_free = when, cause, is_free
         self.cases: tuple[C, ...] = cases
         self.owner, self.outputs, self.eases = owner, tuple(outputs), tuple(eases)
 
     def on(self, *cases: C, owner: str = "", outputs: Sequence[str] = ()) -> "Rung[C]":
         """The same difficulty, shown by these cases."""
-        return Rung(self.when, self.cause, *cases, owner=owner, outputs=outputs, eases=self.eases)
+        kept: Any = {"eases": self.eases, "is_free": self.is_free}
+        return Rung(self.when, self.cause, *cases, owner=owner, outputs=outputs, **kept)
+
+    def free_if(self, is_free: Callable[[CheckFailed], bool]) -> "Rung[C]":
+        """The same rung, on which such a failure is only a note."""
+        rung = copy.copy(self)
+        rung.is_free = is_free
+        return rung
 
 
 class Wrong(CheckFailed):

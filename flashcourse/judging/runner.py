@@ -111,6 +111,12 @@ class Runner(Generic[C]):
                 self.refused[str(eased)] = crash
 
         error = failure_on(examine, allowances.eased(case), rung, spec.on_crash)
+        if error and rung.is_free(error):
+            if rung.owner == self._owner:
+                answer.note(
+                    "\n".join([f"This costs no points, but {error.headline}", *error.details])
+                )
+            return None
         return error and error.on(answer.latest)
 
     def _allowing_for(self, failure: Failure) -> Allowances | None:

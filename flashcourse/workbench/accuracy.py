@@ -41,7 +41,7 @@ def report(function: Callable[..., Any], device: str, backward: bool = False) ->
     shape = (2, 4, 1000, 64) if on_gpu else (1, 2, 100, 64)
     where = f"Compiled, on the {torch.cuda.get_device_name(device)}" if on_gpu else "Interpreted"
     lines = ["{}: B={}, H={}, T={}, d={}, causal.".format(where, *shape)]
-    has_bf16 = on_gpu and torch.cuda.get_device_capability(device) >= (8, 0)
+    has_bf16 = not on_gpu or torch.cuda.get_device_capability(device) >= (8, 0)
     for dtype in (torch.float32, torch.float16, torch.bfloat16):
         name = str(dtype).removeprefix("torch.")
         if dtype == torch.bfloat16 and not has_bf16:

@@ -103,8 +103,8 @@ _HINTS = (
     ("equal ranks|must be either 2D or 3D", "", "tl.dot multiplies matrices. For vectors, use tl.sum(a * b)."),
     (
         "must be same dtype",
-        r"\.to\(tl\.b?float\d+\)",
-        "A dtype that is named suits only some inputs. Cast to the other operand's: `x.to(y.dtype)`.",
+        r"\.to\([^()]*tl\.b?float\d+",
+        "A dtype that is named suits only some inputs, which may be float16, bfloat16 or float32. Cast to the other operand's: `x.to(y.dtype)`.",
     ),
     ("must be same dtype", "", "Give tl.dot one dtype: cast the computed operand to the loaded one's, as in `p.to(v.dtype)`."),
     (r"Expected dtype \['fp32'", "", "This function needs float32. Convert first, with `.to(tl.float32)`."),

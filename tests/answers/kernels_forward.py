@@ -268,6 +268,12 @@ ANSWERS = [
         'float("-inf")',
     ),
     wrong(
+        "half_means_float16",
+        r"(?s)bfloat16.*A dtype that is named suits only some inputs",
+        "p.to(v.dtype)",
+        "p.to(tl.float32 if v.dtype == tl.float32 else tl.float16)",
+    ),
+    wrong(
         "overflows_ada",
         r"(?s)would not launch on the RTX 4080 \(sm_89\).*gives a program 99",
         TILES,

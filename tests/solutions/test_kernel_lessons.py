@@ -145,9 +145,9 @@ def test_without_the_model_the_server_uses_the_stored_activations(monkeypatch):
 
 def test_the_accuracy_report_tells_right_from_wrong(lessons):
     forward = lessons[0].triton_attention
-    assert workbench.accuracy.report(forward, "cpu").count("  ok") == 2
+    assert workbench.accuracy.report(forward, "cpu").count("  ok") == 3
     unmasked = workbench.accuracy.report(lambda q, k, v, causal: forward(q, k, v), "cpu")
-    assert unmasked.count("TOO LARGE") == 2
+    assert unmasked.count("TOO LARGE") == 3
 
 
 def test_a_tiny_gpt_follows_the_loss_of_sdpa(attention):

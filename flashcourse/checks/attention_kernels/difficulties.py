@@ -34,6 +34,10 @@ def _no_tail(case: Batch) -> Batch:
     return replace(case, lengths=lengths, queries=queries)
 
 
+def _no_bfloat16(case: Batch) -> Batch:
+    return replace(case, dtype=torch.float16) if case.dtype == torch.bfloat16 else case
+
+
 IN_FLOAT16 = with_fields("in float16 only", dtype=torch.float16)
 ZERO_QUERIES = with_fields("with q all zeros", scores="flat", first_key="")
 ONE_MAXIMUM = _with_first_key("with one maximum for all rows", "level")
@@ -65,6 +69,12 @@ FLOAT16 = Rung[Batch](
     "in float16",
     "Keep scores and running sums in float32, and cast only what goes into tl.dot.",
     eases=[with_fields("in float32 only", dtype=torch.float32)],
+)
+BFLOAT16 = Rung[Batch](
+    "in bfloat16",
+    "It is right in float16. Is a dtype named, or tested for? Cast to the tensor's own, as in "
+    "`p.to(v.dtype)`, and keep scores and running sums in float32.",
+    eases=[Ease("without bfloat16", _no_bfloat16)],
 )
 TAIL = Rung[Batch](
     "when T is not a multiple of the tile",
@@ -125,4 +135,6 @@ def basics(simplest: Batch, advice: str, *last_resorts: Ease[Batch]) -> Iterator
     yield on(SEVERAL_HEADS, {"H": 2})
     yield on(HEAD_DIMENSION, {"d": 64})
     yield on(FLOAT16, {"dtype": torch.float16})
+    # Answers were handed in under a contract that had no bfloat16, and must keep their marks.
+    yield on(BFLOAT16, {"dtype": torch.bfloat16}).free_if(lambda _: True)
     yield on(FAR_SCORES, *({"scores": scores} for scores in ("high", "low", "apart")))

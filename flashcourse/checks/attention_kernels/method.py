@@ -21,10 +21,15 @@ _ONE_TILE = "A tile of scores is made, used and forgotten inside a kernel."
 _T = 256
 
 
+def is_refusal(failure: CheckFailed) -> bool:
+    """Whether the launcher raised, or an assertion failed."""
+    asserts = any("assert" in line.source for line in failure.verdict.lines[-1:])
+    return isinstance(failure, Crashed) and (asserts or not failure.in_kernel)
+
+
 def refuses_tiles(case: Batch, crash: Crashed) -> bool:
     """A launcher need not take other tiles, but those that it takes must work."""
-    asserts = any("assert" in line.source for line in crash.verdict.lines[-1:])
-    return bool(case.tiles) and (asserts or not crash.in_kernel)
+    return bool(case.tiles) and is_refusal(crash)
 
 
 def _observe_long(spec: KernelSpec[Batch], answer: Answer, T: int) -> Observation:

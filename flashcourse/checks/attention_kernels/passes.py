@@ -68,6 +68,8 @@ def _formulas(backward: bool) -> Iterator[Rung[Batch]]:
     yield difficulties.SEVERAL_HEADS.on(Batch((128, 128), H=2))
     yield difficulties.HEAD_DIMENSION.on(Batch((128,), d=64))
     yield difficulties.FLOAT16.on(Batch((128,), dtype=torch.float16))
+    # An earlier contract asked for bfloat16 on a GPU alone, so a launcher may refuse it here.
+    yield difficulties.BFLOAT16.on(Batch((128,), dtype=torch.bfloat16)).free_if(method.is_refusal)
 
 
 def _unequal_tiles(causal: bool) -> Rung[Batch]:
