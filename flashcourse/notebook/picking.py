@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from flashcourse.notebook import renames, syntax
+from flashcourse.notebook import renames, stamps, syntax
 from flashcourse.notebook.assignment import (
     DEBUG_PREFIX,
     GIVEN_PREFIX,
@@ -138,9 +138,10 @@ def _own_code(cells: Sequence[Cell], assignment: Assignment, notes: list[str]) -
             text = _additions(text, assignment)
             if not text:
                 continue
-            notes.append(
-                f"Cell {number} is the course's; only the definitions added to it were run."
-            )
+            if not stamps.has_its_checksum(cell):  # or else they are an older lesson's own
+                notes.append(
+                    f"Cell {number} is the course's; only the definitions added to it were run."
+                )
         pieces.append(Piece(number, text, answer_cell))
     return pieces
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from flashcourse.notebook import matching, migrating, replies, stamps
+from flashcourse.notebook import leftovers, matching, migrating, replies, stamps
 from flashcourse.notebook.assignment import GIVEN_PREFIX, TEST_PREFIX, Assignment
 from flashcourse.notebook.matching import Match
 from flashcourse.notebook.picking import pick
@@ -45,8 +45,11 @@ def update(saved: Document, stamp: Stamp, lesson: Document, in_saved_language: D
     matches = matching.match(old, stamp, comparable)
     named = {cell.name: lesson["cells"][j] for j, cell in enumerate(new) if cell.nbgrader}
     slots = defaultdict(_Slot, {j: _Slot(raw) for j, raw in enumerate(lesson["cells"])})
+    own = [cell for cell, found in zip(old, matches, strict=True) if not found.is_ours]
     new_starters, place = [], -1
     for i, (raw, cell, found) in enumerate(zip(saved["cells"], old, matches, strict=True)):
+        if found.is_ours and (needed := leftovers.of(cell, own, new)):
+            slots[place if found.place is None else found.place].below.append(_code_cell(needed))
         if found.place is None:
             if added := _without_a_place(raw, cell, found, stamp, named.get(cell.name)):
                 slots[_place_of_added(cell, place, matches[i:], new)].below.append(added)
@@ -64,7 +67,7 @@ def update(saved: Document, stamp: Stamp, lesson: Document, in_saved_language: D
         slot.cell = _in_place_of(todays_raw, raw if keeps_its_outputs else todays_raw, stored or {})
         if not found.is_ours or stored is None:
             slot.above.append(_as_added(raw, cell, was_locked=bool(todays.nbgrader.get("locked"))))
-    for j in _answered_elsewhere(old, matches, new):
+    for j in _answered_elsewhere(own, matches, new):
         slots[j].cell = None
     return Update(*_assembled(saved, lesson, slots), tuple(new_starters))
 
@@ -120,11 +123,10 @@ def _place_of_added(cell: Cell, previous: int, later: Sequence[Match], new: Sequ
 
 
 def _answered_elsewhere(
-    old: Sequence[Cell], matches: Sequence[Match], new: Sequence[Cell]
+    own: Sequence[Cell], matches: Sequence[Match], new: Sequence[Cell]
 ) -> list[int]:
     """The answer cells that were deleted, where a starter would now replace the student's function."""
     taken = {found.place for found in matches}
-    own = [cell for cell, found in zip(old, matches, strict=True) if not found.is_ours]
     return [
         j
         for j, starter in enumerate(new)
@@ -132,6 +134,11 @@ def _answered_elsewhere(
         and starter.nbgrader.get("solution")
         and any(matching.defines(cell, starter.name) for cell in own)
     ]
+
+
+def _code_cell(source: str) -> RawCell:
+    empty = {"cell_type": "code", "execution_count": None, "metadata": {}, "outputs": []}
+    return empty | {"source": source.splitlines(keepends=True)}
 
 
 def _in_place_of(todays: RawCell, content: RawCell, stored: dict[str, Any]) -> RawCell:

@@ -20,6 +20,7 @@ from flashcourse.cli import app, workspace
 from flashcourse.cli.lessons import Lesson
 from flashcourse.core import files, paths
 from flashcourse.notebook import folds, stamps
+from flashcourse.notebook.picking import pick
 from flashcourse.notebook.reading import read_cells
 from tests.support import course
 from tests.support.course import cell_of
@@ -259,6 +260,25 @@ def test_a_cell_that_we_remove_goes_unless_it_holds_work(student):
     student.lesson.cells = [cell for cell in student.lesson.cells if cell.id not in gone]
     student.start()
     assert student.own() == expected and len(settings(student.notebook, "guess")) == 1
+
+
+def test_a_definition_that_we_remove_stays_if_the_student_uses_it(student):
+    old = "\nSCALE = 2\nUNUSED = 3\n@functools.cache\ndef double(x):\n    return SCALE * x"
+    setup = cell_of(student.lesson, "setup")
+    setup.source += old
+    student.start()
+    student.add(PROSE, new_code_cell("double(np.pi)"))
+    setup.source = setup.source.removesuffix(old)
+    student.start()
+    kept, _ = student.own()
+    assert kept.endswith(old.replace("UNUSED = 3\n", "")) and student.above(kept) == setup.source
+
+
+def test_an_old_hand_in_needs_no_repair(released):
+    thirteen = "13_kernels_in_production"
+    cells = read_cells(released / "e3438e1" / f"{thirteen}.ipynb")
+    work = pick(cells, course.assignment(thirteen))
+    assert work.notes == () and not any("workbench.requests" in p.python for p in work.pieces)
 
 
 def test_a_reply_follows_its_option_or_keeps_its_quiz(student):

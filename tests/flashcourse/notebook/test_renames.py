@@ -1,6 +1,8 @@
 """Stored code gets today's names for the modules that have moved."""
 
 import pkgutil
+import subprocess
+import sys
 
 import pytest
 
@@ -20,6 +22,15 @@ def test_each_row_leads_from_a_name_that_is_gone_to_one_that_is_there(old, new):
     assert renames.rewrite(f"flashcourse.{new}") == f"flashcourse.{new}"
     with pytest.raises((ImportError, AttributeError)):
         pkgutil.resolve_name(f"flashcourse.{old}")
+
+
+@pytest.mark.parametrize(
+    "name", ["checks.budgets", "checks.cases", "checks.formulas", "checks.verdict"]
+)
+def test_a_rewritten_name_needs_no_import_beyond_the_set_up(name):
+    code = f"import flashcourse\nfrom flashcourse import checks\nprint({name}.__name__)"
+    printed = subprocess.check_output([sys.executable, "-c", renames.rewrite(code)], text=True)
+    assert printed == f"flashcourse.{renames.RENAMES[name]}\n"
 
 
 ROWS = {
