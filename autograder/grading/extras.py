@@ -70,7 +70,7 @@ class Gatherer:
         made: dict[SubmittedFile, list[SubmittedFile]] = defaultdict(list)
         for notebook, own in by_notebook.items():
             for file in own:
-                file.extras = self._came_with(file, together, work)
+                file.extras = self._came_with(_original(file, own), together, work)
             for carrier, attempt in self._carry(notebook, own, follow_ups, fixes[notebook]):
                 made[carrier] += [attempt] if attempt else []
         for carrier in made:
@@ -209,6 +209,19 @@ def _by_notebook(work: Files) -> dict[str, list[SubmittedFile]]:
         if not (file.finding.untouched and (file.out_of_scope or file.notebook in started)):
             found[file.notebook or ""].append(file)
     return found
+
+
+def _original(file: SubmittedFile, own: Files) -> SubmittedFile:
+    """A file from before the record came with whatever its download holds, once that is passed again."""
+    if file.download.kind is not Kind.RECOVERED:
+        return file
+    twins = (
+        other
+        for other in own
+        if other.download.kind is not Kind.RECOVERED
+        if (other.handin.file, other.finding.attempt) == (file.handin.file, file.finding.attempt)
+    )
+    return next(twins, file)
 
 
 def _without_a_notebook(others: Files, by_notebook: Mapping[str, Files]) -> list[Files]:

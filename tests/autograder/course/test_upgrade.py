@@ -49,10 +49,11 @@ def test_its_downloads_can_be_passed_again(old):
     assert old.grade(old.zip({"student2_102_400_hw.ipynb": work(0) + b" "}), status=1) == {
         "s2": 10.5
     }
-    assert old.grade(old.folder({"s4/x.ipynb": work(), "s6/x.ipynb": work(8)}, "fixes")) == {
-        "s4": 10,
-        "s6": 8,
-    }
+    fixes = old.folder({"s4/x.ipynb": work(), "s6/x.ipynb": work(8)}, "fixes")
+    assert old.grade(fixes, status=1) == {"s4": 10, "s6": None}
+    (question,) = (t["id"] for t in old.records["s6", ONE]["tests"] if t["score"] is None)
+    old.run("mark", "s6", question, 0)  # the PDF may have held the written answer
+    assert old.grade(fixes) == {"s4": 10, "s6": 8}
 
 
 @pytest.mark.parametrize("lost", [["results"], ["results", "autograded"]])
