@@ -137,7 +137,7 @@ def _answered_elsewhere(
 
 
 def _code_cell(source: str) -> RawCell:
-    empty = {"cell_type": "code", "execution_count": None, "metadata": {}, "outputs": []}
+    empty: RawCell = {"cell_type": "code", "execution_count": None, "metadata": {}, "outputs": []}
     return empty | {"source": source.splitlines(keepends=True)}
 
 
