@@ -43,7 +43,7 @@ def _fast_tanhf(x: Any, _semantic: Any) -> Any:
 
 
 def _call_library(name: str, *args: Any, **options: Any) -> Any:
-    function = getattr(_CUDA, name, _fast_tanhf if name == "fast_tanhf" else None)
+    function: Any = getattr(_CUDA, name, _fast_tanhf if name == "fast_tanhf" else None)
     if function is None:
         raise CannotSimulate(f"libdevice.{name}")
     try:
