@@ -53,7 +53,7 @@ EDITS = [
     (
         "    out =",
         "    triton.runtime.driver.active.get_current_target()\n    out =",
-        "query the card only",
+        "query the GPU only",
     ),
     ("x + y, mask", "x + (y_ptr + i), mask", "A pointer is an address"),
     ("out_ptr + i, x + y", "x + y, out_ptr + i", "addresses first"),
