@@ -1,13 +1,11 @@
 """Scans, texts and modules reach the marker and the tests, whenever they were handed in."""
 
-import io
 import re
 
 import pytest
 
 from autograder.publish.notebooks import to_text
 from benchmarks.moodle_files import moodle
-from demo.material import write_zip
 from tests.support import course
 from tests.support.instructor import ONE, THREE, answered, blackboard, third, work
 from tests.support.paths import ROOT
@@ -97,12 +95,12 @@ def test_a_starter_with_a_scan_does_not_replace_started_work(asking):
 
 def test_a_text_file_is_an_answer_unless_a_program_wrote_it(asking):
     me, readme = asking, ROOT / "autograder/publish/bundles/templates/README.md.in"
-    zipped = write_zip(io.BytesIO(), {"w/x.ipynb": blank(me), "w/README.md": "Zipped <b>words"})
+    zipped = me.zip({"w/x.ipynb": blank(me), "w/README.md": "Zipped <b>words"})
     download = {f"{name}/hw/x.ipynb": blank(me) for name in ("txt", "above", "none")}
     download |= {
         "txt/hw/why.txt": "Wide wörds".encode("utf-16"),
         "above/why.md": "Words above",
-        "zip/all.zip": zipped.getvalue(),
+        "zip/all.zip": zipped.read_bytes(),
         "none/hw/empty.txt": "\n",
         "none/hw/requirements.txt": "numpy",
         "none/README.md": readme.read_bytes(),
