@@ -82,3 +82,12 @@ def gpu(name: str) -> Gpu:
         if key(card.name) == key(name):
             return card
     raise ValueError(f"no GPU called {name!r}; choose from {', '.join(g.name for g in all_gpus())}")
+
+
+def of_arch(arch: str) -> Gpu:
+    """The first GPU in the table that has this architecture."""
+    for each in all_gpus():
+        if each.arch == arch:
+            return each
+    known = ", ".join(dict.fromkeys(each.arch for each in all_gpus()))
+    raise ValueError(f"no GPU in data/gpus.toml is {arch!r}; choose from {known}")

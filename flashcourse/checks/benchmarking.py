@@ -118,7 +118,7 @@ _METER_LADDER = [
 @check("peak_memory", "it finds the call's own peak")
 def peak_memory(answer: Answer, cases: Iterable[Allocations]) -> None:
     def examine(answer: Answer, case: Example, scope: Scope) -> None:
-        result, calls = run(answer, pretend_gpu.weighing, *case.arguments)
+        result, calls = run(answer, pretend_gpu.peak_memory, *case.arguments)
         if calls != 1:
             raise CheckFailed(f"it calls fn {calls} times, not once")
         right = max(itertools.accumulate(case.arguments[-1], initial=0))

@@ -103,7 +103,7 @@ def _require_descriptors(answer: Answer) -> None:
     described = all(tile.described for tile in seen.tiles)
     with contextlib.suppress(CheckFailed):  # the test of counts reports one that does not compile
         loops = tuning.built(answer, _HOPPER, 64).loops if described else ()
-        described &= all(loop.described_copies for loop in loops)
+        described &= all(loop.tma_copies for loop in loops)
     if not described:
         advice = "Load every block of k and of v with its descriptor's `.load([...])`."
         raise Skipped("its loop loads k or v by pointers", "", advice)

@@ -65,7 +65,7 @@ def _require_latent(answer: Answer) -> None:
         ("keys", (q, C, TINY * W, W), "Multiply W_k into the query, before it meets the cache."),
         ("values", (0 * q, C, W, TINY * W), "Average the latent vectors first; apply W_v last."),
     ):
-        if run(answer, products.meetings, marked, (0 * q, C, W, W)) > 0:
+        if run(answer, products.marked_products, marked, (0 * q, C, W, W)) > 0:
             raise Skipped(
                 f"it expands the cache into {what}",
                 "Rows of C were multiplied by a head's matrix.",

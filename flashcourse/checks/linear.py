@@ -80,7 +80,7 @@ def _scores(answer: Answer, T: int, block: int, nearest: int) -> bool:
     Q, K = TINY * np.eye(T, 2 * T), TINY * np.pad(far, ((0, 0), (0, T)))
     rest = np.full((T, 2), 1 / TINY), np.zeros((2 * T, 2)), block
     return bool(
-        run(answer, products.meetings, (Q, K, *rest), (Q, np.roll(K, T, axis=1), *rest)) > 0
+        run(answer, products.marked_products, (Q, K, *rest), (Q, np.roll(K, T, axis=1), *rest)) > 0
     )
 
 
@@ -97,7 +97,7 @@ def _require_near(answer: Answer, T: int, block: int, reach: int, kind: type[Che
 def _require_blocks(answer: Answer, T: int, block: int, kind: type[CheckFailed]) -> None:
     zeros, marks, state = np.zeros((T, 1)), np.full((T, 1), TINY), np.zeros((1, 1))
     marked, control = ((zeros, marks, V, state, block) for V in (marks, zeros))
-    steps = run(answer, products.meetings, marked, control)
+    steps = run(answer, products.marked_products, marked, control)
     if steps > T / 2:
         raise kind(
             "it updates the state a token at a time",

@@ -168,7 +168,7 @@ def _require_unscored(
 ) -> None:
     q, K, V, *rest = case.arguments
     marked = (np.full_like(q, TINY), np.where(unchosen[:, None], TINY, K), V, *rest)
-    if run(answer, products.meetings, marked, (marked[0], K, V, *rest)) > 0:
+    if run(answer, products.marked_products, marked, (marked[0], K, V, *rest)) > 0:
         evidence = "Their scores were computed, and then masked or dropped."
         raise kind(_READS, evidence, _GATHER, case=case.text)
 

@@ -106,7 +106,7 @@ def _ladder(seed: int) -> Iterator[Rung[Example]]:
 def _require_chunks(answer: Answer) -> None:
     """A slip may lose a chunk. It still hands over more than none, and less than the whole cache."""
     case = _example([0, 2, 5, 9], 0)
-    sizes = [len(chunk) for chunk in run(answer, chunks.handed_over, *case.arguments)]
+    sizes = [len(chunk) for chunk in run(answer, chunks.passed_chunks, *case.arguments)]
     if not 0 < min(sizes, default=0) < 9:
         raise Skipped(
             _NOT_ONCE,
@@ -139,7 +139,7 @@ def chunk_by_chunk(answer: Answer, bounds: Bounds, seed: int = 0) -> None:
     case = _example(bounds, seed)
 
     def require_each_once(answer: Answer) -> None:
-        calls = run(answer, chunks.handed_over, *case.arguments)
+        calls = run(answer, chunks.passed_chunks, *case.arguments)
         wanted = [list(span) for span in _spans(bounds)]
         if sorted(calls) != wanted:
             should, got = ([len(chunk) for chunk in listed] for listed in (wanted, calls))

@@ -106,7 +106,12 @@ def _uses(answer: Answer, far: Array, key: int, window: int, block: int) -> bool
     # Query i and key j both have a mark in column i if the pair is far, so only far pairs meet.
     Q, K, V = TINY * np.eye(T, 2 * T), TINY * np.pad(far.T, ((0, 0), (0, T))), np.ones((T, 2 * T))
     apart = np.roll(K, T, axis=1)
-    if run(answer, products.meetings, (Q, K, V, window, block), (Q, apart, V, window, block)) > 0:
+    if (
+        run(
+            answer, products.marked_products, (Q, K, V, window, block), (Q, apart, V, window, block)
+        )
+        > 0
+    ):
         return True
     clean = as_array(run(answer, operator.call, Q, apart, V, window, block), "O", V.shape)
     V[key] = np.nan

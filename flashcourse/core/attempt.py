@@ -20,6 +20,7 @@ from flashcourse.core.verdict import Line
 
 MAX_ERROR_CHARS = MAX_PRINTED_CHARS = 1500
 
+_LIBRARIES = {"triton", "torch", "numpy", "flashcourse", *sys.stdlib_module_names} - {"__main__"}
 _NO_MEMORY = "It asked for more memory than an answer is allowed."
 _NETWORK_ERRORS = ("URLError", "gaierror", "ConnectionError", "ConnectError")
 _NO_GPU = ("not compiled with CUDA", "No CUDA GPUs are available", "no NVIDIA driver")
@@ -63,6 +64,11 @@ def _quiet(sink: Any) -> Iterator[None]:
 def is_student_frame(frame: FrameType) -> bool:
     """Notebook cells run as `__main__`, in Jupyter and in the grader alike."""
     return frame.f_globals.get("__name__") == "__main__"
+
+
+def is_authors(frame: FrameType) -> bool:
+    """Whether the frame belongs to no library that a kernel and its launcher stand on."""
+    return str(frame.f_globals.get("__name__")).partition(".")[0] not in _LIBRARIES
 
 
 def statements_in(function: ast.AST) -> int:
@@ -115,7 +121,8 @@ def _blind(chain: list[BaseException]) -> str:
 def describe(error: BaseException, module: str = "") -> dict[str, Any]:
     """An exception's kind and text, with the student's last few lines and none of ours.
 
-    The lines of `module` and of any kernel count as the student's too.
+    Any kernel's lines count as the student's. If the answer comes from a `module` and not from a
+    notebook, so do those of all that it imports, apart from the libraries.
     """
     chain = [error]
     while (cause := chain[-1].__cause__) is not None and cause not in chain:
@@ -125,7 +132,7 @@ def describe(error: BaseException, module: str = "") -> dict[str, Any]:
         for link in chain
         for frame, number in traceback.walk_tb(link.__traceback__)
         if is_student_frame(frame)
-        or frame.f_globals.get("__name__") == module
+        or (module not in ("", "__main__") and is_authors(frame))
         or frame.f_globals.get("__interpreted__")
     ]
     function = places[-1][0].f_code.co_qualname.split(".")[0] if places else ""

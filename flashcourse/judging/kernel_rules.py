@@ -35,6 +35,10 @@ _RACE = (
     "The interpreter runs programs one by one, but a GPU runs them together. Give each element one "
     "owner, or update it only with tl.atomic_add."
 )
+UNWRITTEN_HINT = (
+    "Does the grid cover it all (`triton.cdiv` rounds up), and does every program store to its own "
+    "part, under a mask that hides only what lies outside?"
+)
 _TORCH_PRODUCTS = re.compile("mm$|matmul|softmax|attention|logsumexp")
 WRAP_HINT = "It wraps past 2³¹ elements. Convert the index with `.to(tl.int64)` before multiplying."
 
@@ -64,6 +68,8 @@ class Observation:
     """The most elements that one program stored."""
     flops: int
     products: list[tuple[tuple[int, int, int], bool, Line]]
+    operands: list[str]
+    """The dtypes that its products took, as in `records.Product`."""
     positive_products: list[Line]
 
 
@@ -142,7 +148,9 @@ def as_tensor(value: Any, name: str, shape: Sequence[int], dtype: torch.dtype) -
     return value
 
 
-def require_written(seen: Observation, position: int, name: str, got: torch.Tensor) -> None:
+def require_written(
+    seen: Observation, position: int, name: str, got: torch.Tensor, advice: str = ""
+) -> None:
     holes = seen.unwritten[position]
     if seen.unfinished and (got.isnan().all() or holes is not None and holes.any()):
         raise _not_started(seen)
@@ -151,8 +159,7 @@ def require_written(seen: Observation, position: int, name: str, got: torch.Tens
         raise Wrong(
             f"{name} is never written" if holes.all() else f"part of {name} is never written",
             f"{holes.sum():,} of its {holes.size:,} elements have no value, the first at {first}.",
-            "Does the grid cover it all (`triton.cdiv` rounds up), and does every program store "
-            "to its own part, under a mask that hides only what lies outside?",
+            advice,
         )
 
 

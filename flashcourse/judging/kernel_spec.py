@@ -169,8 +169,9 @@ class KernelSpec(Spec[K]):
         require = checking.check(self.exercise, claim)(kernel_rules.require_compiles)
         require(answer, *self.arguments(case), **case.options)
 
-    def arguments(self, case: K) -> tuple[Any, ...]:
-        return laid_out(case.layout, *self.inputs(case))
+    def arguments(self, case: K, device: str = "cpu") -> tuple[Any, ...]:
+        inputs = (x.to(device) if isinstance(x, Tensor) else x for x in self.inputs(case))
+        return laid_out(case.layout, *inputs)
 
     def expected(self, case: K) -> Mapping[str, Expected]:
         return self.reference(*self.inputs(case), **case.options)
@@ -217,10 +218,10 @@ class KernelSpec(Spec[K]):
         seen, names = trial.seen, list(trial.expected)
         kernel_rules.require_kernels(seen, partial=0 < len(scope.outputs) < len(names))
         yield from kernel_rules.torch_arithmetic(seen)
-        yield from self.faults_of_any_kernel(trial, case, scope, from_kernels=True)
+        yield from self.faults_of_any_kernel(trial, case, scope, in_course=True)
 
     def faults_of_any_kernel(
-        self, trial: Trial, case: K, scope: Scope, from_kernels: bool = False
+        self, trial: Trial, case: K, scope: Scope, in_course: bool = False
     ) -> Iterator[Wrong]:
         """These are faults outside the course too. One that leaves nothing to judge is raised."""
         seen, expected = trial
@@ -231,8 +232,9 @@ class KernelSpec(Spec[K]):
             position, (exact, _, dtype) = names.index(name), expected[name]
             try:
                 got = kernel_rules.as_tensor(returned[position], name, exact.shape, dtype).double()
-                kernel_rules.require_written(seen, position, name, got)
-                if from_kernels:
+                advice = kernel_rules.UNWRITTEN_HINT if in_course else ""
+                kernel_rules.require_written(seen, position, name, got, advice)
+                if in_course:
                     kernel_rules.require_derived(seen, position, name)
                 self._compare(case, name, got.numpy(), expected[name], seen, scope.excused)
             except Wrong as wrong:
@@ -284,5 +286,9 @@ class KernelSpec(Spec[K]):
         named = ", ".join(f"{axis} {i}" for axis, i in zip(self.axes, worst, strict=False))
         place = f"in {named}" if named else f"at {worst}"
         if np.isfinite(errors[worst]):
-            return f"Largest error {errors[worst]:.2g}, {place}; {allowed:.1g} is allowed."
+            digits = (2, 1) if errors[worst] > 2 * allowed else (3, 3)
+            error, limit = (
+                f"{x:.{n}g}" for x, n in zip((errors[worst], allowed), digits, strict=True)
+            )
+            return f"Largest error {error}, {place}; {limit} is allowed."
         return f"It holds {got[worst]}, first {place}."

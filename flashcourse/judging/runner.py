@@ -66,15 +66,10 @@ class Runner(Generic[C]):
         self._spec, self._answer, self._owner, self._by_mistakes = spec, answer, owner, by_mistakes
         self._given_up: set[Rung[C]] = set()
         self.allowances = Allowances()
-        self.ran: dict[str, C] = {}
-        """The cases that the answer took, by their text."""
-        self.refused: dict[str, Crashed] = {}
-        self.stopped = False
-        """Whether a failure on the very first case left nothing to judge on the others."""
 
     def failures(self, rungs: Sequence[Rung[C]]) -> Iterator[Failure]:
-        """Each on its smallest case. A caller that asks for more goes on without that difficulty."""
-        while not self.stopped and (found := self._first(rungs)):
+        """Each on its smallest case. For a caller that asks for more, the run goes on past it."""
+        while found := self._first(rungs):
             lowest = self._first(self._spec.simpler(found.rung, found.case)) or found
             elsewhere = self._owner is not None and lowest.rung.owner not in (self._owner, "")
             if elsewhere and (allowances := self._allowing_for(lowest)):
@@ -82,6 +77,18 @@ class Runner(Generic[C]):
                 continue
             yield lowest
             self._go_past(lowest)
+
+    def ease(self, rung: Rung[C]) -> None:
+        """Take a rung's difficulty out of the cases that follow."""
+        eases = (*self.allowances.eases, *rung.eases[-1:])
+        self.allowances = replace(self.allowances, eases=eases)
+
+    def leave_out_wrong_outputs(self, failure: Failure, most: int) -> bool:
+        """For the cases that follow, if that case then passes. Returns whether it does."""
+        fewer, error = self._without_outputs(failure, self.allowances, most)
+        if not error:
+            self.allowances = fewer
+        return not error
 
     def _first(self, rungs: Iterable[Rung[C]]) -> Failure | None:
         for rung in rungs:
@@ -94,21 +101,13 @@ class Runner(Generic[C]):
         spec, answer = self._spec, self._answer
         scope = Scope(rung.outputs, allowances.mistakes | {*allowances.without})
 
-        def refusal(eased: C) -> Crashed | None:
-            try:
-                spec.examine(answer, eased, scope)
-            except Crashed as crash:
-                if spec.may_refuse(eased, crash):
-                    return crash
-                raise
-            return None
-
         def examine(eased: C) -> None:
-            self.ran[str(eased)] = eased
             key = spec, rung, id(case), allowances.eases, scope  # a case need not be hashable
-            if crash := answer.once(key, lambda: refusal(eased)):
-                del self.ran[str(eased)]
-                self.refused[str(eased)] = crash
+            try:
+                answer.once(key, lambda: spec.examine(answer, eased, scope))
+            except Crashed as crash:
+                if not spec.may_refuse(eased, crash):
+                    raise
 
         error = failure_on(examine, allowances.eased(case), rung, spec.on_crash)
         if error and rung.is_free(error):
@@ -138,7 +137,7 @@ class Runner(Generic[C]):
         return None
 
     def _without_outputs(
-        self, failure: Failure, allowances: Allowances, most: float
+        self, failure: Failure, allowances: Allowances, most: int
     ) -> tuple[Allowances, CheckFailed | None]:
         """Leave out each output that is wrong on that case. Also returns what then still fails."""
         error: CheckFailed | None = failure.error
@@ -148,18 +147,12 @@ class Runner(Generic[C]):
         return allowances, error
 
     def _go_past(self, failure: Failure) -> None:
-        """Keep a failure that was reported from showing again."""
+        """A fault that has nothing to do with the case is excused, since the case may show another."""
         error, new = failure.error, _mistakes(failure) - self.allowances.mistakes
-        self.allowances = replace(self.allowances, mistakes=self.allowances.mistakes | new)
         if new and isinstance(error, Wrong) and error.anywhere:
-            return  # the same case may show another fault
-        self._given_up.add(failure.rung)
-        if failure.rung.eases:
-            eases = (*self.allowances.eases, failure.rung.eases[-1])
-            self.allowances = replace(self.allowances, eases=eases)
-        elif len(self.ran) == 1:
-            self.allowances, _ = self._without_outputs(failure, self.allowances, float("inf"))
-            self.stopped = not self.allowances.without
+            self.allowances = replace(self.allowances, mistakes=self.allowances.mistakes | new)
+        else:
+            self._given_up.add(failure.rung)
 
 
 def _mistakes(failure: Failure) -> frozenset[str]:

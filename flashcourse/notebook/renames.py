@@ -13,6 +13,7 @@ RENAMES = {
     "doctor": "cli.doctor.installation",
     "judging.kernel_counts": "checks.attention_kernels.counts",
     "paths": "core.paths",
+    "probes.products.meetings": "probes.products.marked_products",
     "running.assignment": "notebook.assignment",
     "running.picking": "notebook.picking",
     "running.reading": "notebook.reading",

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 
-def handed_over(
+def passed_chunks(
     answer: Callable[..., Any],
     attend: Callable[..., Any],
     q: np.ndarray,

@@ -16,8 +16,8 @@ FAR_STRIDE = 2**16
 
 
 def _rerun(answer: Callable[..., Any], args: Any, kwargs: Any, fill: float = 0, **how: Any) -> Any:
-    scrutiny = workbench.watching.Scrutiny(fill, patient=True, **how)
-    return workbench.tracer.under(scrutiny, answer, *copy.deepcopy(args), **kwargs)
+    tracing = workbench.watching.TraceOptions(fill, keep_going=True, **how)
+    return workbench.tracer.trace_with(tracing, answer, *copy.deepcopy(args), **kwargs)
 
 
 def _undefined(answer: Callable[..., Any], args: Any, kwargs: Any, trace: Any) -> list[Any]:
@@ -44,8 +44,8 @@ def traced(answer: Callable[..., Any], /, *args: Any, **kwargs: Any) -> dict[str
     """The fields of `judging.kernel_rules.Observation`. Undefined lanes hold 0 in its values."""
     workbench.start()
     given = copy.deepcopy(args)
-    scrutiny = workbench.watching.Scrutiny(fill=0.0, patient=True)
-    trace = workbench.tracer.under(scrutiny, answer, *args, **kwargs)
+    tracing = workbench.watching.TraceOptions(fill=0.0, keep_going=True)
+    trace = workbench.tracer.trace_with(tracing, answer, *args, **kwargs)
     hazards = trace.hazards
     if not trace.unfinished:
         if not workbench.tracer.is_finite(trace.result):
@@ -89,6 +89,7 @@ def traced(answer: Callable[..., Any], /, *args: Any, **kwargs: Any) -> dict[str
         "most_stored": max((sum(len(a.elements) for a in row) for row in stores), default=0),
         "flops": trace.flops,
         "products": list(dict.fromkeys((p.shape, p.tf32, p.line) for p in products)),
+        "operands": sorted({product.operands for product in products}),
         "positive_products": [p.line for p in products if p.least > 0],
     }
 
@@ -98,11 +99,11 @@ def wraps(answer: Callable[..., Any], limit: int, /, *args: Any, **kwargs: Any) 
     workbench.start()
     if not limit:
         args = tuple(
-            workbench.layouts.far_apart(x, FAR_STRIDE) if x.ndim % 2 == 0 else x for x in args
+            workbench.layouts.with_row_stride(x, FAR_STRIDE) if x.ndim % 2 == 0 else x for x in args
         )
     follower = workbench.provenance.NarrowOffsets(limit or FAR_STRIDE)
-    scrutiny = workbench.watching.Scrutiny(fill=0.0, follower=follower, patient=True)
-    workbench.tracer.under(scrutiny, answer, *args, **kwargs)
+    tracing = workbench.watching.TraceOptions(fill=0.0, follower=follower, keep_going=True)
+    workbench.tracer.trace_with(tracing, answer, *args, **kwargs)
     return follower.found[0].line if follower.found else None
 
 
@@ -120,8 +121,8 @@ def compiled(answer: Callable[..., Any], arch: str, /, *args: Any, **kwargs: Any
 def counted(answer: Callable[..., Any], /, *args: Any, **kwargs: Any) -> dict[str, Any]:
     """The fields of `checks.attention_kernels.counts.Counts`, for a call on q, k and v."""
     workbench.start()
-    scrutiny = workbench.watching.Scrutiny(fill=0.0, patient=True, counts_operations=True)
-    trace = workbench.tracer.under(scrutiny, answer, *args, **kwargs)
+    tracing = workbench.watching.TraceOptions(fill=0.0, keep_going=True, counts_operations=True)
+    trace = workbench.tracer.trace_with(tracing, answer, *args, **kwargs)
     programs = [p for launch in trace.launches for p in workbench.tiles.in_starting_order(launch)]
     rows_axis = -2 if args[0].ndim == 4 else 0
     operations = Counter((o.name, o.shape, o.line) for p in programs for o in p.operations)

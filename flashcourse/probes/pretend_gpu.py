@@ -58,7 +58,7 @@ class Allocator:
         self._peak = self._held
 
 
-def weighing(
+def peak_memory(
     answer: Callable[..., Any], held: int, old_peak: int, changes: Sequence[int]
 ) -> tuple[Any, int]:
     """What the meter returned for a call that makes `changes`, and how often it made the call."""

@@ -92,7 +92,9 @@ def _counter() -> Callable[..., int]:
     raise NotChecked("NumPy reports no underflow here, so the work that is done cannot be seen.")
 
 
-def meetings(answer: Callable[..., Any], marked: Sequence[Any], control: Sequence[Any]) -> int:
+def marked_products(
+    answer: Callable[..., Any], marked: Sequence[Any], control: Sequence[Any]
+) -> int:
     """Operations that multiplied one mark by another. With the `control` arguments, none can meet."""
     with_marks, without = counts(answer, [marked, control])
     return with_marks - without

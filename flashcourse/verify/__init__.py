@@ -9,8 +9,8 @@ from flashcourse import workbench
 
 workbench.start()
 
+from flashcourse.verify.any_kernel import kernel  # noqa: E402
 from flashcourse.verify.attention_plan import attention  # noqa: E402
-from flashcourse.verify.report import Report  # noqa: E402
-from flashcourse.verify.survey import Unusable, kernel  # noqa: E402
+from flashcourse.verify.report import Report, Unusable  # noqa: E402
 
 __all__ = ["Report", "Unusable", "attention", "kernel"]

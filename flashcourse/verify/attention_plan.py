@@ -1,249 +1,245 @@
-"""Verify a function `f(q, k, v, causal=False)` that returns `o` or `(o, lse)`."""
+"""Verify an attention function: its forward pass, its gradients, and then what compiling shows."""
 
 import functools
-import inspect
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from flashcourse.checks.attention_kernels import causes
-from flashcourse.checks.attention_kernels.cases import Batch
 from flashcourse.core.calls import run
-from flashcourse.core.checking import Crashed
-from flashcourse.judging.diagnosis import Mistakes
-from flashcourse.judging.kernel_spec import Expected, KernelSpec
+from flashcourse.core.checking import CheckFailed
+from flashcourse.gpus import Gpu
 from flashcourse.lab.devices import Device
-from flashcourse.verify import cards, survey
-from flashcourse.verify.coverage import Coverage, ladder
-from flashcourse.verify.report import Launcher, Report
-from flashcourse.verify.survey import Unusable
-from flashcourse.workbench import reference as plain
-from flashcourse.workbench.internals.layout import KERNEL_TYPES
+from flashcourse.verify import (
+    attention_spec,
+    deadline,
+    fitting,
+    limits,
+    on_gpu,
+    settings,
+    signatures,
+)
+from flashcourse.verify import survey as surveying
+from flashcourse.verify.attention_spec import AttentionSpec
+from flashcourse.verify.features import WHOLE, Features, Request, Working, name_of
+from flashcourse.verify.report import GRADIENTS, Launcher, Report, State, Unusable
+from flashcourse.verify.signatures import Case, Dense, Paged
+from flashcourse.verify.survey import Progress, Survey
+from flashcourse.workbench import launching, simulation
 
-WIDTHS, DTYPES = (64, 32, 128), ("float16", "float32")
+WIDTHS = (64, 128, 32, 16, 256, 80, 96, 40)
+DTYPES = ("float16", "bfloat16", "float32")
 MAX_WIDTH = 512
+_MOST_BUILDS = 8
+"""With more configurations than this, only one head dimension is compiled, for three GPUs."""
 TIMED = 4096, 4, 16
 """T, B and H."""
-GRADIENTS = ("dq", "dk", "dv")
-_AXES = {"b": "batch", "h": "head", "t": "row", "d": "column"}
-_SIGNATURE = "It must be callable as f(q, k, v, causal=False), and return o or (o, lse)."
 
 
-def _require_signature(function: Launcher, role: str) -> None:
-    if isinstance(function, KERNEL_TYPES) or hasattr(function, "arg_names"):
-        raise Unusable(f"{role} is a kernel. Name the Python function that launches it.")
-    if not callable(function):
-        raise Unusable(f"{role} is a {type(function).__name__}, not a function. {_SIGNATURE}")
+def _tensors_returned(function: Launcher, /, *args: Any, **kwargs: Any) -> list[bool]:
+    """A probe: for each part of the result, whether it is a tensor."""
+    with launching.handled_by(lambda call: None), deadline.within(surveying.CASE_SECONDS):
+        return [isinstance(x, Tensor) for x in attention_spec.parts(function(*args, **kwargs))]
+
+
+def _returns_lse(request: Request, function: Launcher, gpu: Gpu) -> bool:
+    """On the first case that it takes."""
+    signature = request.signature
+    both = attention_spec.forward(signature, function, 2)
+    for d in request.widths if signature.has_lse else ():
+        for dtype in request.dtypes:
+            for case in Working({"d": d, "dtype": dtype}, [False, True]).cases():
+                try:
+                    with simulation.running(gpu):
+                        given = signature.tensors(case)
+                        return run(both, _tensors_returned, *given, **case.options)[1:] == [True]
+                except CheckFailed as failure:
+                    if getattr(failure, "kind", "") in deadline.KINDS:
+                        return False
+    return False
+
+
+def _why_no_gradients(survey: Survey, working: Working) -> str:
+    case = working.case()
     try:
-        inspect.signature(function).bind("q", "k", "v", causal=False)
-    except (TypeError, ValueError) as error:
-        raise Unusable(f"{role} has the wrong signature: {error}. {_SIGNATURE}") from None
+        with simulation.running(survey.gpu):
+            given = survey.spec.arguments(case)
+            there = run(survey.function, _tensors_returned, *given, **case.options)
+    except CheckFailed:  # the survey will say what came of it
+        return ""
+    return "" if there == [True] * 3 else "It is not differentiable in q, k and v."
 
 
-def _parts(result: Any) -> list[Any]:
-    return list(result) if isinstance(result, tuple | list) and result else [result]
+def _try_pass(survey: Survey, features: Features, request: Request, asked_on_import: bool) -> bool:
+    """Returns whether any case passed."""
+    if not features.learn():
+        survey.cover("all other features", State.NOT_TRIED, 0, "No simplest case passes.")
+        return False
+    features.try_ordinary_inputs()
+    samples, working = features.samples(), features.working
+    settings.try_configurations(survey, samples)
+    settings.try_other_gpus(survey, samples, asked_on_import)
+    features.try_extreme_values()
+    if survey.stopped:
+        return False
+    # Only the last sequence's offset reaches this limit, even from a tile that overhangs.
+    limit = 3 * WHOLE * working.fields["d"]
+    wraps = (
+        [(working.case(), 0, "the rows lie far apart")] if type(request.signature) is Dense else []
+    )
+    if working.several_heads:
+        is_paged = isinstance(request.signature, Paged)
+        wraps.append((working.case(B=5), limit, f"the {'cache' if is_paged else 'batch'} is large"))
+    limits.find_wraps(survey, wraps)
+    if working.several_heads:
+        _try_large_grids(survey, request.signature, working, features.is_backward)
+    return True
 
 
-def _forward(function: Launcher, count: int) -> Launcher:
-    @functools.wraps(function)
-    def forward(q: Tensor, k: Tensor, v: Tensor, causal: bool = False) -> Any:
-        o, *lse = _parts(function(q, k, v, causal=causal))[:count]
-        return (o, lse[0].float() if isinstance(lse[0], Tensor) else lse[0]) if lse else o
+def _try_large_grids(survey: Survey, signature: Dense, working: Working, gradients: bool) -> None:
+    narrowest = min(outcome.case.d for outcome in survey.passed)
 
-    return forward
+    def inputs(size: limits.Size) -> list[Tensor]:
+        B, H, T = size
+        tensors = signature.unset(working.case(lengths=(T,) * B, H=H, d=narrowest))
+        return [*tensors, tensors[0]] if gradients else tensors
 
-
-def _backward(function: Launcher) -> Launcher:
-    def backward(q: Tensor, k: Tensor, v: Tensor, do: Tensor, causal: bool = False) -> Any:
-        inputs = [x.detach().requires_grad_() for x in (q, k, v)]
-        with torch.enable_grad():
-            o = _parts(function(*inputs, causal=causal))[0]
-            return o.requires_grad and torch.autograd.grad(o, inputs, do, allow_unused=True)
-
-    backward.__module__ = getattr(function, "__module__", "")  # whose lines a crash shows
-    return backward
+    limits.find_large_grid(survey, inputs, working.case().options, working.length(16))
 
 
-def _cannot_take(first: torch.dtype, case: Batch, crash: Crashed) -> bool:
-    """A kernel that names one dtype does not compile for another, which hides nothing."""
-    return case.dtype != first and "same dtype" in crash.text
+def _compile(surveys: Sequence[Survey], workings: Sequence[Working]) -> None:
+    """The last pass that takes a case launches the most kernels."""
 
-
-@dataclass(frozen=True)
-class _Plan:
-    coverage: Coverage
-    layout: str
-    reference: Launcher | None
-
-    def theirs(self, x: Any) -> Any:
-        """From (B, H, T, d). lse is always (B, H, T)."""
-        order = ["bhtd".index(axis) for axis in self.layout]
-        return (
-            x if x.ndim != 4 else x.permute(order) if isinstance(x, Tensor) else x.transpose(order)
-        )
-
-    def ours(self, x: Tensor) -> Tensor:
-        return x.permute([self.layout.index(axis) for axis in "bhtd"])
-
-    def oracle(self, q: Tensor, k: Tensor, v: Tensor, causal: bool) -> tuple[Tensor, Tensor]:
-        usual = plain.attention(q, k, v, causal)
-        if self.reference is None:
-            return usual
-        try:
-            o, *lse = _parts(self.reference(*map(self.theirs, (q, k, v)), causal=causal))
-            return self.ours(o).to(q.dtype).view_as(q), lse[0] if lse else usual[1]
-        except Exception as error:
-            raise Unusable(
-                f"the reference failed on CPU tensors in {q.dtype}: {error!r}. {_SIGNATURE}"
-            ) from None
-
-    def spec(self, outputs: Sequence[str]) -> KernelSpec[Batch]:
-        gradients = "dq" in outputs
-
-        def inputs(case: Batch) -> list[Tensor]:
-            # TF32 keeps as many bits as float16, so float32 is given such values and held to that.
-            values = replace(case, dtype=torch.float16).values()[: 3 + gradients]
-            return [self.theirs(x.to(case.dtype)).contiguous() for x in values]
-
-        def reference(*given: Tensor, causal: bool = False) -> dict[str, Expected]:
-            dtype = given[0].dtype
-            q, k, v, *do = (self.ours(x.half() if dtype == torch.float32 else x) for x in given)
-            exact, allowed = plain.expected(q, k, v, do[0] if do else None, causal, self.oracle)
-            dtypes = dict.fromkeys(outputs, dtype) | {"lse": torch.float32}
-            return {n: Expected(self.theirs(exact[n]), allowed[n], dtypes[n]) for n in outputs}
-
-        def variants(case: Batch, name: str) -> Mistakes:
-            known = () if self.reference else causes.variants(case, name)
-            return ((self.theirs(values), cause) for values, cause in known)
-
-        return KernelSpec(
-            "attention",
-            inputs,
-            reference,
-            list(ladder(self.coverage, gradients)),
-            axes=[_AXES[axis] for axis in self.layout]
-            if self.layout != "bhtd"
-            else [*_AXES.values()][:3],
-            variants=variants,
-            may_refuse=functools.partial(_cannot_take, self.coverage.dtypes[0]),
-        )
-
-    def first_result(self, answer: Launcher, outputs: Sequence[str]) -> Any:
-        """On the first case that it takes."""
-        spec = self.spec(outputs)
-        for case in (rung.cases[0] for rung in spec.difficulties):
-            try:
-                return run(answer, _call, *spec.arguments(case), **case.options)
-            except Crashed as crash:
-                if not survey.is_refusal(crash):
-                    return crash
+    def taking(**fields: Any) -> tuple[Survey, Working] | None:
+        for survey, working in zip(reversed(surveys), reversed(workings), strict=True):
+            cases = (outcome.case for outcome in survey.passed)
+            if any(all(getattr(case, name) == x for name, x in fields.items()) for case in cases):
+                return survey, working
         return None
 
-    def passes(
-        self, function: Launcher, report: Report
-    ) -> list[tuple[Launcher, KernelSpec[Batch]]]:
-        count = min(2, len(_parts(self.first_result(function, ["o"]))))
-        if (
-            self.reference
-            and count == 2
-            and len(_parts(self.first_result(self.reference, ["o"]))) < 2
-        ):
-            count = 1
-            report.notes.append("The reference returns no lse, so that was not checked.")
-        found = [(_forward(function, count), self.spec(["o", "lse"][:count]))]
-        gradients = self.first_result(_backward(function), GRADIENTS)
-        if isinstance(gradients, Crashed) or isinstance(gradients, tuple) and None not in gradients:
-            found.append((_backward(function), self.spec(GRADIENTS)))
-        else:
-            report.notes.append("It is not differentiable, so no gradient was checked.")
-        return found
+    survey, working = surveys[-1], workings[-1]
+    usual, dtype = working.fields["d"], working.fields["dtype"]
+    taken = sorted({outcome.case.d for outcome in survey.passed})
+    common = max((d for d in taken if d <= max(usual, 128)), default=usual)
+    compiling = fitting.Fitting(survey.report)
+    large = {d: working.case(lengths=(1024,), H=2, d=d) for d in (usual, common)}
+    few = len(survey.launches(large[common])) <= _MOST_BUILDS
+    if not few:
+        large = {common: large[common]}
+    for d, case in large.items():
+        on = fitting.every_gpu() if few and d == common else fitting.usual_gpus()
+        compiling.table(survey, case, f"d={d}, {name_of(dtype)}", on)
+    # The interpreter takes some things that the compiler does not, such as a cast of a length of 1.
+    others: list[dict[str, Any]] = [{"causal": not working.masks[-1]}, {"lengths": (1,)}]
+    others += [{"dtype": x} for x in (torch.float16, torch.bfloat16) if x != dtype]
+    others += [{"d": d} for d in dict.fromkeys([usual, min(taken), 80]) if d not in large]
+    for fields in others:
+        if found := taking(**fields):
+            compiling.compiles(found[0], found[1].case(**fields))
+    compiling.cover()
 
 
-def _call(answer: Launcher, /, *args: Any, **kwargs: Any) -> Any:
-    """Says only which parts of the result are there."""
-    result = answer(*args, **kwargs)
-    return (
-        tuple(None if x is None else 1 for x in result) if isinstance(result, tuple | list) else 1
-    )
-
-
-def _time(
-    report: Report,
-    plan: _Plan,
-    answer: Launcher,
-    gradients: bool,
-    case: Batch,
-    device: Device,
-) -> None:
+def _time(survey: Survey, signature: Dense, case: Case, gradients: bool, device: Device) -> None:
     def sdpa(q: Tensor, k: Tensor, v: Tensor, causal: bool) -> Tensor:
+        q, k, v = map(signature.ours, (q, k, v))
         attend = torch.nn.functional.scaled_dot_product_attention
-        return plan.theirs(attend(plan.ours(q), plan.ours(k), plan.ours(v), is_causal=causal))
+        return signature.theirs(attend(q, k, v, is_causal=causal))
 
-    shape = [case.shape["bhtd".index(axis)] for axis in plan.layout]
+    shape = signature.unset(case)[0].shape
     given = torch.randn(3 + gradients, *shape, dtype=case.dtype, device=device.name).unbind()
-    both: list[Launcher] = [answer, _backward(sdpa) if gradients else sdpa]
-    ours, usual = (functools.partial(f, *given, causal=True) for f in both)
-    cards.time_beside(
-        report, f"{case}{', with gradients' if gradients else ''}", device, ours, usual
+    usual: Launcher = attention_spec.backward(signature, sdpa) if gradients else sdpa
+    ours, theirs = (
+        functools.partial(f, *given, causal=case.causal) for f in (survey.function, usual)
     )
+    label = f"{case}, with gradients" if gradients else str(case)
+    on_gpu.time_beside(survey.report, label, device, ours, theirs)
 
 
-def _plan(
-    layout: str, widths: Sequence[int], dtypes: Sequence[str], *more: bool
-) -> tuple[Coverage, str]:
-    if sorted(layout.lower()) != sorted("bhtd"):
-        raise Unusable(f"a layout is an order of the letters b, h, t and d, and not {layout!r}")
-    if not widths or not all(2 <= d <= MAX_WIDTH for d in widths):
-        raise Unusable(f"a width must be from 2 to {MAX_WIDTH}")
-    if not dtypes or not {*dtypes} <= {*DTYPES, "bfloat16"}:
-        raise Unusable("a dtype must be float16, float32 or bfloat16")
-    # The interpreter has no bfloat16.
-    kinds = [getattr(torch, name) for name in dict.fromkeys(dtypes) if name != "bfloat16"]
-    return Coverage(list(dict.fromkeys(widths)), kinds or [torch.float16], *more), layout.lower()
+def _dtypes(names: Sequence[str]) -> list[torch.dtype]:
+    if not names or not {*names} <= {*DTYPES}:
+        raise Unusable("a dtype must be float16, bfloat16 or float32")
+    return [getattr(torch, name) for name in dict.fromkeys(names)]
+
+
+def _sum_up_gradients(report: Report) -> None:
+    rows = [row for row in report.coverage if row.feature.startswith(f"{GRADIENTS}, ")]
+    order = [State.FAILED, State.PASSED, State.REFUSED, State.NOT_TRIED]
+    first = min(rows, key=lambda row: order.index(row.state))
+    cases = sum(row.cases for row in rows)
+    report.cover(GRADIENTS, first.state, cases, "" if cases else first.why)
 
 
 def attention(
     function: Launcher,
-    reference: Launcher | None = None,
+    reference: Callable[..., Any] | None = None,
     layout: str = "bhtd",
     grouped_heads: bool = False,
     unequal_lengths: bool = False,
     widths: Sequence[int] = WIDTHS,
     dtypes: Sequence[str] = DTYPES,
+    *,
+    dv: int = 0,
+    kind: str = "dense",
+    gpu: str = "",
+    asked_on_import: bool = False,
+    progress: Progress = lambda feature: None,
 ) -> Report:
-    """`reference` is plain PyTorch with the same signature and layout, for a variant of attention."""
+    """`reference` is plain PyTorch with the same signature and layout, for a variant of attention.
+
+    `asked_on_import` says that the function's module chose something for `gpu` when it was imported.
+    """
     report = Report(getattr(function, "__name__", "the function"))
-    _require_signature(function, report.function)
+    signature, simulated = signatures.of(kind, layout.lower()), on_gpu.simulated(gpu)
+    signature.require(function, report.function)
     if reference is not None:
-        _require_signature(reference, "the reference")
-    plan = _Plan(*_plan(layout, widths, dtypes, grouped_heads, unequal_lengths), reference)
-    case, main = plan.coverage.case, getattr(torch, dtypes[0])
-    if "bfloat16" in dtypes:
-        report.notes.append("The interpreter has no bfloat16, so only a GPU checks its values.")
-    tried, passes = [], plan.passes(function, report)
-    for answer, spec in passes:
-        ran = survey.survey(report, answer, spec)
-        tried.append((answer, spec, ran))
-        if not ran:
-            break
-        survey.find_wrap(report, answer, spec, case(128))
-        # Only the batch's offset reaches this limit, even from a tile that overhangs.
-        survey.find_wrap(report, answer, spec, case(128, B=5), limit=3 * 128 * widths[0])
-        if len(tried) == len(passes):  # the last one launches every kernel
-            for d in dict.fromkeys([widths[0], max(widths)]):
-                large = case(1024, d=d, dtype=main, causal=True)
-                cards.fit(report, answer, spec, large, f"d={d}, {dtypes[0]}", d == max(widths))
-    with cards.gpu(report) as device:
-        if device is None:
-            return report
-        for gradients, (answer, spec, ran) in enumerate(tried):
-            cases = ran or [case(128), case(384, causal=True)]
-            if "bfloat16" in dtypes:
-                cases += [replace(c, dtype=torch.bfloat16) for c in cases if not c.scores]
-            cards.run_compiled(report, answer, spec, cases, device)
-            timed = case(*TIMED, dtype=main, causal=True)
-            _time(report, plan, answer, bool(gradients), timed, device)
+        signature.require(reference, "the reference")
+    if not widths or not all(2 <= d <= MAX_WIDTH for d in (*widths, dv or 2)):
+        raise Unusable(f"a head dimension must be from 2 to {MAX_WIDTH}")
+    tried = list(dict.fromkeys(widths)), _dtypes(dtypes)
+    request = Request(signature, function, reference, *tried, grouped_heads, unequal_lengths, dv)
+
+    outputs = ["o"]
+    if _returns_lse(request, function, simulated):
+        if reference is None or _returns_lse(request, reference, simulated):
+            outputs.append("lse")
+        else:
+            report.cover("lse", State.NOT_TRIED, 0, "The reference returns no lse.")
+    forward = attention_spec.forward(signature, function, len(outputs))
+    survey = Survey(
+        report, forward, AttentionSpec(signature, reference, outputs), simulated, progress
+    )
+    features = Features(survey, request)
+    if not _try_pass(survey, features, request, asked_on_import):
+        if survey.reference_error and not report.cases:
+            raise survey.reference_error
+        return report
+    surveys, workings = [survey], [features.working]
+
+    backward = attention_spec.backward(signature, function)
+    spec = AttentionSpec(signature, reference, attention_spec.GRADIENTS)
+    survey = Survey(report, backward, spec, simulated, progress, prefix=f"{GRADIENTS}, ")
+    if signature.has_gradients and (why := _why_no_gradients(survey, workings[0])):
+        report.cover(GRADIENTS, State.NOT_TRIED, 0, why)
+    elif signature.has_gradients:
+        features = Features(survey, request, workings[0])
+        if _try_pass(survey, features, request, asked_on_import):
+            surveys.append(survey)
+            workings.append(features.working)
+        _sum_up_gradients(report)
+
+    _compile(surveys, workings)
+    if asked_on_import:
+        report.notes.append(
+            f"What it chose on import was for the {simulated.name}, in every column."
+        )
+    with on_gpu.leased(report) as device:
+        if device:
+            passes = [(each, [outcome.case for outcome in each.passed]) for each in surveys]
+            on_gpu.run_compiled(report, passes, device)
+            for number, each in enumerate(surveys if type(signature) is Dense else ()):
+                T, B, H = TIMED
+                timed = replace(workings[number].case(), lengths=(T,) * B, H=H)
+                _time(each, signature, timed, gradients=bool(number), device=device)
     return report

@@ -71,3 +71,12 @@ def card(alone: bool = False) -> AbstractContextManager[str]:
         from flashcourse.leases import gpus
 
     return gpus.current("a timing" if alone else "a demo", alone)
+
+
+def simulated_gpu(name: str = "H100") -> AbstractContextManager[Any]:
+    """`with simulated_gpu():` lets code that was written for a GPU import and run on CPU tensors."""
+    start()
+    from flashcourse import gpus
+    from flashcourse.workbench import simulation
+
+    return simulation.running(gpus.gpu(name))

@@ -53,7 +53,7 @@ class Loop:
         return self._count("LDGSTS", "UTMALDG")
 
     @property
-    def described_copies(self) -> int:
+    def tma_copies(self) -> int:
         return self._count("UTMALDG")
 
     @property

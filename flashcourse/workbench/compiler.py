@@ -1,12 +1,13 @@
 """Compile a function's kernels for a GPU that is not here, and report what they would need."""
 
 import re
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
-from flashcourse.gpus import all_gpus, sm
-from flashcourse.workbench import Unavailable, assembly, launching, residency
+from flashcourse import gpus
+from flashcourse.workbench import Unavailable, assembly, launching, residency, simulation
 from flashcourse.workbench.internals import compiling
 from flashcourse.workbench.internals.launches import Call
 
@@ -76,7 +77,7 @@ class Build:
 
     @property
     def resident(self) -> residency.Residency:
-        return residency.admit(sm(self.arch), self.registers, self.shared_bytes, self.warps)
+        return residency.admit(gpus.sm(self.arch), self.registers, self.shared_bytes, self.warps)
 
     @property
     def fits(self) -> bool:
@@ -85,10 +86,7 @@ class Build:
 
 def shared_limit_bytes(arch: str) -> int:
     """The most shared memory that one program may have."""
-    limits = {gpu.arch: gpu.shared_bytes for gpu in all_gpus()}
-    if arch not in limits:
-        raise ValueError(f"no GPU in data/gpus.toml is {arch!r}; choose from {', '.join(limits)}")
-    return limits[arch]
+    return gpus.of_arch(arch).shared_bytes
 
 
 class Demand(NamedTuple):
@@ -101,31 +99,37 @@ class Demand(NamedTuple):
 
 
 def build(arch: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> list[Build]:
-    """Call `function` on CPU tensors, compiling each kernel that it launches and running none."""
-    return _each_launch(_build, arch, lambda: function(*args, **kwargs))
+    """Call `function` on CPU tensors, compiling each kernel that it launches and running none.
+
+    The function runs on a simulated GPU of that architecture, and chooses its tiles for that one.
+    """
+    return _each_launch(build_of, arch, lambda: function(*args, **kwargs))
 
 
 def demands(arch: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> list[Demand]:
     """Like `build`, but quicker, since it does not count registers."""
+    return _each_launch(demand_of, arch, lambda: function(*args, **kwargs))
 
-    def demand(call: Call, arch: str) -> Demand:
-        return Demand(call.name, *_compiled(compiling.shared_memory, call, arch))
 
-    return _each_launch(demand, arch, lambda: function(*args, **kwargs))
+def demand_of(call: Call, arch: str) -> Demand:
+    return Demand(call.name, *_compiled(compiling.shared_memory, call, arch))
 
 
 def _each_launch(make: Callable[[Call, str], T], arch: str, run: Callable[[], Any]) -> list[T]:
     compiling.require_compiler()
-    shared_limit_bytes(arch)
     made: list[T] = []
-    with launching.handled_by(lambda call: made.append(make(call, arch))):
+    with (
+        simulation.running(gpus.of_arch(arch)),
+        launching.handled_by(lambda call: made.append(make(call, arch))),
+    ):
         run()
     return list(dict.fromkeys(made))
 
 
 def _compiled(compile_: Callable[[Call, int], T], call: Call, arch: str) -> T:
     try:
-        return compile_(call, int(arch.removeprefix("sm_")))
+        with warnings.catch_warnings(action="ignore"):  # each build would repeat them
+            return compile_(call, int(arch.removeprefix("sm_")))
     except (Unavailable, OSError):  # the machine's fault, not the kernel's
         raise
     except Exception as error:
@@ -142,7 +146,7 @@ def _compiled(compile_: Callable[[Call, int], T], call: Call, arch: str) -> T:
         ) from None
 
 
-def _build(call: Call, arch: str) -> Build:
+def build_of(call: Call, arch: str) -> Build:
     binary = _compiled(compiling.compile_for, call, arch)
     instruction = re.search(r"\b(tcgen05(?=\.mma)|wgmma(?=\.mma_async)|mma(?=\.sync))", binary.ptx)
     return Build(

@@ -63,6 +63,7 @@ _HINTS = (
     ("`other` cannot be provided", "", "`other` fills the lanes that `mask` hides. Give both."),
     # Block pointers
     ("Block pointers have been removed", "", "This Triton has no block pointers. Use a block of plain pointers with a mask, or a tensor descriptor."),
+    ("through a block pointer", r"\.(load|store)\(\[", "A descriptor stays within its own `shape` and `strides`. Are those the tensor's?"),
     ("through a block pointer.* (past the end|not part)", r"^(?!.*boundary_check)", 'Give each axis that can overhang in `boundary_check`, and give a load `padding_option="zero"`.'),
     ("through a block pointer", "", "Are `shape` and `strides` the tensor's own, and is every axis that can overhang in `boundary_check`?"),
     ("a block pointer with no padding", "", 'A GPU leaves any bits there, and 0 × NaN is NaN. Pass `padding_option="zero"`.'),

@@ -4,14 +4,13 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterator
 
-from flashcourse.core.attempt import describe
+from flashcourse.core.attempt import describe, is_authors
 from flashcourse.workbench import error_hints
 from flashcourse.workbench.internals import interpreting, launches
 from flashcourse.workbench.internals.launches import Call
-from flashcourse.workbench.lines import is_authors
 from flashcourse.workbench.memory import Memory
 from flashcourse.workbench.provenance import Follower
-from flashcourse.workbench.watching import LaunchWatcher, Scrutiny
+from flashcourse.workbench.watching import LaunchWatcher, TraceOptions
 
 Handler = Callable[[Call], None]
 
@@ -37,7 +36,7 @@ def interpret(call: Call, watcher: LaunchWatcher, follower: Follower | None = No
 
 
 def _guarded(call: Call) -> None:
-    interpret(call, LaunchWatcher(call.name, Memory(), Scrutiny()))
+    interpret(call, LaunchWatcher(call.name, Memory(), TraceOptions()))
 
 
 _handlers: list[Handler] = [_guarded]

@@ -51,7 +51,7 @@ def in_words(layout: int) -> str:
     return {0: "", BROADCAST: "broadcast, with strides of 0"}.get(layout, "not contiguous")
 
 
-def far_apart(x: Tensor, stride: int) -> Tensor:
+def with_row_stride(x: Tensor, stride: int) -> Tensor:
     """A copy of `x` whose rows are `stride` elements apart."""
     rows = x.new_zeros(*x.shape[:-1], stride)
     return rows[..., : x.shape[-1]].copy_(x)

@@ -3,13 +3,8 @@
 import sys
 from types import FrameType
 
+from flashcourse.core.attempt import is_authors
 from flashcourse.core.verdict import Line
-
-_LIBRARIES = ("triton", "torch", "numpy", "flashcourse", "contextlib", "inspect")
-
-
-def is_authors(frame: FrameType) -> bool:
-    return str(frame.f_globals.get("__name__")).partition(".")[0] not in _LIBRARIES
 
 
 def authors_line() -> Line | None:

@@ -58,6 +58,14 @@ class NonFinite:
     def __init__(self) -> None:
         self.found: list[Hazard] = []
         self._latest_nan: Hazard | None = None
+        self._of_nan: set[Hazard | None] = set()
+        self._first_stored: dict[bool, Hazard] = {}
+        """By whether what was stored was a NaN."""
+
+    def behind(self, is_nan: bool) -> Hazard | None:
+        """The origin of a NaN, or of an inf, in memory. One of the other kind may be harmless."""
+        origins = filter(None, [self._first_stored.get(is_nan), *self.found])
+        return next((x for x in origins if is_nan or x not in self._of_nan), None)
 
     def origin(self, operation: str, inputs: Sequence[Value], output: np.ndarray) -> Hazard | None:
         if output.dtype.kind != "f" or np.isfinite(output).all():
@@ -69,11 +77,12 @@ class NonFinite:
             found = inherited
         elif operation == "masked_load":  # stored earlier, or else there before the launch
             unset = self._new("a NaN is loaded from memory") if is_nan else None
-            found = self.found[0] if self.found else unset
+            found = self.behind(is_nan) or unset
         elif with_nan:  # `.T` does not pass its origin on
             found = self._latest_nan
         elif is_nan:
             found = self._new(f"the first NaN comes from {_NAN_FROM.get(operation, operation)}")
+            self._of_nan.add(found)
         elif _only_passes_on(with_inf, output):
             found = None
         else:
@@ -83,8 +92,10 @@ class NonFinite:
         return found
 
     def stored(self, value: Value, mask: np.ndarray) -> None:
-        if value.origin and not np.isfinite(np.where(mask, value.data, 0)).all():
+        stored = np.where(mask, value.data, 0)
+        if value.origin and not np.isfinite(stored).all():
             self.found.append(value.origin)
+            self._first_stored.setdefault(bool(np.isnan(stored).any()), value.origin)
 
     @staticmethod
     def _new(text: str) -> Hazard:

@@ -40,10 +40,15 @@ class Product:
     shape: tuple[int, int, int]
     """Rows, inner length, columns."""
     flops: int
-    tf32: bool
+    operands: str
+    """Their dtype by its name in Triton, such as "fp16", or else "tf32"."""
     least: float
     """The smallest entry of the product, from which chosen inputs can tell its position."""
     line: Line | None
+
+    @property
+    def tf32(self) -> bool:
+        return self.operands == "tf32"
 
 
 @dataclass
@@ -92,7 +97,7 @@ class Hazard:
     """Something that the interpreter lets pass, and a GPU would not."""
 
     kind: str
-    """One of "race", "unset", "undefined", "logic", "non-finite" and "wrap"."""
+    """One of "race", "barrier", "unset", "undefined", "logic", "non-finite" and "wrap"."""
     text: str
     line: Line | None
 

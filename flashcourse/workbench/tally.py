@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from flashcourse.workbench import assembly, compiler, tiles, tracer
-from flashcourse.workbench.watching import Scrutiny
+from flashcourse.workbench.watching import TraceOptions
 
 HEADS, LENGTH, TOY_SMS = 2, 768, 4
 
@@ -65,7 +65,9 @@ def _needed_scores() -> int:
 def of(launcher: Callable[..., Any], arch: str = "sm_89", d: int = 64, **tuning: int) -> Tally:
     """Trace and compile `launcher(q, k, v, causal=True, **tuning)`, and count its work."""
     q, k, v = (torch.zeros(1, HEADS, LENGTH, d, dtype=torch.float16) for _ in range(3))
-    trace = tracer.under(Scrutiny(counts_operations=True), launcher, q, k, v, causal=True, **tuning)
+    trace = tracer.trace_with(
+        TraceOptions(counts_operations=True), launcher, q, k, v, causal=True, **tuning
+    )
     if not (visited := tiles.visited(trace)):
         raise ValueError("no kernel loaded rows of q and then of k, so there are no tiles to count")
     builds = compiler.build(arch, launcher, q, k, v, causal=True, **tuning)

@@ -12,12 +12,14 @@ from flashcourse.workbench.internals.launches import Call
 from flashcourse.workbench.memory import Memory
 from flashcourse.workbench.provenance import NonFinite
 from flashcourse.workbench.records import Hazard, Launch, Output, Trace
-from flashcourse.workbench.watching import LaunchWatcher, Scrutiny
+from flashcourse.workbench.watching import LaunchWatcher, TraceOptions
 
 
 def trace(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Trace:
     """Trace a call. An access out of bounds raises OutOfBounds; other hazards are listed in the trace."""
-    return under(Scrutiny(follower=NonFinite(), counts_operations=True), function, *args, **kwargs)
+    return trace_with(
+        TraceOptions(follower=NonFinite(), counts_operations=True), function, *args, **kwargs
+    )
 
 
 def tensors_in(result: Any) -> list[torch.Tensor | None]:
@@ -30,7 +32,9 @@ def is_finite(result: Any) -> bool:
     return all(x is None or bool(x.double().isfinite().all()) for x in tensors_in(result))
 
 
-def under(scrutiny: Scrutiny, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Trace:
+def trace_with(
+    tracing: TraceOptions, function: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> Trace:
     memory = Memory()
     launches: list[Launch] = []
     hazards: list[Hazard] = []
@@ -43,11 +47,11 @@ def under(scrutiny: Scrutiny, function: Callable[..., Any], /, *args: Any, **kwa
             memory.buffer(value).origins.add(number)
 
     def launch(call: Call) -> None:
-        watcher = LaunchWatcher(call.name, memory, scrutiny)
+        watcher = LaunchWatcher(call.name, memory, tracing)
         try:
-            launching.interpret(call, watcher, scrutiny.follower)
+            launching.interpret(call, watcher, tracing.follower)
         except NotImplementedError as error:
-            if error.args or not scrutiny.patient:  # the starter's has no text
+            if error.args or not tracing.keep_going:  # the starter's has no text
                 raise
             unfinished[call.name] = describe(error)["stub"]
         launches.append(watcher.launch)
@@ -60,8 +64,11 @@ def under(scrutiny: Scrutiny, function: Callable[..., Any], /, *args: Any, **kwa
         None if x is None else Output(~memory.has_value(x), frozenset(memory.buffer(x).origins))
         for x in tensors_in(result)
     ]
-    follower = scrutiny.follower
-    if follower and not (isinstance(follower, NonFinite) and is_finite(result)):
+    follower = tracing.follower
+    if isinstance(follower, NonFinite):
+        has_nan = any(x is not None and bool(x.double().isnan().any()) for x in tensors_in(result))
+        hazards += filter(None, [] if is_finite(result) else [follower.behind(has_nan)])
+    elif follower:
         hazards += follower.found[:1]
     return Trace(
         result,

@@ -17,6 +17,7 @@ from flashcourse.workbench.provenance import Follower
 from flashcourse.workbench.records import Access, Hazard, Launch, Operation, Product, Program
 
 _SPACING_BITS = 40
+_RECENT_STORES = 32
 _NOBODY, _SEVERAL = -1, -2
 _VERBS = {"load": "reads", "store": "writes", "atomic": "atomically updates"}
 _CLASHES = {"load": ("store", "atomic"), "store": tuple(_VERBS), "atomic": ("store", "load")}
@@ -27,7 +28,7 @@ class OutOfBounds(IndexError):
 
 
 @dataclass(frozen=True)
-class Scrutiny:
+class TraceOptions:
     """How a launch is to be watched."""
 
     fill: float = math.nan
@@ -35,7 +36,7 @@ class Scrutiny:
     fill_at: Line | None = None
     """With a line, only the lanes that it loads hold `fill`. The others are 0."""
     follower: Follower | None = None
-    patient: bool = False
+    keep_going: bool = False
     """Whether an unwritten kernel, or `and` applied to a block, is recorded instead of raising."""
     counts_operations: bool = False
 
@@ -50,16 +51,18 @@ class _Argument:
 
 
 class LaunchWatcher:
-    def __init__(self, kernel: str, memory: Memory, scrutiny: Scrutiny) -> None:
+    def __init__(self, kernel: str, memory: Memory, tracing: TraceOptions) -> None:
         self.launch = Launch(kernel)
         self.hazards: dict[tuple[str, str], Hazard] = {}
         self.undefined_loads: dict[Hazard, None] = {}
-        self._memory, self._scrutiny = memory, scrutiny
+        self._memory, self._tracing = memory, tracing
         self._arguments: list[_Argument] = []
         self._users: dict[tuple[Buffer, str], np.ndarray] = {}
         self._origins: set[int] = set()
         self._guard = ""
-        self.counts_operations = scrutiny.counts_operations
+        self._unsynchronised: dict[Buffer, list[np.ndarray]] = {}
+        """The addresses of each store since this program's last barrier, with -1 where masked."""
+        self.counts_operations = tracing.counts_operations
 
     def place(self, name: str, tensor: torch.Tensor) -> int:
         if not tensor.is_cpu:
@@ -76,10 +79,14 @@ class LaunchWatcher:
     def begin(self, program: tuple[int, ...]) -> None:
         self.launch.programs.append(Program(program))
         self._origins = set()
+        self.barrier()
 
-    def multiplied(self, product: np.ndarray, inner: int, tf32: bool) -> None:
+    def barrier(self) -> None:
+        self._unsynchronised.clear()
+
+    def multiplied(self, product: np.ndarray, inner: int, operands: str) -> None:
         shape, flops = (product.shape[-2], inner, product.shape[-1]), 2 * product.size * inner
-        record = Product(shape, flops, tf32, float(product.min()), authors_line())
+        record = Product(shape, flops, operands, float(product.min()), authors_line())
         self.launch.programs[-1].products.append(record)
 
     def operated(self, name: str, shape: tuple[int, ...]) -> None:
@@ -90,11 +97,11 @@ class LaunchWatcher:
         load = "a block pointer with no padding" if bounded else "a masked load with no `other`"
         hazard = Hazard("undefined", f"{load} leaves lanes undefined", authors_line())
         self.undefined_loads[hazard] = None
-        chosen = self._scrutiny.fill_at in (None, hazard.line)
-        return self._scrutiny.fill if chosen else 0.0, hazard
+        chosen = self._tracing.fill_at in (None, hazard.line)
+        return self._tracing.fill if chosen else 0.0, hazard
 
     def misused(self, error: Exception) -> None:
-        if not self._scrutiny.patient:
+        if not self._tracing.keep_going:
             raise error
         self.hazards.setdefault(("logic", ""), Hazard("logic", str(error), authors_line()))
 
@@ -114,6 +121,7 @@ class LaunchWatcher:
             offsets = addresses[mine] - (owner << _SPACING_BITS)
             self._record(kind, argument, offsets, width)
             real[mine] = offsets + argument.buffer.storage.data_ptr()
+            self._find_missing_barrier(kind, argument, real, mine)
             pending = pending & ~mine
         return real.view(np.uint64)
 
@@ -185,6 +193,26 @@ class LaunchWatcher:
         previous = self._users[key][first_bytes]
         alone = (previous == _NOBODY) | (previous == me)
         self._users[key][first_bytes] = np.where(alone, me, _SEVERAL)
+
+    def _find_missing_barrier(
+        self, kind: str, argument: _Argument, addresses: np.ndarray, active: np.ndarray
+    ) -> None:
+        """Threads share a block out by position, so only the same position is surely the same thread."""
+        if kind == "store":
+            stores = self._unsynchronised.setdefault(argument.buffer, [])
+            stores.append(np.where(active, addresses, -1).squeeze())
+        elif kind == "load" and argument.buffer in self._unsynchronised:
+            loaded = np.where(active, addresses, -2).squeeze()
+            for stored in self._unsynchronised[argument.buffer][-_RECENT_STORES:]:
+                shared = np.isin(loaded, stored)
+                if shared.any() and (
+                    stored.shape != loaded.shape or (stored != loaded)[shared].any()
+                ):
+                    text = (
+                        f"{self._who()} loads elements of {argument.name} that other threads of it "
+                        "stored, with no barrier between"
+                    )
+                    self._note("barrier", argument, text)
 
     def _note(self, kind: str, argument: _Argument, text: str) -> None:
         if (kind, argument.name) not in self.hazards:

@@ -62,6 +62,8 @@ class Batch:
     layout: int = 0
     first_key: str = ""
     """Empty, or a key of `_FIRST_KEY`. With one, no row's running maximum ever grows."""
+    dv: int = 0
+    """The head dimension of v, if it is not d."""
     keywords: Mapping[str, Any] = field(default_factory=dict, hash=False)
     """A variant's own keyword arguments."""
 
@@ -100,7 +102,7 @@ class Batch:
             parts = ["B={}, H={}, T={}, d={}".format(*self.shape)]
         else:
             parts = [f"lengths {list(self.lengths)}, H={self.H}, d={self.d}"]
-        named = ("kv_heads", "queries", "window", "splits", "page")
+        named = ("dv", "kv_heads", "queries", "window", "splits", "page")
         parts += [f"{name}={value}" for name in named if (value := getattr(self, name))]
         parts += [f"{name}={value}" for name, value in self.keywords.items()]
         parts += [
@@ -119,6 +121,8 @@ class Batch:
         shape = len(self.lengths), self.H, max(self.T, self.queries), self.d
         rng = np.random.default_rng([self.seed, *shape])
         q, k, v, do = rng.standard_normal((4, *shape))
+        if self.dv:
+            v, do = rng.standard_normal((2, *shape[:3], self.dv))
         self._make_extreme(q, k, v, do)
         if self.first_key:
             q[..., 1], k[..., 1], k[..., 0, 2:] = 1, 0, 0
@@ -186,8 +190,10 @@ class Batch:
         total = max(1, sum(counts)) + (3 if self.shuffled else 0)
         rng = np.random.default_rng([self.seed, total])
         free = iter(rng.permutation(total).tolist() if self.shuffled else range(total))
-        shape = total, self.page, self.kv_heads or self.H, self.d
-        caches = [torch.full(shape, torch.nan, dtype=self.dtype) for _ in "kv"]
+        shapes = (
+            (total, self.page, self.kv_heads or self.H, d) for d in (self.d, self.dv or self.d)
+        )
+        caches = [torch.full(shape, torch.nan, dtype=self.dtype) for shape in shapes]
         table = torch.full((len(counts), max(1, *counts)), -1, dtype=torch.int32)
         sequences = self.sequences()
         for row, count, (_, *own) in zip(table, counts, sequences, strict=True):

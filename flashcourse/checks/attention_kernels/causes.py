@@ -61,7 +61,7 @@ def _backward_mistakes(case: Case, name: str) -> Mistakes:
 
 
 def variants(case: Batch, name: str) -> Mistakes:
-    if case.queries or case.kv_heads:
+    if case.queries or case.kv_heads or case.dv:
         return
     mistakes = _forward_mistakes if name in ("o", "lse") else _backward_mistakes
     heads = zip(*(x.flatten(0, 1).double().numpy() for x in case.values()), strict=True)

@@ -92,7 +92,7 @@ def require_small_pieces(
     # Causal row 0 has L = its one score, which would underflow when cast down from a wider dtype.
     queries = first * (np.arange(T) > 0)[:, None]
     marked, control = (arguments(replace(case, Q=queries, K=K)) for K in (first, second))
-    pieces = run(answer, products.meetings, marked, control)
+    pieces = run(answer, products.marked_products, marked, control)
     pairs = T * (T + 1) // 2 if causal else T * T
     if 0 < pieces * block_q * block_k * (1 + slipped) < pairs:
         raise CheckFailed(
@@ -155,7 +155,7 @@ def require_skipping(
     apart = np.roll(far, T, axis=1)
     marked = replace(case, Q=rows, K=far, dO=rows, V=far)
     control = replace(marked, K=apart, V=apart)
-    if run(answer, products.meetings, arguments(marked), arguments(control)) > 0:
+    if run(answer, products.marked_products, arguments(marked), arguments(control)) > 0:
         raise _not_skipped(case, "were computed and then masked or dropped")
     # Plain Python arithmetic sets no flag, but it does carry a NaN: 0 × NaN is NaN.
     case = random_case(T, block_q, block_k, causal=True)

@@ -11,29 +11,14 @@ from typing import Any
 
 import triton.language as tl
 
+from flashcourse import gpus
 from flashcourse.workbench import Unavailable
-from flashcourse.workbench.internals import ptxas
+from flashcourse.workbench.internals import ptxas, simulated_driver
 from flashcourse.workbench.internals.launches import Call
 from flashcourse.workbench.internals.layout import Jit, find, jit_run, replaced
 
 _ASYNC = "cp.async"
 _NEEDLESS = ("link_extern_libs", "optimize_module")
-
-
-class _NoDriver:
-    """Names a target, which is all that compiling asks of a driver."""
-
-    def __init__(self, arch: int) -> None:
-        self._arch = arch
-
-    def get_current_device(self) -> str:
-        return f"sm_{self._arch}"  # the key of a kernel's cache, so it is no real device's
-
-    def get_current_stream(self, device: str) -> None:
-        return None
-
-    def get_current_target(self) -> Any:
-        return find("backends.compiler:GPUTarget")("cuda", self._arch, 32)
 
 
 @dataclass(frozen=True)
@@ -59,7 +44,7 @@ def require_compiler() -> None:
 
 def _launch(call: Call, arch: int) -> Any:
     """Compile through a real launch, which specialises on the arguments as it would on a GPU."""
-    with replaced(find("runtime:driver"), _active=_NoDriver(arch)):
+    with simulated_driver.installed(gpus.of_arch(f"sm_{arch}")):
         return jit_run(call.kernel, *call.args, grid=call.grid, warmup=True, **call.kwargs)
 
 

@@ -1,9 +1,7 @@
 """Run one launch on the CPU."""
 
 import copy
-import dataclasses
 import inspect
-import numbers
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,13 +11,9 @@ import triton.language as tl
 
 from flashcourse.workbench.internals import bf16, externals, gaps, language, operations, shortcuts
 from flashcourse.workbench.internals.launches import Call
-from flashcourse.workbench.internals.layout import Descriptor, find, interpreter
+from flashcourse.workbench.internals.layout import Descriptor, interpreter
 from flashcourse.workbench.internals.operations import Watcher
 from flashcourse.workbench.provenance import Follower
-
-_FOR_THE_COMPILER = {
-    f.name for f in dataclasses.fields(find("backends.nvidia.compiler:CUDAOptions"))
-}
 
 
 @dataclass
@@ -57,21 +51,7 @@ def _kernel_value(value: Any) -> Any:
 
 def interpret(call: Call, watcher: Watcher, follower: Follower | None = None) -> None:
     """Run a launch's programs on the CPU, one after another."""
-    function = call.kernel.fn
-    signature = inspect.signature(function)
-    options = _FOR_THE_COMPILER - signature.parameters.keys()
-    kwargs = {name: value for name, value in call.kwargs.items() if name not in options}
-    try:
-        bound = signature.bind(*call.args, **kwargs)
-    except TypeError as error:
-        raise TypeError(f"in the launch of {call.name}, {error}") from None
-    bound.apply_defaults()
-    grid = call.grid(dict(bound.arguments)) if callable(call.grid) else call.grid
-    if not isinstance(grid, tuple | list) or not 1 <= len(grid) <= 3:
-        raise TypeError(f"a grid is a tuple of one to three counts, such as (4,), not {grid!r}")
-    if any(isinstance(n, numbers.Real) and not isinstance(n, numbers.Integral) for n in grid):
-        raise TypeError(f"a grid counts programs in whole numbers, not {grid!r}")
-    grid = (*grid, 1, 1)[:3]
+    signature, given, grid = inspect.signature(call.kernel.fn), call.arguments(), call.programs()
     builder = interpreter.interpreter_builder
     with (
         gaps.reported(),
@@ -86,7 +66,7 @@ def interpret(call: Call, watcher: Watcher, follower: Follower | None = None) ->
             name: value
             if "constexpr" in str(signature.parameters[name].annotation)
             else _kernel_value(_placed(name, value, watcher))
-            for name, value in bound.arguments.items()
+            for name, value in given.items()
         }
         builder.set_grid_dim(*grid)
         for program in np.ndindex(*grid):

@@ -15,6 +15,9 @@ from flashcourse.workbench import Unavailable
 _NEEDED = {
     "runtime.jit:JITFunction.run": ("self",),
     "runtime.autotuner:Autotuner.prune_configs": ("self", "kwargs"),
+    "runtime.autotuner:Autotuner._bench": ("self",),
+    "compiler.errors:CompileTimeAssertionFailure": (),
+    "runtime.interpreter:interpreter_builder.create_barrier": (),
     "runtime.interpreter:InterpretedFunction.run": ("self",),
     "runtime.interpreter:ASTTransformer": (),
     "runtime.interpreter:TensorHandle": ("data", "dtype"),
@@ -63,6 +66,7 @@ _NEEDED = {
     "backends.nvidia.compiler:llvm.link_extern_libs": (),
     "backends.nvidia.compiler:llvm.optimize_module": (),
     "runtime:driver._active": (),
+    "backends.nvidia.driver:CudaDriver.is_active": (),
     "backends.compiler:GPUTarget": ("backend", "arch", "warp_size"),
     "tools.tensor_descriptor:TensorDescriptor": ("base",),
     "knobs:nvidia.dump_ptxas_log": (),

@@ -35,6 +35,8 @@ class Watcher(Protocol):
 
     def begin(self, program: tuple[int, ...]) -> None: ...
 
+    def barrier(self) -> None: ...
+
     def access(
         self, kind: str, addresses: np.ndarray, mask: np.ndarray, width: int, guard: str
     ) -> np.ndarray:
@@ -43,7 +45,7 @@ class Watcher(Protocol):
         `guard` is as in `records.Access`.
         """
 
-    def multiplied(self, product: np.ndarray, inner: int, tf32: bool) -> None: ...
+    def multiplied(self, product: np.ndarray, inner: int, operands: str) -> None: ...
 
     def operated(self, name: str, shape: tuple[int, ...]) -> None:
         """See `records.Operation`."""
@@ -137,7 +139,7 @@ def watched(watcher: Watcher, follower: Follower | None) -> Iterator[None]:
         # NumPy has a quick product only for operands that are already float32.
         kind = np.float32 if total.data.dtype == np.float16 else total.data.dtype
         product = left.astype(kind, copy=False) @ right.astype(kind, copy=False)
-        watcher.multiplied(product, left.shape[-1], tf32)
+        watcher.multiplied(product, left.shape[-1], "tf32" if tf32 else a.dtype.scalar.name)
         return _Handle((product + total.data).astype(total.data.dtype), total.dtype.scalar)
 
     # Overflow's checks are used only in debug mode, and computing them doubles the time.
@@ -148,6 +150,7 @@ def watched(watcher: Watcher, follower: Follower | None) -> Iterator[None]:
         _counted(watcher) if watcher.counts_operations else contextlib.nullcontext(),
         replaced(
             _builder,
+            create_barrier=watcher.barrier,
             create_load=by("", _builder.create_load),
             create_descriptor_load=by("descriptor", _builder.create_descriptor_load),
             create_descriptor_store=by("descriptor", _builder.create_descriptor_store),

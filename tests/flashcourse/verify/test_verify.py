@@ -1,7 +1,7 @@
 """`flashcourse verify`, on synthetic kernels."""
 
 import contextlib
-import json
+import functools
 import re
 import runpy
 import shlex
@@ -11,15 +11,13 @@ from pathlib import Path
 
 import pytest
 import torch
-from typer.testing import CliRunner
 
 import tests.support.kernels  # noqa: F401  # skips or starts Triton
 
 # isort: split
 from flashcourse import verify
-from flashcourse.cli import app
 from flashcourse.lab import devices
-from flashcourse.verify import attention_plan, cards
+from flashcourse.verify import attention_plan, on_gpu
 from tests.answers import collection, edit
 from tests.answers.kernels_backward import ATOMIC
 from tests.answers.kernels_forward import ATTENTION
@@ -55,34 +53,24 @@ triton_attention = lambda q, k, v, causal=False: Both.apply(q, k, v, causal)
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch):
-    """With one card to compile for, which is quicker."""
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr(cards, "all_gpus", lambda every=cards.all_gpus: [c for c in every() if c.name == "RTX 4080"])  # fmt: skip
-
-    def command(source, *options, name="triton_attention"):
-        file = tmp_path / f"my kernel {len(source)}.py"
-        saved = file.with_suffix(".json")
-        file.write_text(IMPORTS + source, "utf-8")
-        words = ["verify", f"{file}:{name}", "-d", "16", "--dtype", "float16", "--json", str(saved)]
-        done = CliRunner().invoke(app, [*words, *options], catch_exceptions=False)
-        return done, json.loads(saved.read_text("utf-8")) if saved.exists() else None
-
-    return command
+def run(run):
+    return functools.partial(run, name="triton_attention")
 
 
+@pytest.mark.ci
 def test_the_pages_command_finds_nothing_in_the_tuned_kernels():
     _, *words = shlex.split(re.search(r"```sh\n(.*?)\n", PAGE)[1])
     command = [Path(sys.executable).with_name("flashcourse"), *words]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert (
-        re.search(r"dkdv_kernel\n(.*\n)*A100 +163 +\d", done.stdout) and "no finding" in done.stdout
+        re.search(r"A100.*\nlimit +163 (.*\n)*dkdv_kernel +\d", done.stdout)
+        and "no finding" in done.stdout
     )
 
 
 @pytest.mark.ci
-@pytest.mark.parametrize("name", ["attention", "packed", "paged"])
+@pytest.mark.parametrize("name", ["attention", "packed_attention", "paged_decode"])
 def test_the_kernels_page_verifies_each_operator(name):
     page = (ROOT / "docs/kernels.md").read_text("utf-8").replace("\\\n", "")
     words = shlex.split(re.search(rf"^flashcourse (verify \S+:{name} .*)", page, re.M)[1])
@@ -95,8 +83,8 @@ def test_the_kernels_page_verifies_each_operator(name):
         "float16",
     ]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-    assert done.returncode == 0 and "Refused" not in done.stdout, done.stdout + done.stderr
-    assert ("not differentiable" in done.stdout) == (name == "paged")
+    assert done.returncode == 0 and not re.search("(?m)^grouped heads +(?! |passed)", done.stdout), done.stdout + done.stderr  # fmt: skip
+    assert bool(re.search("(?m)^gradients +passed", done.stdout)) == (name != "paged_decode")
 
 
 @pytest.mark.parametrize(
@@ -129,14 +117,12 @@ NARROW_BATCH = edit(ATTENTION, "tl.program_id(2).to(tl.int64)", "tl.program_id(2
         (SOURCES["adds_a_million"], "values", "last key scores", ""),
         (SOURCES["ignored_strides"], "values", "not contiguous", ""),
         (SOURCES["unscaled"], "values", "T=128", ""),
-        (SOURCES["and_between_masks"], "logic", "causal", "allowed and"),
         (SOURCES["scalar_maximum"], "compile", "d=16", ""),
-        (edit(ATTENTION, "q.shape\n", "q.shape\n    assert q.is_cuda\n"), "crash", "T=128", "is_cuda"),
     ],
     ids=lambda value: value if len(value) < 30 else "",
 )  # fmt: skip
 def test_one_fault_is_one_finding_with_its_case_and_line(run, source, kind, case, line):
-    done, report = run(source)
+    done, report = run(source, compiles=kind == "compile")
     (finding,) = report["findings"]
     assert (done.exit_code, report["ok"], finding["kind"]) == (1, False, kind)
     assert case in finding["case"] and line in "".join(
@@ -144,8 +130,16 @@ def test_one_fault_is_one_finding_with_its_case_and_line(run, source, kind, case
     )
 
 
+def test_and_between_masks_is_a_warning(run):
+    done, report = run(SOURCES["and_between_masks"])
+    assert (done.exit_code, report["warnings"][0]["kind"]) == (0, "logic")
+
+
 def test_a_mask_that_is_outweighed_is_not_called_missing(run):
-    assert "Replace it with -inf" in run(SOURCES["adds_a_million"])[1]["findings"][0]["cause"]
+    assert (
+        "Replace a masked score with -inf"
+        in run(SOURCES["adds_a_million"])[1]["findings"][0]["cause"]
+    )
 
 
 def test_no_course_rule_applies_and_a_refusal_is_no_finding(run):
@@ -153,9 +147,9 @@ def test_no_course_rule_applies_and_a_refusal_is_no_finding(run):
         SOURCES["tf32"], '"BLOCK_K": block', '"BLOCK_K": 1024', "return o, lse", "return o * 1",
         "q.shape\n", "q.shape\n    assert all(x.is_contiguous() for x in (q, k, v)), 'no strides'\n",
     )  # fmt: skip
-    done, report = run(source, "--dtype", "float32")
+    done, report = run(source, "--dtype", "float32", compiles=True)
     assert (done.exit_code, report["findings"]) == (0, [])
-    assert ["no strides" in refusal["reason"] for refusal in report["refused"]] == [True]
+    assert "no strides" in report["refused"][0]["reason"]
     assert [fit["card"] for fit in report["fits"]] == ["RTX 4080"]
 
 
@@ -197,6 +191,10 @@ def test_a_reference_of_ones_own(run, tmp_path):
         ("f = 3", "f", [], "not a function"),
         (ATTENTION, "triton_attention", ["--layout", "btd"], "order of the letters"),
         (ATTENTION, "triton_attention", ["-d", "100000"], "from 2 to 512"),
+        (ATTENTION, "triton_attention", ["--kind", "ring"], "a kind is dense, varlen or paged"),
+        (ATTENTION, "triton_attention", ["--kind", "paged"], "callable as f.q, k_cache"),
+        (ATTENTION, "triton_attention", ["--gpu", "Z80"], "no GPU called 'Z80'"),
+        (ATTENTION + "\ndef plain(q, k, v, causal): 1 / 0", "triton_attention", ["--reference", "FILE:plain"], "the reference failed"),
         (ATTENTION, "triton_attention", ["--dtype", "int8"], "a dtype must be"),
         (ATTENTION, "triton_attention", ["--reference", "plain"], "write FILE.py:FUNCTION"),
         (ATTENTION, "triton_attention", ["--reference", "absent.py:f"], "no file absent.py"),
@@ -217,7 +215,7 @@ def test_the_gpu_part_compares_and_times_with_the_cpu_standing_in(monkeypatch):
         offset[0] = wrong
         return contextlib.nullcontext(devices.cpu())
 
-    monkeypatch.setattr(cards, "gpu", stand_in)
+    monkeypatch.setattr(on_gpu, "leased", stand_in)
     monkeypatch.setattr(attention_plan, "TIMED", (32, 1, 1))
     for wrong in (0, 1):
         offset = [0]

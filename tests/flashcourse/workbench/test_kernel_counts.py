@@ -105,7 +105,7 @@ def test_descriptors_take_addresses_out_of_the_loop():
         compiler.build("sm_90", course.reference(name), q, q, q, True)[0].loops[0]
         for name in ("two_loop_attention", "described_attention")
     )
-    assert described.described_copies and not pointers.described_copies
+    assert described.tma_copies and not pointers.tma_copies
     assert described.mix[assembly.ADDRESS] < pointers.mix[assembly.ADDRESS] / 2
 
 

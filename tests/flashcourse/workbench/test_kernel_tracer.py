@@ -16,8 +16,8 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 
 from flashcourse import workbench
 from flashcourse.workbench.internals import layout
-from flashcourse.workbench.tracer import trace, under
-from flashcourse.workbench.watching import OutOfBounds, Scrutiny
+from flashcourse.workbench.tracer import trace, trace_with
+from flashcourse.workbench.watching import OutOfBounds, TraceOptions
 from tests.support.copy_kernel import copy
 
 
@@ -164,7 +164,9 @@ def test_an_unfinished_kernel_raises_unless_it_is_to_be_passed_over():
 
     with pytest.raises(NotImplementedError):
         trace(later[(1,)], torch.ones(1))
-    assert list(under(Scrutiny(patient=True), later[(1,)], torch.ones(1)).unfinished) == ["later"]
+    assert list(
+        trace_with(TraceOptions(keep_going=True), later[(1,)], torch.ones(1)).unfinished
+    ) == ["later"]
 
 
 @pytest.mark.parametrize("change", ["removed", "reordered"])

@@ -1,0 +1,112 @@
+"""Compile each launch, in each configuration, and see which GPUs it fits."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from flashcourse import gpus
+from flashcourse.core.checking import CheckFailed
+from flashcourse.gpus import Gpu
+from flashcourse.verify.dry_run import Planned
+from flashcourse.verify.report import WARNED, Fit, Report, State
+from flashcourse.verify.survey import Survey
+from flashcourse.workbench import compiler
+from flashcourse.workbench.compiler import Build, WillNotCompile
+
+COMPILING, SERIALISED = "compiling and fitting", "wgmma overlap on the H100"
+# Triton supports sm_80 and later. For an older GPU it uses no tensor cores, and compiles slowly.
+_UNSUPPORTED = {"sm_75"}
+
+
+def every_gpu() -> list[Gpu]:
+    supported = [gpu for gpu in gpus.all_gpus() if gpu.arch not in _UNSUPPORTED]
+    return sorted(supported, key=lambda gpu: int(gpu.arch.removeprefix("sm_")))
+
+
+def usual_gpus() -> list[Gpu]:
+    return [gpu for gpu in every_gpu() if gpu.arch in compiler.TARGETS]
+
+
+def _distinct(planned: Iterable[Planned]) -> list[Planned]:
+    return list({(each.constants(), each.label): each for each in planned}.values())
+
+
+class Fitting:
+    """Too much for one GPU is a cell of the table. A kernel that no GPU can launch is a finding."""
+
+    def __init__(self, report: Report) -> None:
+        self._report = report
+        self._cases, self._failed = 0, False
+        self._with_wgmma: list[tuple[str, str, bool]] = []
+        """Each such build that fits, its case, and whether ptxas serialised it."""
+
+    def table(self, survey: Survey, case: Any, label: str, on: Sequence[Gpu]) -> None:
+        fits, refusals = [], {}
+        for arch in dict.fromkeys(gpu.arch for gpu in on):
+            alike = [gpu for gpu in on if gpu.arch == arch]
+            for planned in _distinct(survey.launches(case, alike[0])):
+                survey.begin(COMPILING)
+                built, name = planned.compiled(alike[0], whole=arch == "sm_90"), planned.call.name
+                if isinstance(built, Build) and built.fits and built.matrix_instruction == "wgmma":
+                    self._with_wgmma.append(
+                        (f"{name} {planned.label}".strip(), label, built.serialised)
+                    )
+                if isinstance(built, WillNotCompile):
+                    refusals[name] = built
+                    needs, reason = None, "  ".join(built.args[1:])
+                else:
+                    needs, reason = built.shared_bytes, ""
+                fits += [
+                    Fit(label, name, planned.label, gpu.name, arch, needs, gpu.shared_bytes, reason)
+                    for gpu in alike
+                ]
+        self._report.fits += fits
+        self._cases += bool(fits)
+        for name in dict.fromkeys(fit.kernel for fit in fits):
+            own = [fit for fit in fits if fit.kernel == name]
+            sizes = [fit.shared_bytes for fit in own if fit.shared_bytes is not None]
+            if not sizes:
+                self._add("compile", CheckFailed(*refusals[name].args, case=label))
+            elif not any(fit.fits for fit in own):
+                evidence = f"It needs at least {min(sizes) / 1024:.0f} KiB of shared memory."
+                self._add("fit", CheckFailed(f"{name} fits no GPU", evidence, "", case=label))
+
+    def compiles(self, survey: Survey, case: Any) -> None:
+        """Some configuration of each kernel compiles, for the simulated GPU."""
+        survey.begin(COMPILING)
+        planned = _distinct(survey.launches(case))
+        self._cases += bool(planned)
+        for name in dict.fromkeys(each.call.name for each in planned):
+            for built in (p.compiled(survey.gpu) for p in planned if p.call.name == name):
+                if not isinstance(built, WillNotCompile):
+                    break
+                refusal = built
+            else:
+                self._add("compile", CheckFailed(*refusal.args, case=str(case)))
+
+    def _add(self, kind: str, failure: CheckFailed) -> None:
+        """The first is enough: others are likely to follow from it."""
+        if not self._failed:
+            self._report.add(kind, failure.verdict)
+        self._failed = True
+
+    def cover(self) -> None:
+        if not self._cases:
+            self._report.cover(COMPILING, State.NOT_TRIED, 0, "It launches no Triton kernel.")
+        else:
+            self._report.cover(
+                COMPILING, State.FAILED if self._failed else State.PASSED, self._cases
+            )
+        self._cover_wgmma()
+
+    def _cover_wgmma(self) -> None:
+        """A serialised wgmma costs speed and no value, so it is a warning."""
+        found = [(name, case) for name, case, serialised in self._with_wgmma if serialised]
+        if found:
+            others = f" So it does in {len(found) - 1} more builds." if len(found) > 1 else ""
+            evidence = f"Each product waits for the one before, where they could overlap.{others}"
+            rule = f"on the H100, ptxas serialises the wgmma of {found[0][0]}"
+            warning = CheckFailed(rule, evidence, "", case=found[0][1])
+            self._report.add("wgmma", warning.verdict, warning=True)
+            self._report.cover(SERIALISED, State.FAILED, len(self._with_wgmma), WARNED)
+        elif self._with_wgmma:
+            self._report.cover(SERIALISED, State.PASSED, len(self._with_wgmma))
