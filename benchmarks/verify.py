@@ -53,7 +53,7 @@ def main() -> None:
             file = Path(folder, "kernels.py")
             file.write_text(_source(), encoding="utf-8")
             command = [
-                Path(sys.executable).with_name("flashcourse"),
+                str(Path(sys.executable).with_name("flashcourse")),
                 "verify",
                 f"{file}:{function}",
             ]

@@ -66,6 +66,8 @@ class Batch:
     """The head dimension of v, if it is not d."""
     keywords: Mapping[str, Any] = field(default_factory=dict, hash=False)
     """A variant's own keyword arguments."""
+    label: str = ""
+    """Words that are shown with the case, and that a variant's `inputs` can act on."""
 
     @classmethod
     def of(
@@ -113,6 +115,7 @@ class Batch:
             _FIRST_KEY.get(self.first_key, ""),
             "BLOCK_Q={}, BLOCK_K={}".format(*self.tiles) if self.tiles else "",
             in_words(self.layout),
+            self.label,
         ]
         return ", ".join(filter(None, parts))
 

@@ -36,12 +36,16 @@ def view() -> dict[str, Any]:
             problems.append(str(error))
     problems += [str(warning.message) for warning in caught or ()]
     host = "aarch64" if platform.machine() == "aarch64" else "x86_64"
-    builds = getattr(torch.cuda, "PYTORCH_RELEASES_CODE_CC", {})
+    # torch 2.11 has one set of architectures for each CUDA version, and 2.13 has one for each host.
+    builds = {
+        cuda: codes.get(host, ()) if isinstance(codes, dict) else codes
+        for cuda, codes in getattr(torch.cuda, "PYTORCH_RELEASES_CODE_CC", {}).items()
+    }
     seen = TorchView(
         version=str(torch.__version__),
         cuda=torch.version.cuda or "",
         compiled_for=[int(code) for code in compiled_for],
-        builds={cuda: sorted(codes.get(host, ())) for cuda, codes in builds.items()},
+        builds={cuda: sorted(codes) for cuda, codes in builds.items()},
         gpus=found,
         problem=" ".join("".join(problems[:1]).split())[:300],
     )

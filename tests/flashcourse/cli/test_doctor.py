@@ -51,6 +51,16 @@ def machine(monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize(
+    "listed",
+    [{90, 80}, {"x86_64": {90, 80}, "aarch64": {90, 80}}],
+    ids=["torch 2.11", "torch 2.13"],
+)
+def test_torchs_list_of_builds_is_read_in_either_shape(listed, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "PYTORCH_RELEASES_CODE_CC", {"12.6": listed}, raising=False)
+    assert trials.view()["builds"] == {"12.6": [80, 90]}
+
+
+@pytest.mark.parametrize(
     ("gpu", "version", "tag"),
     [(ADA, "550.54.15", "cu126"), (BLACKWELL, "570.86.16", "cu129"), (ADA, "470.256.02", None)],
 )

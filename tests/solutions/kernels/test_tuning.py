@@ -33,6 +33,12 @@ INSTRUCTIONS = {90: "wgmma", 100: "tcgen05"}
 HARDEST = {"window": 100, "kv_heads": 1}
 
 
+def driver(arch):
+    """It only names a target. Under the simulated GPU's own driver, a warm-up would compile nothing."""
+    target = find("backends.compiler:GPUTarget")("cuda", arch, 32)
+    return mock.Mock(**{"get_current_target.return_value": target, "get_current_device.return_value": f"sm_{arch}"})  # fmt: skip
+
+
 def like(d, dtype=torch.bfloat16):
     return torch.empty(d, dtype=dtype)
 
@@ -172,7 +178,7 @@ def timed(monkeypatch, tmp_path):
     for name, value in {"_chosen": {}, "_may_time": lambda q: True, "_milliseconds": milliseconds}.items():  # fmt: skip
         monkeypatch.setattr(tuning, name, value)
     monkeypatch.setattr(tuning, "_compile_together", lambda *arguments: None)
-    with replaced(find("runtime:driver"), _active=compiling._NoDriver(90)), launching.handled_by(launch):  # fmt: skip
+    with replaced(find("runtime:driver"), _active=driver(90)), launching.handled_by(launch):  # fmt: skip
         yield types.SimpleNamespace(launches=launches, timings=timings)
     tuning.key.cache_clear()
 
@@ -229,7 +235,7 @@ def test_candidates_compile_side_by_side_and_an_error_does_not_stick(monkeypatch
     monkeypatch.delenv("FLASHCOURSE_AUTOTUNE", raising=False)
     monkeypatch.setattr(forward_kernel.fn, "device_caches", collections.defaultdict(forward_kernel.fn.create_binder))  # fmt: skip
     good = Tiling(16, 16, 4, 1), Tiling(32, 16, 4, 1)
-    with replaced(find("runtime:driver"), _active=compiling._NoDriver(89)):
+    with replaced(find("runtime:driver"), _active=driver(89)):
         with pytest.raises(triton.CompilationError):
             tuning.launch(
                 forward_kernel, calls[0].grid, (Tiling(24, 16, 4, 1), good[0]), **arguments
