@@ -257,7 +257,7 @@ checks.drills.copy(triton_copy, [(17, 33)], seed=511)
 # ## How do you sum along a row?
 #
 # `tl.max(tile, axis=1)` and `tl.sum(tile, axis=1)` reduce each row of a tile to one number. They take in the overhang too, so it now matters what
-# a masked load puts there. You choose that with `other=`. Without it those lanes are undefined: a GPU leaves any bits there, and our interpreter leaves NaN.
+# a masked load puts there. You choose that with `other=`. Without it those lanes are undefined: a GPU may leave any bits there, and our interpreter leaves NaN.
 #
 # **Predict:** a row is $(-3, -1, -2)$, in a block of four. With `other=0.0`, what is its maximum? Its sum?
 

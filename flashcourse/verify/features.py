@@ -266,7 +266,9 @@ class Features:
             self._try(
                 "a high score in the future", when, future, can, hazard="a masked score of 10⁸"
             )
-        scores, size = ("large do", "do of ±1200") if self._forward else ("large v", "v near 600")
+        scores, size = "large v", "v near 600, with nearly equal scores"
+        if self._forward:
+            scores, size = "large do", "do of ±1200"
         large = [working.case(256, scores=scores, causal=working.masks[0])]
         self._try("large values", "for large values", large, hazard=size)
 

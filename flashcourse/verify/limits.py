@@ -15,6 +15,10 @@ from flashcourse.workbench import simulation
 OFFSETS, GRID = "offsets past 2³¹", "the grid's limits"
 GRID_LIMITS = 2**31 - 1, 65_535, 65_535
 
+_SMALL_CASE = (
+    "It is too small to wrap, but shows the product that would. Any indices in it are int32."
+)
+
 Size = tuple[int, int, int]
 """B, H and T."""
 
@@ -39,7 +43,9 @@ def find_wraps(survey: Survey, cases: Sequence[tuple[Any, int, str]]) -> None:
             if line:
                 found = True
                 rule = f"an offset is computed in 32 bits, which fails when {when}"
-                fault = CheckFailed(rule, kernel_rules.WRAP_HINT, lines=[line], case=str(case))
+                fault = CheckFailed(
+                    rule, _SMALL_CASE, kernel_rules.WRAP_HINT, lines=[line], case=str(case)
+                )
                 survey.report.add("wrap", fault.verdict, "a tensor that spans 2³¹ elements")
     if tried:
         survey.cover(OFFSETS, State.FAILED if found else State.PASSED, tried)

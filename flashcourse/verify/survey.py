@@ -159,10 +159,10 @@ class Survey:
         warning: bool = False,
         hazard: str = "",
     ) -> None:
-        """A feature gives one finding of a kind for each line, and one that has no line."""
-        reported: set[tuple[str, tuple[Line, ...]]] = set()
+        """A feature gives one finding of each kind, since a second is likely to be the same fault."""
+        reported: set[str] = set()
         if any(x.failure and _kind(x.failure.error) == "bounds" for x in outcomes):
-            reported.add(("values", ()))  # a stray address that lands inside a tensor gives those
+            reported.add("values")  # a stray address that lands inside a tensor gives those
         for outcome in outcomes:
             error = outcome.failure and outcome.failure.error
             if optional and isinstance(error, Crashed) and _kind(error) == "crash":
@@ -171,9 +171,9 @@ class Survey:
                 self.report.refused.setdefault(outcome.why, str(outcome.case))
                 self._refusing_lines.update(filter(None, [outcome.refused_at]))
             for failure in filter(None, [*outcome.general, outcome.failure]):
-                key = _kind(failure.error), failure.error.verdict.lines[-1:]
-                if key not in reported:
-                    reported.add(key)
+                # Crashes on one line are merged by the report, and one must not hide another.
+                if (kind := _kind(failure.error)) == "crash" or kind not in reported:
+                    reported.add(kind)
                     self.add(failure, rung, outcome, hazard, warning)
         self._cover(name, outcomes, WARNED if warning else "")
         for outcome in outcomes:  # another feature may have the same case
@@ -198,8 +198,12 @@ class Survey:
             verdict = replace(verdict, case=f"{verdict.case}; the strides are {strides}")
         if outcome.chooser.timed and (taken := outcome.chooser.in_words()):
             verdict = replace(verdict, case=f"{verdict.case}; {taken}")
+        if kind == "bounds":  # the trace shows where, and not why
+            verdict = replace(verdict, cause=rung.cause)
         if kind == "undefined":
-            hazard = "masked lanes that are not zero, which Triton allows a compiler to leave"
+            hazard = (
+                "masked lanes that are not zero. Triton allows that, though it often zeroes them"
+            )
         # Triton still compiles `and` between blocks, and acts on each element.
         self.report.add(kind, verdict, hazard, warning or kind == "logic")
 

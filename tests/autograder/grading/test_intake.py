@@ -63,7 +63,10 @@ def desk(tmp_path):
 
 
 def zipped(files):
-    return write_zip(io.BytesIO(), files).getvalue()
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return buffer.getvalue()
 
 
 # path in the download: student, name, time in UTC when the course is in New York, flagged late
