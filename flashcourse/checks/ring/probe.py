@@ -56,9 +56,12 @@ def _on_rank(answer: Callable[..., Any], case: dict[str, Any]) -> dict[str, Any]
     arguments = q, k, v, positions, attend, unshifted_merge
     options = {"causal": True} if case["causal"] else {}
     if case["weigh"]:
-        peak = profiles.peak_bytes(lambda: answer(*arguments, **options), rank.device)
-        messages.settle()
-        return {"peak": peak}
+
+        def call() -> None:
+            answer(*arguments, **options)
+            messages.settle()  # a request that outlives the profiler can abort the process
+
+        return {"peak": profiles.peak_bytes(call, rank.device)}
     result, changed = call_and_compare(answer, *arguments, **options)
     messages.settle()
     sent = [asdict(message) for message in messages.history]
