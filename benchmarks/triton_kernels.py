@@ -48,8 +48,8 @@ def traffic() -> bool:
     workbench.start()
     import torch
 
-    from solutions.kernels.forward import forward
-    from solutions.kernels.tilings import candidates
+    from flashkernels.forward import forward
+    from flashkernels.tilings import candidates
 
     T, met = 2048, True
     for d in (64, 128):

@@ -7,9 +7,9 @@ from typing import Any
 import torch
 
 from flashcourse.workbench import compiler, launching
-from solutions.kernels.backward import backward
-from solutions.kernels.forward import forward
-from solutions.kernels.tilings import Candidates, Tiling, candidates
+from flashkernels.backward import backward
+from flashkernels.forward import forward
+from flashkernels.tilings import Candidates, Tiling, candidates
 
 _SQUARE = Tiling(64, 64, 4, 2)
 # FlexAttention's defaults in torch 2.13, by architecture and width: forward, dQ, and dK and dV.

@@ -141,7 +141,7 @@ def bench(
     decode: Annotated[bool, typer.Option("--decode", help="One query, and T cached keys.")] = False,
     tuned: Annotated[
         Path | None,
-        typer.Option(exists=True, file_okay=False, help="Add the kernels in solutions/kernels."),
+        typer.Option(exists=True, file_okay=False, help="Add the kernels in flashkernels."),
     ] = None,
     work: Annotated[
         Path, typer.Option(exists=True, file_okay=False, help="The folder of your notebooks.")

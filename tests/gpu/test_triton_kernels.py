@@ -11,9 +11,9 @@ from flashcourse.checks.attention_kernels.cases import Batch
 from flashcourse.checks.attention_kernels.passes import BACKWARD, FORWARD
 from flashcourse.workbench.reference import expected
 from flashcourse.workbench.tracer import trace
-from solutions.kernels.attention import attention
-from solutions.kernels.backward import backward
-from solutions.kernels.forward import forward
+from flashkernels import attention
+from flashkernels.backward import backward
+from flashkernels.forward import forward
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(DEVICE != "cuda", reason="needs a CUDA device")]
 

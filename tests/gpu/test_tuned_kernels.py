@@ -9,12 +9,11 @@ from tests.support.kernels import DEVICE
 
 # isort: split
 from flashcourse import workbench
-from solutions.kernels import tuning
-from solutions.kernels.attention import attention, packed_attention, paged_decode
-from solutions.kernels.backward import backward
-from solutions.kernels.decoding import decode
-from solutions.kernels.forward import forward
-from solutions.kernels.tilings import candidates, decoding_candidates
+from flashkernels import attention, packed_attention, paged_decode, tuning
+from flashkernels.backward import backward
+from flashkernels.decoding import decode
+from flashkernels.forward import forward
+from flashkernels.tilings import candidates, decoding_candidates
 from tests.support import tuned
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(DEVICE != "cuda", reason="needs a CUDA device")]

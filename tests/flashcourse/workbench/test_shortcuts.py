@@ -13,7 +13,7 @@ from tests.support.kernels import lesson_module
 # isort: split
 from flashcourse.workbench.internals import shortcuts
 from flashcourse.workbench.tracer import trace
-from solutions.kernels.forward import forward
+from flashkernels.forward import forward
 
 pytestmark = pytest.mark.slow
 FORWARD, BACKWARD, SERVING = "05_triton_forward", "06_triton_backward", "13_kernels_in_production"

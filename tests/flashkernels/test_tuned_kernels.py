@@ -1,4 +1,4 @@
-"""solutions/kernels in the interpreter: values, traffic, operators and refusals."""
+"""flashkernels in the interpreter: values, traffic, operators and refusals."""
 
 import functools
 import re
@@ -18,12 +18,11 @@ from flashcourse.workbench import launching
 from flashcourse.workbench.layouts import laid_out
 from flashcourse.workbench.reference import plain
 from flashcourse.workbench.tracer import trace
-from solutions.kernels import operators
-from solutions.kernels.attention import attention, packed_attention, paged_decode
-from solutions.kernels.backward import backward
-from solutions.kernels.decoding import decode
-from solutions.kernels.forward import forward
-from solutions.kernels.tilings import Tiling, candidates
+from flashkernels import attention, operators, packed_attention, paged_decode
+from flashkernels.backward import backward
+from flashkernels.decoding import decode
+from flashkernels.forward import forward
+from flashkernels.tilings import Tiling, candidates
 from tests.support import tuned
 
 pytestmark = pytest.mark.slow

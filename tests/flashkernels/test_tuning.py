@@ -19,12 +19,11 @@ from flashcourse.workbench import compiler, launching
 from flashcourse.workbench.internals import compiling
 from flashcourse.workbench.internals.layout import find, replaced
 from flashcourse.workbench.layouts import laid_out
-from solutions.kernels import cards, tuning
-from solutions.kernels.attention import attention
-from solutions.kernels.backward import backward
-from solutions.kernels.decoding import decode, default_splits
-from solutions.kernels.forward import forward, forward_kernel
-from solutions.kernels.tilings import Tiling, candidates, decoding_candidates
+from flashkernels import attention, cards, tuning
+from flashkernels.backward import backward
+from flashkernels.decoding import decode, default_splits
+from flashkernels.forward import forward, forward_kernel
+from flashkernels.tilings import Tiling, candidates, decoding_candidates
 from tests.support import tuned
 
 pytestmark = pytest.mark.slow
