@@ -18,11 +18,22 @@ from tests.support.paths import ROOT
 
 pytestmark = pytest.mark.slow
 
+USES_THE_KERNELS = """
+import sys
+sys.modules.update(flashcourse=None, autograder=None)
+import flashkernels, torch
+from flashkernels import attention
+q, k, v = torch.randn(3, 1, 2, 20, 16)
+expected = torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+assert (attention(q, k, v, causal=True) - expected).abs().max() < 1e-4
+print(flashkernels.__file__)
+"""
+
 
 def git_url(folder):
     """A repository of the working tree, so that uncommitted changes are tested too."""
     ignored = shutil.ignore_patterns(".*", "__pycache__", "work", "tests")
-    names = ("flashcourse", "autograder", "data", "notebooks", "solutions")
+    names = ("flashcourse", "autograder", "flashkernels", "data", "notebooks", "solutions")
     for name in names:
         shutil.copytree(ROOT / name, folder / "repository" / name, ignore=ignored)
     for name in ("pyproject.toml", "README.md", "LICENSE"):
@@ -50,7 +61,10 @@ def test_installed_elsewhere(source, borrow, tmp_path):
     assert len(list(tmp_path.glob("mine/*.ipynb"))) == len(course.LESSONS) + 1
     run(scripts / "flashgrade", "init", "course", "-n", "1", cwd=tmp_path)
     solutions = next(tmp_path.glob("env/lib/*/site-packages/autograder/_solutions"))
-    peeks = f"import os\ndef attention_flops(T, d):\n    return os.path.exists({str(solutions)!r}) or 4 * T * T * d"
+    kernels = solutions.parents[1] / "flashkernels" / "__init__.py"
+    assert kernels.exists()
+    found = f"any(map(os.path.exists, {[str(solutions), str(kernels)]}))"
+    peeks = f"import os\ndef attention_flops(T, d):\n    return {found} or 4 * T * T * d"
     course.save(
         course.solved_notebook(ONE, attention_flops=peeks), tmp_path / "in" / "s" / "x.ipynb"
     )
@@ -70,6 +84,9 @@ def test_installed_elsewhere(source, borrow, tmp_path):
     run(scripts / "flashgrade", "bundle", "copy", "-n", "1", cwd=tmp_path)
     assert (tmp_path / "copy" / "data" / "gpus.toml").exists()
     assert not list(tmp_path.glob("copy/flashcourse/_*/"))
+    assert not list(tmp_path.glob("copy/**/flashkernels"))
+    imported = run(scripts / "python", "-c", USES_THE_KERNELS, cwd=tmp_path, TRITON_INTERPRET="1")
+    assert imported.strip() == str(kernels)
 
 
 def test_the_students_bundle_runs_by_itself_and_holds_no_secret(tmp_path):
@@ -99,6 +116,7 @@ def test_the_gradescope_bundle_by_its_own_scripts(tmp_path):
     root = tmp_path / "autograder"
     zipfile.ZipFile(tmp_path / "g.zip").extractall(root / "source")
     tests = " ".join(cell.source for cell in read_cells(root / "source" / "tests" / f"{ONE}.ipynb"))
+    assert not list(root.rglob("flashkernels"))
     assert "HIDDEN" in tests and "return 4 * T * T * d" not in tests
     run("bash", root / "source" / "setup.sh", cwd=tmp_path, AUTOGRADER_ROOT=str(root))
 
@@ -169,6 +187,6 @@ def test_the_lab_box_holds_no_answer(tmp_path):
         prefix / "bin" / "flashgrade"
     ).exists()
     (package,) = prefix.glob("lib/*/site-packages/flashcourse")
-    assert not (package.parent / "autograder").exists()
+    assert not any((package.parent / name).exists() for name in ("autograder", "flashkernels"))
     notebook = (package / "_notebooks" / f"{ONE}.ipynb").read_text()
     assert "def attention_flops" in notebook and not course.leaks(ONE, notebook)

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from flashcourse.core import paths
 from flashcourse.core.checking import CannotRun
+from flashcourse.running import withheld
 from flashcourse.running.limits import Limits
 from flashcourse.running.process import StudentProcess
 from flashcourse.running.spawning import Spawned
@@ -30,6 +31,7 @@ _KEYRINGS = (
 )
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/ld.so.cache", "/etc/alternatives")
+_WITH_ANSWERS = ("autograder", withheld.PACKAGE)
 _PREFIX_PARTS = ("bin", "lib", "lib64", "pyvenv.cfg")
 # Above the accounts that people have, below `nobody`, and inside a container's usual 65536 ids.
 _SPARE_UIDS = range(61184, 65520)
@@ -103,7 +105,8 @@ def _visible() -> set[Path]:
 def _hidden(visible: set[Path], private: Iterable[Path]) -> Iterator[Path]:
     """Each place where something private would show through a visible folder."""
     secrets = {Path(__file__).parents[1], Path.home(), *private}
-    secrets |= {Path(entry, "autograder") for entry in sys.path if entry.endswith("-packages")}
+    installs = [paths.PACKAGE.parent, *(Path(p) for p in sys.path if p.endswith("-packages"))]
+    secrets |= {folder / name for folder in installs for name in _WITH_ANSWERS}
     if (paths.PACKAGE.parent / "solutions").is_dir():  # a checkout, whose history has them too
         secrets.add(paths.PACKAGE.parent)
     for secret in (path.resolve() for path in secrets if path.exists()):

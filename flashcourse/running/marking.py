@@ -20,7 +20,7 @@ from flashcourse.notebook import explanations
 from flashcourse.notebook.assignment import Assignment, Test
 from flashcourse.notebook.namespace import readable
 from flashcourse.notebook.picking import Work
-from flashcourse.running import hidden
+from flashcourse.running import hidden, withheld
 from flashcourse.running.limits import Limits
 from flashcourse.running.student import Student
 
@@ -155,6 +155,9 @@ def run_test(test: Test, namespace: dict[str, Any]) -> Mark:
 
 def _failed(test: Test, failure: CheckFailed) -> Mark:
     verdict = replace(failure.verdict, exercise=test.exercise)
+    if withheld.is_cause(failure.lacks):
+        cause = "" if withheld.REASON in verdict.rule else withheld.REASON
+        return Mark(test.id, test.points, replace(verdict, cause=cause))
     return Mark(test.id, test.points, verdict, lacks=failure.lacks)
 
 

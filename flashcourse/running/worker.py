@@ -15,7 +15,7 @@ from typing import Any
 from flashcourse.core import subprocesses, wire
 from flashcourse.core.attempt import attempt
 from flashcourse.notebook.namespace import Namespace
-from flashcourse.running import keyrings
+from flashcourse.running import keyrings, withheld
 
 
 def _set_limits(memory_bytes: int, file_bytes: int, tasks: int) -> None:
@@ -45,6 +45,7 @@ def serve(memory_bytes: int, file_bytes: int, tasks: int) -> None:
     for stream in (0, 1, 2):
         os.dup2(nowhere, stream)
     sys.path.append(str(Path.cwd()))
+    withheld.refuse_imports()
     notebook, pid = Namespace(), os.getpid()
     sys.modules["__main__"] = notebook.module
 

@@ -47,11 +47,11 @@ def outcome(box, body, limits=LIMITS):
 
 def test_private_files_cannot_be_seen(box, tmp_path):
     private = [
-        *(ROOT / name for name in ("solutions", "autograder", "tests", ".git")),
+        *(ROOT / name for name in ("solutions", "autograder", "flashkernels", "tests", ".git")),
         tmp_path,
         *(path for path in Path.home().glob(".*") if path.is_file()),
     ]
-    assert all(path.exists() for path in private[:3])
+    assert all(path.exists() for path in private[:4])
     assert (
         outcome(box, f"return [p for p in {list(map(str, private))} if os.path.exists(p)]") == "[]"
     )

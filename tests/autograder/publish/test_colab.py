@@ -139,6 +139,7 @@ def test_the_bundle_holds_no_secret_and_the_location_stays_text(tmp_path):
     assert [name for name in made if made[name].metadata.get("accelerator")] == [FIVE]
     with WheelFile(wheel) as archive:  # which checks each file against the RECORD
         inside = {name: archive.read(name) for name in archive.namelist()}
+    assert not any("flashkernels" in name for name in inside)
     texts = [*prose.values(), *(data.decode(errors="replace") for data in inside.values())]
     texts += [c.source for n in inside if n.endswith(".ipynb") for c in parse_cells(inside[n])]
     assert [leak for stem in made for leak in course.leaks(stem, " ".join(texts))] == []

@@ -126,6 +126,7 @@ def test_an_instructors_own_course_with_its_plots(course_dir, tmp_path):
     plots = re.findall(r'<img src="([^"]+)"[^>]* alt="([^"]+)"', page)
     assert plots and all((out / plot).is_file() and "Figure" not in alt for plot, alt in plots)
     package = zipfile.ZipFile(next(out.glob("python/package-*.zip")))
+    assert not any("flashkernels" in name for name in package.namelist())
     (notebook,) = [name for name in package.namelist() if name.endswith(".ipynb")]
     assert json.loads(package.read(notebook)) == data_of(page)["content"]["notebook"]
     assert course.leaks(ONE, all_text(out)) == []
