@@ -18,7 +18,7 @@ from xml.etree import ElementTree
 from benchmarks import gpu_targets
 from flashcourse.core import subprocesses
 from flashcourse.lab import backends, devices, results, sweep, table, workloads
-from flashcourse.lab.backends import Backend
+from flashcourse.lab.backends import CUDNN, EFFICIENT, FLASH, FLEX, TUNED, Backend
 from flashcourse.lab.devices import Device
 from flashcourse.lab.results import Results
 from flashcourse.lab.workloads import Workload
@@ -31,8 +31,6 @@ PEERS_SECONDS = 45
 CELL_SECONDS = 90
 TOTAL_SECONDS = 440
 GRACE_SECONDS = 10
-
-TUNED = backends.tuned(ROOT / "solutions" / "kernels")
 
 
 class Stage(NamedTuple):
@@ -56,15 +54,20 @@ def stages(device: Device) -> list[Stage]:
     """What the targets need comes first, so that running out of time costs only the other peers."""
     if not device.is_gpu:
         sizes = workloads.standard(device, (256, 512), gpu_targets.HEAD_DIMS)
-        return [Stage([*backends.SDPA, TUNED, backends.FLEX, *backends.PACKAGES], sizes)]
-    # Math is left out: at these lengths it would take most of the time, or run out of memory.
-    others = [backends.EFFICIENT, backends.CUDNN, *backends.PACKAGES]
-    return [
-        Stage([backends.FLASH, TUNED], [*gpu_targets.CAUSAL, *gpu_targets.DECODING]),
-        Stage([backends.FLEX, TUNED], gpu_targets.MASKED),
-        Stage([backends.FLASH, TUNED], gpu_targets.GROUPED),
-        Stage(others, gpu_targets.CAUSAL, PEERS_SECONDS),
+        return [Stage([*backends.SDPA, TUNED, FLEX, *backends.PACKAGES], sizes)]
+    wanted = gpu_targets.wanted(device)
+    with_cudnn = [w for w in gpu_targets.CAUSAL if CUDNN.name in wanted[w]]
+    without_cudnn = [w for w in gpu_targets.CAUSAL if w not in with_cudnn]
+    planned = [
+        Stage([FLASH, CUDNN, TUNED], with_cudnn),
+        Stage([FLASH, TUNED], [*without_cudnn, *gpu_targets.DECODING]),
+        Stage([FLEX, TUNED], gpu_targets.MASKED),
+        Stage([FLASH, TUNED], gpu_targets.GROUPED),
+        Stage([CUDNN], without_cudnn, PEERS_SECONDS),
+        # Math is left out: at these lengths it would take most of the time, or run out of memory.
+        Stage([EFFICIENT, *backends.PACKAGES], gpu_targets.CAUSAL, PEERS_SECONDS),
     ]
+    return [stage for stage in planned if stage.sizes]
 
 
 def measure(planned: Sequence[Stage], free: Sequence[Device], limit_seconds: float) -> Results:

@@ -1,12 +1,14 @@
-"""The tuned kernels' speed targets, each a ratio of two measurements on one card in one run."""
+"""The tuned kernels' speed targets, each a ratio of two measurements on one GPU in one run."""
 
 from dataclasses import dataclass, replace
 
 from flashcourse.lab import backends, table
+from flashcourse.lab.devices import Device
 from flashcourse.lab.results import Results
 from flashcourse.lab.workloads import Workload
 
 BANDWIDTH = "bandwidth"
+HOPPER = 90
 HEAD_DIMS = (64, 128)
 LENGTHS = (2048, 4096, 8192, 16384)
 
@@ -20,7 +22,7 @@ CAUSAL = [
 _LAYER = [Workload(4, 16, 8192, 128, "bfloat16", backward=backward) for backward in (False, True)]
 MASKED = [replace(w, **kind) for kind in ({"window": 1024}, {"packed": True}) for w in _LAYER]
 GROUPED = [replace(workload, kv_heads=4) for workload in _LAYER]
-# Caches of 1 and 2 GiB, which no card's L2 holds.
+# Caches of 1 and 2 GiB, which no GPU's L2 holds.
 DECODING = [Workload(32, 32, T, 128, "bfloat16", kv_heads=8, decode=True) for T in (8192, 16384)]
 
 
@@ -34,19 +36,36 @@ class Target:
     met: bool
 
 
+def wanted(device: Device) -> dict[Workload, dict[str, float]]:
+    """For each workload, the ratio to reach against each of some back ends, or `BANDWIDTH`.
+
+    Only Hopper has targets of its own. Newer GPUs have those of the older ones.
+    """
+    flash, cudnn = backends.FLASH.name, backends.CUDNN.name
+    if device.capability == HOPPER:
+        forward, with_backward = {flash: 1.3, cudnn: 0.9}, {flash: 1.0}
+    else:
+        forward, with_backward = {flash: 1.0}, {flash: 0.9}
+    return {
+        **{workload: with_backward if workload.backward else forward for workload in CAUSAL},
+        **{workload: {backends.FLEX.name: 1.0} for workload in MASKED},
+        **{workload: {BANDWIDTH: 0.8} for workload in DECODING},
+    }
+
+
 def targets(found: Results) -> list[Target]:
-    def target(workload: Workload, against: str, wanted: float) -> Target:
+    def target(workload: Workload, against: str, least: float) -> Target:
         if against == BANDWIDTH:
-            cell = found.cell("tuned", workload)
+            cell = found.cell(backends.TUNED.name, workload)
             ratio = cell.bandwidth_share if cell else None
         else:
-            ratio = found.speedup("tuned", against, workload)
-        return Target(workload, against, wanted, ratio, (ratio or 0) >= wanted)
+            ratio = found.speedup(backends.TUNED.name, against, workload)
+        return Target(workload, against, least, ratio, (ratio or 0) >= least)
 
     return [
-        *(target(w, backends.FLASH.name, 0.9 if w.backward else 1.0) for w in CAUSAL),
-        *(target(workload, backends.FLEX.name, 1.0) for workload in MASKED),
-        *(target(workload, BANDWIDTH, 0.8) for workload in DECODING),
+        target(workload, against, least)
+        for workload, ratios in wanted(found.devices[0]).items()
+        for against, least in ratios.items()
     ]
 
 

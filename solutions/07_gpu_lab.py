@@ -230,6 +230,7 @@ with lab.devices.alone() as device:
     print(f"Measured on {device}: {workload}")
     for backend in (lab.backends.MATH, lab.backends.fused(device)):
         call = backend.bind(workload, workload.tensors(device.name))
+        # Timed first, since on a GPU the first product also allocates cuBLAS's workspace.
         seconds = time_call(call, device.synchronize)
         with lab.ledger.allocator(device) as allocator:
             peak = peak_memory(call, allocator)
@@ -330,7 +331,8 @@ checks.benchmarking.achieved_tflops(
 # Now all the back ends, at five lengths, forward alone and forward with backward. On a GPU the batch
 # is $B = 4$ with $H = 16$ heads, $d = 64$, [[bf16]] and causal, and $T$ runs from 1024 to 16384. Besides
 # SDPA's four there are your own Triton kernels, PyTorch's FlexAttention, and any of four packages that
-# are installed (see the end of this notebook). Each result is checked against float64 before it is timed.
+# are installed (see the end of this notebook). Where the course's own kernels, `flashkernels`, are
+# installed, they run as *tuned*. Each result is checked against float64 before it is timed.
 #
 # Some cells of the table will hold words. *Out of memory* and *no kernel* are findings like any other.
 #

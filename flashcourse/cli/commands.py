@@ -139,10 +139,6 @@ def bench(
         bool, typer.Option("--packed", help="Pack four sequences end to end.")
     ] = False,
     decode: Annotated[bool, typer.Option("--decode", help="One query, and T cached keys.")] = False,
-    tuned: Annotated[
-        Path | None,
-        typer.Option(exists=True, file_okay=False, help="Add the kernels in flashkernels."),
-    ] = None,
     work: Annotated[
         Path, typer.Option(exists=True, file_okay=False, help="The folder of your notebooks.")
     ] = Path(),
@@ -166,7 +162,7 @@ def bench(
                 free[0], length or (), head_dim or (), dtype, batch, heads, *kind
             )
             console.print(f"Measuring on {', '.join(map(str, free))}")
-            found = sweep.run(backends.standard(work, tuned), sizes, free)
+            found = sweep.run(backends.standard(work), sizes, free)
         console.print(table.text(found))
         if json:
             results.save(found, json)

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,8 +12,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 
 from flashcourse.core.checking import NotStarted
-from flashcourse.lab import flash_packages, flex
-from flashcourse.lab import tuned as tuned_kernels
+from flashcourse.lab import flash_packages, flex, tuned
 from flashcourse.lab.devices import Device
 from flashcourse.lab.interface import Attention, Backend, Training, Unmeasurable, optional
 from flashcourse.lab.results import Status
@@ -75,12 +73,6 @@ def _saved_training(folder: Path) -> Training:
     return training
 
 
-def _from_folder(folder: str, module: str, name: str) -> Attention:
-    if sys.path[0] != folder:
-        sys.path.insert(0, folder)
-    return optional(module, name)
-
-
 def _with_variants(
     name: str, plain: Any, variant: Any, which: object, needs_gpu: bool = True
 ) -> Backend:
@@ -95,16 +87,13 @@ CUDNN = _with_variants("cuDNN", _sdpa, _sdpa_variant, "CUDNN_ATTENTION", False)
 FLASH_ATTN = _with_variants("flash-attn", flash_packages.plain, flash_packages.variant, 2)
 FLASH_ATTN_3 = _with_variants("flash-attn-3", flash_packages.plain, flash_packages.variant, 3)
 FLASH_ATTN_4 = _with_variants("flash-attn-4", flash_packages.plain, flash_packages.variant, 4)
-SAGE = Backend("sage", _sage, _forward_only, needs_gpu=True)
+# It rounds Q and K to INT8, and its later versions round P and V to FP8, which alone costs about 4%.
+SAGE = Backend("sage", _sage, _forward_only, needs_gpu=True, quantisation_error=0.08)
+TUNED = Backend("tuned", tuned.plain, needs_gpu=True, load_variant=tuned.variant)
 # On the CPU it needs a C++ compiler, and has no backward pass.
 FLEX = Backend("flex", flex.plain, needs_gpu=True, load_variant=flex.variant)
 SDPA = (MATH, FLASH, EFFICIENT, CUDNN)
 PACKAGES = (FLASH_ATTN, SAGE, FLASH_ATTN_3, FLASH_ATTN_4)
-
-
-def tuned(folder: Path) -> Backend:
-    """The tuned kernels, loaded from `folder`."""
-    return _with_variants("tuned", tuned_kernels.plain, tuned_kernels.variant, folder.resolve())
 
 
 def yours(folder: Path = Path()) -> Backend:
@@ -117,16 +106,9 @@ def yours(folder: Path = Path()) -> Backend:
     )
 
 
-def imported(
-    name: str, folder: Path, module: str, function: str, needs_gpu: bool = True
-) -> Backend:
-    """`module.function`, a differentiable `Attention`, found with `folder` first on the path."""
-    load = functools.partial(_from_folder, str(folder.resolve()), module, function)
-    return Backend(name, load, needs_gpu=needs_gpu)
-
-
-def standard(folder: Path = Path(), tuned_folder: Path | None = None) -> list[Backend]:
-    return [*SDPA, yours(folder), *([tuned(tuned_folder)] if tuned_folder else []), FLEX, *PACKAGES]
+def standard(folder: Path = Path()) -> list[Backend]:
+    """Every back end. The tuned kernels are left out where they are not installed."""
+    return [*SDPA, yours(folder), *([TUNED] if tuned.is_installed() else []), FLEX, *PACKAGES]
 
 
 def fused(device: Device) -> Backend:

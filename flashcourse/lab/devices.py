@@ -24,6 +24,8 @@ class Device:
     has_bf16: bool = True
     load: float = 0.0
     """The share of the GPU that unleased work was using when it was chosen."""
+    capability: int = 0
+    """The compute capability, as in sm_90. It is 0 for the CPU, and where a saved sweep lacks it."""
 
     @property
     def is_gpu(self) -> bool:
@@ -60,7 +62,8 @@ def cpu() -> Device:
 
 def _describe(name: str, load: float) -> Device:
     gpu = torch.cuda.get_device_properties(name)
-    return Device(name, gpu.name, gpu.total_memory, gpu.multi_processor_count, gpu.major >= 8, load)
+    sizes = gpu.total_memory, gpu.multi_processor_count
+    return Device(name, gpu.name, *sizes, gpu.major >= 8, load, 10 * gpu.major + gpu.minor)
 
 
 def cards() -> list[Device]:

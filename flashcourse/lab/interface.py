@@ -35,6 +35,8 @@ class Backend:
     needs_gpu: bool = False
     load_variant: Callable[[Workload, Tensor, Tensor], Attention] | None = None
     """Loads it for a workload that is not plain, given k and v to make masks or pages beforehand."""
+    quantisation_error: float = 0.0
+    """For a back end that approximates: the relative RMS error that it is allowed beyond rounding."""
 
     def bind(self, workload: Workload, tensors: Sequence[Tensor]) -> Callable[[], Sequence[Tensor]]:
         """A call that does the workload once, and returns the output and any gradients."""

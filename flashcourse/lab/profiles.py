@@ -30,8 +30,15 @@ def _kind(device: Device) -> DeviceType:
     return DeviceType.CUDA if device.is_gpu else DeviceType.CPU
 
 
-def peak_bytes(call: Callable[[], object], device: Device) -> int:
-    """The highest point of the running total of the call's allocations and releases on `device`."""
+def peak_bytes(call: Callable[[], object], device: Device, warm_up: bool = True) -> int:
+    """The highest point of the running total of the call's allocations and releases on `device`.
+
+    With `warm_up` the second of two calls is measured. The first may allocate what a library then
+    keeps for the whole process, such as cuBLAS's workspace.
+    """
+    if warm_up:
+        call()
+        device.synchronize()
     changes = (
         event.nbytes()
         for event in _record(call, profile_memory=True)

@@ -7,13 +7,13 @@ import statistics
 import time
 import timeit
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 from torch.utils import flop_counter
 
-from flashcourse.lab import profiles
+from flashcourse.lab import correctness, profiles
 from flashcourse.lab.devices import Device
 from flashcourse.lab.interface import Backend, Unmeasurable
 from flashcourse.lab.results import Measurement, Status
@@ -21,9 +21,6 @@ from flashcourse.lab.workloads import Workload
 
 BATCH_SECONDS = 0.04
 BATCHES = 5
-CHECKED_ROWS = 64
-# Wide enough for 8-bit attention. A wrong mask, scale or stride is off by far more.
-MAX_RELATIVE_ERROR = 0.1
 
 _OUT_OF_MEMORY = re.compile("out of memory|can't allocate memory|not enough memory|bad_alloc", re.I)
 _NO_KERNEL = re.compile(
@@ -62,28 +59,6 @@ def useful_flops(workload: Workload) -> float:
     return count * area / workload.T**2 / (1 + workload.causal)
 
 
-def relative_error(workload: Workload, tensors: Sequence[Tensor], got: Sequence[Tensor]) -> float:
-    """The error against float64, on the last rows of the last KV head's group: cheap at any length."""
-    tail = slice(-CHECKED_ROWS, None)
-    last_queries, last_keys = (-1, slice(-workload.group, None), tail), (-1, -1)
-    parts = zip(tensors, (last_queries, last_keys, last_keys, last_queries), strict=False)
-    q, k, v, *do = (x.detach()[part].cpu().double().requires_grad_() for x, part in parts)
-    S = q @ k.T / math.sqrt(workload.d)
-    if visible := workload.mask("cpu"):
-        rows = torch.arange(workload.T)
-        S = S.masked_fill(~visible(rows[tail, None], rows), -math.inf)
-    expected = [S.softmax(-1) @ v]
-    if do:
-        # Under the mask only the last queries see the last keys, so those gradients are complete too.
-        expected += torch.autograd.grad(expected[0], (q, k, v) if workload.causal else q, do[0])
-    ours = [x[last_queries] for x in got[:2]] + [x[-1, -1, tail] for x in got[2:]]
-    errors = [
-        (x.cpu() - y[..., tail, :]).norm() / y[..., tail, :].norm().clamp(min=0.1)
-        for x, y in zip(ours, expected, strict=False)
-    ]
-    return torch.stack(errors).max().item()
-
-
 def _inputs(backend: Backend, workload: Workload, device: Device) -> list[Tensor]:
     if backend.needs_gpu and not device.is_gpu:
         raise Unmeasurable(Status.NEEDS_GPU)
@@ -96,9 +71,8 @@ def _inputs(backend: Backend, workload: Workload, device: Device) -> list[Tensor
 def _measure(backend: Backend, workload: Workload, device: Device) -> Measurement:
     tensors = _inputs(backend, workload, device)
     call = backend.bind(workload, tensors)
-    error = relative_error(workload, tensors, call())
-    if not error <= MAX_RELATIVE_ERROR:
-        raise Unmeasurable(Status.WRONG, f"relative error {error:.2g} at {workload}")
+    if fault := correctness.fault(workload, tensors, call(), backend.quantisation_error):
+        raise Unmeasurable(Status.WRONG, f"at {workload}, {fault}")
     taken = seconds(call, device)
     return Measurement(
         backend.name,
@@ -106,7 +80,7 @@ def _measure(backend: Backend, workload: Workload, device: Device) -> Measuremen
         device.name,
         Status.OK,
         seconds=taken,
-        peak_bytes=profiles.peak_bytes(call, device),
+        peak_bytes=profiles.peak_bytes(call, device, warm_up=False),
         flops_per_s=useful_flops(workload) / taken,
         bandwidth_share=workload.cache_bytes / taken / bandwidth(device)
         if workload.decode

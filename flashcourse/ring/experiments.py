@@ -37,15 +37,20 @@ def _one_pass(
     answer: Callable[..., Any], merge: Callable[..., Any], layout: Sequence[Any], causal: bool
 ) -> RankUsage:
     positions = [torch.tensor([int(i) for i in part]) for part in layout]
-    inputs, scores = _inputs(len(positions[dist.get_rank()])), []
+    inputs = _inputs(len(positions[dist.get_rank()]))
+    scores: list[int] = []
 
     def attend(*args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
         scores.append(shards.scores_computed(*args, **kwargs))
         return shards.attend(*args, **kwargs)
 
-    extra_bytes = profiles.peak_bytes(
-        lambda: answer(*inputs, positions, attend, merge, causal=causal), rank.device
-    )
+    def call() -> None:
+        scores.clear()  # of the warm-up
+        messages.history.clear()
+        answer(*inputs, positions, attend, merge, causal=causal)
+        messages.settle()  # a request that outlives the profiler can abort the process
+
+    extra_bytes = profiles.peak_bytes(call, rank.device)
     return RankUsage(
         peak_bytes=extra_bytes + sum(tensor.nbytes for tensor in inputs),
         sent_bytes=sum(m.n_bytes for m in messages.history if m.kind == "send"),
@@ -60,7 +65,7 @@ def passes(
     devices: Sequence[Device],
     causal: bool = False,
 ) -> list[list[RankUsage]]:
-    """Run the student's ring attention once for each layout, a list of each rank's positions."""
+    """Measure the student's ring attention on each layout, a list of each rank's positions."""
     jobs = [functools.partial(_one_pass, answer, merge, layout, causal) for layout in layouts]
     return ranks.run_each(jobs, devices)
 

@@ -1,5 +1,6 @@
 """`make gpu-report`, on a machine that has only torch, triton, NumPy, matplotlib and pytest."""
 
+import functools
 import json
 import os
 import subprocess
@@ -36,6 +37,7 @@ def test_it_needs_nothing_else_and_does_not_pass_without_a_gpu(tmp_path):
     assert ran.returncode != 0 and not (tmp_path / "none").exists()
     report = json.loads((tmp_path / "out" / "gpu-report.json").read_text())
     assert {c["backend"] for c in report["cells"] if c["status"] == "ok"} == {"math", "flash"}
+    assert {c["status"] for c in report["cells"] if c["backend"] == "tuned"} == {"needs a GPU"}
     assert [target["ratio"] for target in report["targets"]] == [None] * 22
     assert report["tests"]["finished"], (tmp_path / "out" / "gpu-tests.log").read_text()
     assert set(report["tests"]["outcomes"].values()) == {"skipped"}
@@ -76,13 +78,48 @@ def test_each_target_is_a_ratio_against_its_own_peer_on_the_same_workload():
     assert lines[-1].endswith("0.8× bandwidth 0.79× ✗ 0.80× ✓")
 
 
-def test_both_sides_of_each_target_share_an_early_stage_and_no_cell_is_measured_twice():
-    stages = gpu_report.stages(Device("cuda:0", ""))
+@pytest.mark.parametrize(
+    ("capability", "forward", "with_backward"),
+    [
+        (80, {"flash": 1.0}, {"flash": 0.9}),
+        (89, {"flash": 1.0}, {"flash": 0.9}),
+        (90, {"flash": 1.3, "cuDNN": 0.9}, {"flash": 1.0}),
+        (120, {"flash": 1.0}, {"flash": 0.9}),
+    ],
+)
+def test_hopper_has_targets_of_its_own(capability, forward, with_backward, monkeypatch, tmp_path):
+    gpu = simulated_box.ADA | {"major": capability // 10, "minor": capability % 10}
+    simulated_box.build(monkeypatch, tmp_path, [gpu])
+    simulated_box.install(functools.partial(monkeypatch.setattr, raising=False))
+    rows = gpu_targets.targets(Results("", {}, tuple(devices.cards()), None, ()))
+    for w in gpu_targets.CAUSAL:
+        found = {row.against: row.wanted for row in rows if row.workload == w}
+        assert found == (with_backward if w.backward else forward)
+
+
+def test_on_hopper_beating_flash_is_not_enough():
+    """The times are made up."""
+    w, hopper = gpu_targets.CAUSAL[0], Device("cuda:0", "", capability=90)
+    times = {"tuned": 1.0, "flash": 1.4, "cuDNN": 0.8}
+    cells = tuple(Measurement(name, w, "cuda:0", Status.OK, "", t) for name, t in times.items())
+    text = gpu_targets.text(gpu_targets.targets(Results("", {}, (hopper,), None, cells)))
+    assert "1.3× flash 1.40× ✓" in " ".join(text.split())
+    assert "0.9× cuDNN 0.80× ✗" in " ".join(text.split())
+
+
+@pytest.mark.parametrize(("capability", "early"), [(89, 2), (90, 3)])
+def test_both_sides_of_each_target_share_an_early_stage_and_no_cell_is_measured_twice(
+    capability, early
+):
+    device = Device("cuda:0", "", capability=capability)
+    stages = gpu_report.stages(device)
     cells = [[(b.name, w) for b in stage.contenders for w in stage.sizes] for stage in stages]
     assert len(set(sum(cells, []))) == sum(map(len, cells))
-    for row in gpu_targets.targets(Results("", {}, (), None, ())):
+    assert {("cuDNN", w) for w in gpu_targets.CAUSAL} <= set(sum(cells, []))
+    assert {stage.limit_seconds for stage in stages[:early]} == {gpu_report.SWEEP_SECONDS}
+    for row in gpu_targets.targets(Results("", {}, (device,), None, ())):
         sides = {"tuned", row.against} - {gpu_targets.BANDWIDTH}
-        assert any({(side, row.workload) for side in sides} <= set(some) for some in cells[:2])
+        assert any({(side, row.workload) for side in sides} <= set(some) for some in cells[:early])
 
 
 def test_stages_share_one_deadline_and_one_table():

@@ -1,5 +1,6 @@
 """Synthetic back ends for the sweep's tests. Its workers import them by name."""
 
+import functools
 import os
 import signal
 import time
@@ -8,13 +9,11 @@ from pathlib import Path
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 
-from flashcourse.lab import backends
+from flashcourse.lab.interface import Backend, optional
 
 
 def backend(function):
-    return backends.imported(
-        function.__name__, Path(__file__).parents[2], __name__, function.__name__, False
-    )
+    return Backend(function.__name__, functools.partial(optional, __name__, function.__name__))
 
 
 def right(q, k, v, causal):

@@ -61,7 +61,8 @@ def _on_rank(answer: Callable[..., Any], case: dict[str, Any]) -> dict[str, Any]
             answer(*arguments, **options)
             messages.settle()  # a request that outlives the profiler can abort the process
 
-        return {"peak": profiles.peak_bytes(call, rank.device)}
+        # The CPU has no workspace to leave out, and buffers that an answer keeps must count.
+        return {"peak": profiles.peak_bytes(call, rank.device, warm_up=False)}
     result, changed = call_and_compare(answer, *arguments, **options)
     messages.settle()
     sent = [asdict(message) for message in messages.history]

@@ -2,6 +2,7 @@
 
 import _thread
 import dataclasses
+import functools
 import json
 import os
 import sys
@@ -31,6 +32,7 @@ from flashcourse.lab import (
     workloads,
 )
 from flashcourse.lab.devices import Device
+from flashcourse.lab.interface import Backend, optional
 from flashcourse.lab.results import Status
 from flashcourse.lab.workloads import Workload
 from tests.support import course, fake_backends
@@ -91,13 +93,7 @@ def test_a_card_without_bf16_gets_labels_and_a_sweep_in_fp16():
         (backends.CUDNN, FORWARD, Status.NO_KERNEL),
         (backends.yours(), FORWARD, Status.NEEDS_GPU),
         (dataclasses.replace(backends.SAGE, needs_gpu=False), TRAINING, Status.FORWARD_ONLY),
-        (
-            backends.imported(
-                "x", course.LESSONS["07_gpu_lab"].parent.parent, "absent", "f", False
-            ),
-            FORWARD,
-            Status.NOT_INSTALLED,
-        ),
+        (Backend("x", lambda: optional("absent", "f")), FORWARD, Status.NOT_INSTALLED),
         (fake_backends.backend(fake_backends.unmasked), FORWARD, Status.WRONG),
         (fake_backends.backend(fake_backends.not_a_number), FORWARD, Status.WRONG),
         (fake_backends.backend(fake_backends.wrong_dv), FORWARD, Status.OK),
@@ -180,6 +176,12 @@ def test_the_profiler_and_the_ledger_see_the_same_peak():
         assert course.reference("peak_memory")(call, book) == 16000
     assert book.memory_allocated() == 0
     assert profiles.peak_bytes(call, CPU) == 16000
+
+
+@pytest.mark.parametrize(("options", "peak"), [({}, 4000), ({"warm_up": False}, 36000)])
+def test_a_workspace_that_the_first_call_allocates_is_not_in_the_peak(options, peak):
+    workspace = functools.cache(lambda: torch.empty(8000))
+    assert profiles.peak_bytes(lambda: (workspace(), torch.empty(1000)), CPU, **options) == peak
 
 
 def test_a_real_profile_keeps_the_contract_of_read_profile():

@@ -9,11 +9,11 @@ import pytest
 import torch
 from typer.testing import CliRunner
 
-from tests.support.kernels import SOLUTIONS
+import tests.support.kernels  # noqa: F401
 
 # isort: split
 from flashcourse.cli import app
-from flashcourse.lab import backends, devices, layouts, results, trial
+from flashcourse.lab import backends, correctness, devices, layouts, results, trial
 from flashcourse.lab.backends import Backend
 from flashcourse.lab.results import Status
 from flashcourse.lab.workloads import Workload
@@ -36,10 +36,10 @@ def workload(kind, backward=True):
     return dataclasses.replace(BASE, **KINDS[kind], backward=backward and kind != "decoding")
 
 
-def error(backend, w):
+def fault(backend, w):
     torch.manual_seed(0)
     tensors = w.tensors("cpu")
-    return trial.relative_error(w, tensors, backend.bind(w, tensors)())
+    return correctness.fault(w, tensors, backend.bind(w, tensors)())
 
 
 def run(backend, w):
@@ -54,7 +54,7 @@ def quick(monkeypatch):
 @each_kind
 @pytest.mark.parametrize("backend", [backends.MATH, backends.FLASH], ids=["math", "flash"])
 def test_sdpa_runs_each_kind(backend, kind):
-    assert error(backend, workload(kind)) < 1e-5
+    assert fault(backend, workload(kind)) == ""
 
 
 @pytest.mark.slow
@@ -62,7 +62,7 @@ def test_sdpa_runs_each_kind(backend, kind):
 def test_the_tuned_kernels_run_each_kind(kind):
     """They share no mask with the benchmark, so this checks its reference too."""
     w = dataclasses.replace(workload(kind), H=2, dtype="float16")
-    assert error(backends.tuned(SOLUTIONS / "kernels"), w) < 2e-3
+    assert fault(backends.TUNED, w) == ""
 
 
 @pytest.mark.slow
@@ -79,7 +79,7 @@ def test_flex_attention_runs_each_kind(kind, compiler, monkeypatch):
     real = torch.compile
     monkeypatch.setattr(torch, "compile", lambda *args, **kwargs: real(*args, **kwargs | {"backend": compiler}))  # fmt: skip
     # At T=40 and d=16, torch 2.13's compiled CPU kernel is wrong even for plain causal attention.
-    assert error(backends.FLEX, dataclasses.replace(workload(kind, False), T=256, d=64)) < 1e-5
+    assert fault(backends.FLEX, dataclasses.replace(workload(kind, False), T=256, d=64)) == ""
 
 
 @pytest.mark.parametrize(
@@ -112,7 +112,13 @@ def test_gradients_that_miss_part_of_a_group_get_no_time():
 def test_a_back_end_that_takes_only_plain_attention_has_no_kernel_for_the_rest(tmp_path):
     for backend in (backends.yours(tmp_path), backends.SAGE):
         assert run(backend, workload("window")).status == Status.NO_KERNEL
-    assert run(backends.tuned(tmp_path), BASE).status == Status.NOT_INSTALLED
+
+
+def test_the_tuned_kernels_join_the_sweep_where_they_are_installed(monkeypatch):
+    assert backends.TUNED in backends.standard()
+    monkeypatch.setitem(sys.modules, "flashkernels", None)
+    assert backends.TUNED not in backends.standard()
+    assert run(backends.TUNED, BASE).status == Status.NOT_INSTALLED
 
 
 @each_kind
@@ -168,7 +174,7 @@ def install(tmp_path, monkeypatch):
 @pytest.mark.parametrize("release", RELEASES)
 def test_flash_attention_is_called_as_its_source_says(install, release, kind):
     install("2", "3", "4")
-    assert error(RELEASES[release], workload(kind)) < 1e-5
+    assert fault(RELEASES[release], workload(kind)) == ""
 
 
 @pytest.mark.parametrize("name", fake_flash_attn.FILES)
@@ -183,7 +189,7 @@ def test_bench_takes_the_new_kinds_and_opens_a_file_from_before_them(tmp_path, m
     monkeypatch.setattr(devices, "cards", list)
     saved = tmp_path / "r.json"
     words = ["-T", "64", "-d", "16", "--decode", "--kv-heads", "1", "--json", str(saved)]
-    ran = CliRunner().invoke(app, ["bench", *words, "--tuned", str(SOLUTIONS / "kernels")])
+    ran = CliRunner().invoke(app, ["bench", *words])
     assert ran.exit_code == 0, ran.output
     assert "decoding, B=1, H=2, H_kv=1" in ran.output and "of bandwidth" in ran.output
     statuses = {cell.backend: cell.status for cell in results.load(saved).cells}
@@ -192,7 +198,9 @@ def test_bench_takes_the_new_kinds_and_opens_a_file_from_before_them(tmp_path, m
     for cell in record["cells"]:
         del cell["bandwidth_share"]
         cell["workload"] = dict(list(cell["workload"].items())[:7])
+    del record["devices"][0]["capability"]
     saved.write_text(json.dumps(record))
+    assert "tuned" in results.load(saved).backends
     assert {cell.workload for cell in results.load(saved).cells} == {
         Workload(1, 2, 64, 16, "float32")
     }

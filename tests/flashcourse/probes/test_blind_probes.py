@@ -20,7 +20,7 @@ BLINDFOLDS = {
     "no memory": (tracemalloc, "get_traced_memory", lambda: (0, 0)),
     "no tracing": (sys, "settrace", lambda function: None),
     "no objects": (gc, "get_objects", list),
-    "no profiler": (profiles, "peak_bytes", lambda *args: 0),
+    "no profiler": (profiles, "peak_bytes", lambda *args, **kwargs: 0),
 }
 SKIPPING = [
     "flash_attention",
