@@ -166,11 +166,11 @@ CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfuncti
 }
 
 CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
-  if (attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) {
-    REQUIRE(value <= stand_in_gpu.shared_bytes, "%s asks for %d bytes of shared memory, above %d",
-            function->name, value, stand_in_gpu.shared_bytes);
-    function->shared_limit = value;
-  }
+  /* Triton 3.9 first tries an attribute that is newer than its cuda.h, and expects a refusal. */
+  REQUIRE(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, "attribute %d", attribute);
+  REQUIRE(value <= stand_in_gpu.shared_bytes, "%s asks for %d bytes of shared memory, above %d",
+          function->name, value, stand_in_gpu.shared_bytes);
+  function->shared_limit = value;
   return CUDA_SUCCESS;
 }
 
