@@ -55,7 +55,7 @@ def traffic() -> bool:
     for d in (64, 128):
         q, k, v = torch.randn(3, 1, 1, T, d).half()
         traced = workbench.tracer.trace(forward, q, k, v).n_bytes
-        formula = 2 * T * d * (1 + T // candidates(q).forward[0].block_q) * q.itemsize
+        formula = 2 * T * d * (1 + T // candidates(q.dtype, d, 89).forward[0].block_q) * q.itemsize
         print(f"T={T}, d={d}: {traced:,} bytes traced, {formula:,} by the formula")
         met &= abs(traced / formula - 1) <= TRAFFIC_EXCESS
     return met

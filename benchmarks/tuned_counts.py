@@ -12,7 +12,7 @@ from flashkernels.forward import forward
 from flashkernels.tilings import Candidates, Tiling, candidates
 
 _SQUARE = Tiling(64, 64, 4, 2)
-# FlexAttention's defaults in torch 2.13, by architecture and width: forward, dQ, and dK and dV.
+# FlexAttention's defaults in torch 2.13, by architecture and head dimension: forward, dQ, and dK and dV.
 FLEX_TILES = {
     (80, 64): (Tiling(128, 64, 4, 3), _SQUARE, _SQUARE),
     (80, 128): (Tiling(128, 64, 8, 3), _SQUARE, _SQUARE),
@@ -35,24 +35,28 @@ def compiled(
     tiling: Tiling,
     dtype: torch.dtype = torch.bfloat16,
     kv_heads: int = 2,
-    window: int | None = None,
     packed: bool = False,
+    dv: int | None = None,
+    **options: Any,
 ) -> Any:
-    """What `make`, the compiler's `build` or `demands`, says of one kernel under the causal mask."""
-    q, lse = torch.empty(1, 2, 2048, d, dtype=dtype), torch.empty(1, 2, 2048)
-    k = q[:, :kv_heads]
+    """What `make`, the compiler's `build` or `demands`, says of one kernel under the causal mask.
+
+    `kernel` is a field of `Candidates`.
+    """
+    T, dv = 2048, dv or d
+    shapes = (2, d), (kv_heads, d), (kv_heads, dv), (2, dv)
+    q, k, v, o = (torch.empty((T, H, n) if packed else (1, H, T, n), dtype=dtype) for H, n in shapes)
+    options = {"causal": True, "arch": arch} | options
+    if packed:
+        options["cu_seqlens"] = torch.tensor([0, T], dtype=torch.int32)
     calls: list[Any] = []
-    boundaries = torch.tensor([0, 2048], dtype=torch.int32) if packed else None
-    options: dict[str, Any] = {
-        "causal": True,
-        "arch": arch,
-        "window": window,
-        "cu_seqlens": boundaries,
-    }
     with launching.handled_by(calls.append):
-        forward(q, k, k, tiling=tiling, **options)
-        backward(q, k, k, q, lse, q, dq_tiling=tiling, dkdv_tiling=tiling, **options)
-    call = calls[Candidates._fields.index(kernel)]
+        if kernel == "forward":
+            forward(q, k, v, tiling=tiling, **options)
+        else:
+            backward(q, k, v, o, torch.empty(2, T), o, **{f"{kernel}_tiling": tiling}, **options)
+    name = "dkdv_kernel" if kernel == "atomic" else f"{kernel}_kernel"
+    call = next(call for call in calls if call.name == name)
     (found,) = make(f"sm_{arch}", call.kernel[call.grid], **call.kwargs)
     return found
 
@@ -62,7 +66,7 @@ def _counts(built: Any, tiling: Tiling) -> list[str]:
     tiles = f"{tiling.block_q}×{tiling.block_k}, {tiling.warps}, {tiling.stages}"
     if tiling.described:
         tiles += ", TMA"
-    # Each thread runs the loop once a tile, so this compares tiles of any size, and any warps.
+    # Each thread runs the loop once for each tile, so this compares tiles of any size, and any warps.
     per_score = len(loop) * 32 * tiling.warps / (tiling.block_q * tiling.block_k)
     needs = loop.spills, built.registers, round(built.shared_bytes / 1024), built.resident.blocks
     return [tiles, f"{per_score:.1f}", *map(str, needs)]
@@ -72,9 +76,9 @@ def report() -> bool:
     """Each first candidate, and then our kernel under FlexAttention's tiles if those differ."""
     heading = ["kernel", "target", "d", "whose", "tiles, warps, stages", "instructions a score"]
     rows, met = [[*heading, "loop spills", "registers", "shared KiB", "blocks on an SM"]], True
-    for at, kernel in enumerate(Candidates._fields):
+    for at, kernel in enumerate(Candidates._fields[:3]):
         for (arch, d), flex in FLEX_TILES.items():
-            listed = candidates(torch.empty(d, dtype=torch.bfloat16), arch)[at]
+            listed = candidates(torch.bfloat16, d, arch)[at]
             ours = listed[0]
             theirs = next(each for each in listed if replace(each, described=False) == flex[at])
             named = {"both": ours} if ours == theirs else {"ours": ours, "Flex": theirs}

@@ -5,7 +5,7 @@ position i sees the keys j â‰¤ i, and with a window those with i - window < j â‰
 of queries sees one band of keys, and a block of keys is seen by one band of queries. Only the tiles
 at a band's two ends need a mask, so each kernel has one loop without masks and one with them.
 
-A `band` is (begin, clear_begin, clear_end, end). The tiles from clear_begin to clear_end need no mask.
+A `band` is (begin, unmasked_begin, unmasked_end, end). The tiles from unmasked_begin to unmasked_end need no mask.
 """
 
 import triton
@@ -13,13 +13,13 @@ import triton.language as tl
 
 
 @triton.jit
-def _in_tiles(begin, clear_begin, clear_end, end, length, STEP: tl.constexpr):
+def _in_tiles(begin, unmasked_begin, unmasked_end, end, length, STEP: tl.constexpr):
     """From the bounds of what some of the block sees, and of what all of it sees."""
     begin = tl.maximum(begin, 0) // STEP * STEP
     end = tl.maximum(tl.minimum(end, length), begin)
-    clear_end = tl.maximum(tl.minimum(clear_end, end) // STEP * STEP, begin)
-    clear_begin = tl.minimum(tl.cdiv(tl.maximum(clear_begin, 0), STEP) * STEP, clear_end)
-    return begin, clear_begin, clear_end, end
+    unmasked_end = tl.maximum(tl.minimum(unmasked_end, end) // STEP * STEP, begin)
+    unmasked_begin = tl.minimum(tl.cdiv(tl.maximum(unmasked_begin, 0), STEP) * STEP, unmasked_end)
+    return begin, unmasked_begin, unmasked_end, end
 
 
 @triton.jit
@@ -29,12 +29,12 @@ def key_band(
     """The keys that are seen by the queries from row `start`."""
     earliest = start + Tk - Tq
     latest = tl.minimum(earliest + BLOCK_Q, Tk) - 1
-    begin, clear_begin, clear_end, end = 0, 0, Tk, Tk
+    begin, unmasked_begin, unmasked_end, end = 0, 0, Tk, Tk
     if CAUSAL:
-        clear_end, end = earliest + 1, latest + 1
+        unmasked_end, end = earliest + 1, latest + 1
     if window is not None:
-        begin, clear_begin = earliest - window + 1, latest - window + 1
-    return _in_tiles(begin, clear_begin, clear_end, end, Tk, BLOCK_K)
+        begin, unmasked_begin = earliest - window + 1, latest - window + 1
+    return _in_tiles(begin, unmasked_begin, unmasked_end, end, Tk, BLOCK_K)
 
 
 @triton.jit
@@ -44,22 +44,22 @@ def query_band(
     """The rows of the queries that see the keys from `start`."""
     earliest = start + Tq - Tk
     latest = tl.minimum(earliest + BLOCK_K, Tq) - 1
-    begin, clear_begin, clear_end, end = 0, 0, Tq, Tq
+    begin, unmasked_begin, unmasked_end, end = 0, 0, Tq, Tq
     if CAUSAL:
-        begin, clear_begin = earliest, latest
+        begin, unmasked_begin = earliest, latest
     if window is not None:
-        clear_end, end = earliest + window, latest + window
-    return _in_tiles(begin, clear_begin, clear_end, end, Tq, BLOCK_Q)
+        unmasked_end, end = earliest + window, latest + window
+    return _in_tiles(begin, unmasked_begin, unmasked_end, end, Tq, BLOCK_Q)
 
 
 @triton.jit
 def loop_bounds(band, MASKED: tl.constexpr):
-    """The masked loop counts through the band as if its clear tiles were cut out."""
-    begin, clear_begin, clear_end, end = band
+    """The masked loop counts through the band as if its unmasked tiles were cut out."""
+    begin, unmasked_begin, unmasked_end, end = band
     if MASKED:
-        low, high = begin, end - (clear_end - clear_begin)
+        low, high = begin, end - (unmasked_end - unmasked_begin)
     else:
-        low, high = clear_begin, clear_end
+        low, high = unmasked_begin, unmasked_end
     return low, high
 
 
@@ -79,3 +79,10 @@ def visible(positions, keys, Tk, window, CAUSAL: tl.constexpr):
     if window is not None:
         seen &= keys > positions - window
     return seen
+
+
+@triton.jit
+def unpadded(KEY_MASK, strides, k_view, keys):
+    """Which of these keys the caller's mask lets queries see."""
+    KEY_MASK += tl.cast(k_view[2], tl.int64) * strides[0]
+    return tl.load(KEY_MASK + keys.to(tl.int64) * strides[1], mask=keys < k_view[5], other=0) != 0

@@ -4,7 +4,6 @@ A `view` is one sequence of one head: (x, strides, batch, head, first row, numbe
 is a (B, H, T, d) tensor or its descriptor. Only a packed sequence has a first row other than 0.
 """
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -13,29 +12,11 @@ import triton.language as tl
 from torch import Tensor
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-LOG2_E = tl.constexpr(math.log2(math.e))
-LN_2 = tl.constexpr(math.log(2))
 
-
-def describable(*tensors: Tensor) -> bool:
-    """Whether every row is contiguous and starts on a multiple of 16 bytes, as descriptors need."""
-    for x in tensors:
-        batch, head, row, column = x.stride()
-        misaligned = (x.data_ptr() | (batch | head | row) * x.itemsize) % 16
-        if column != 1 or misaligned or 0 in (batch, head, row):
-            return False
-    return True
-
-
-def strides_of(x: Tensor, row_axis: int = 2) -> tuple[Any, ...]:
-    """With the distance between contiguous rows as a constant, which saves registers in the loops.
-
-    It depends on d and the heads but not on T, so few values of it are ever compiled for.
-    """
-    strides = list(x.stride())
-    if strides[3] == 1:
-        strides[row_axis] = tl.constexpr(strides[row_axis])
-    return tuple(strides)
+@triton.constexpr_function
+def padded(d: int) -> int:
+    """The columns of a block: a power of two, and at least the 16 that tl.dot needs."""
+    return max(16, 1 << (d - 1).bit_length())
 
 
 def describing(**sides: str) -> Callable[[Any], Any]:
@@ -47,9 +28,9 @@ def describing(**sides: str) -> Callable[[Any], Any]:
     def source(name: str, side: str) -> Callable[[dict[str, Any]], Any]:
         def make(arguments: dict[str, Any]) -> Tensor | TensorDescriptor:
             x = arguments[name]
-            if not arguments.get("DESCRIBED"):
+            if not arguments["DESCRIBED"]:
                 return x
-            block = [1, 1, arguments[side], arguments["D"]]
+            block = [1, 1, arguments[side], padded(x.shape[3])]
             return TensorDescriptor(x, list(x.shape), list(x.stride()), block)
 
         return make
@@ -58,12 +39,21 @@ def describing(**sides: str) -> Callable[[Any], Any]:
 
 
 @triton.jit
+def within(rows_inside, D: tl.constexpr):
+    """The mask of a block, from that of its rows."""
+    inside = rows_inside[:, None]
+    if padded(D) > D:
+        inside &= tl.arange(0, padded(D))[None, :] < D
+    return inside
+
+
+@triton.jit
 def _pointers(view, start, ROWS: tl.constexpr, D: tl.constexpr):
     # With a large stride, even the rows of one block can lie more than 2**31 elements apart.
     x, strides, batch, head, first, _ = view
     x += tl.cast(batch, tl.int64) * strides[0] + tl.cast(head, tl.int64) * strides[1]
     x += tl.cast(first + start, tl.int64) * strides[2]
-    rows, columns = tl.arange(0, ROWS).to(tl.int64), tl.arange(0, D).to(tl.int64)
+    rows, columns = tl.arange(0, ROWS).to(tl.int64), tl.arange(0, padded(D)).to(tl.int64)
     return x + (rows[:, None] * strides[2] + columns * strides[3])
 
 
@@ -72,11 +62,14 @@ def load_rows(
     view, start,
     ROWS: tl.constexpr, D: tl.constexpr, MAY_OVERHANG: tl.constexpr, DESCRIBED: tl.constexpr,
 ):  # fmt: skip
-    """Rows of the sequence, from `start`. Those past its end are zero."""
+    """Rows of the sequence, from `start`. Those past its end, and columns past D, are zero."""
     if DESCRIBED:
-        block = view[0].load([view[2], view[3], start, 0]).reshape(ROWS, D)
+        block = view[0].load([view[2], view[3], start, 0]).reshape(ROWS, padded(D))
     elif MAY_OVERHANG:
-        inside = (start + tl.arange(0, ROWS) < view[5])[:, None]
+        inside = within(start + tl.arange(0, ROWS) < view[5], D)
+        block = tl.load(_pointers(view, start, ROWS, D), mask=inside, other=0.0)
+    elif padded(D) > D:
+        inside = tl.arange(0, padded(D))[None, :] < D
         block = tl.load(_pointers(view, start, ROWS, D), mask=inside, other=0.0)
     else:
         block = tl.load(_pointers(view, start, ROWS, D))
@@ -84,13 +77,20 @@ def load_rows(
 
 
 @triton.jit
-def store_rows(view, start, block, DESCRIBED: tl.constexpr):
+def store_rows(view, start, block, D: tl.constexpr, DESCRIBED: tl.constexpr):
     if DESCRIBED:
         tile = block.to(view[0].dtype).reshape(1, 1, block.shape[0], block.shape[1])
         view[0].store([view[2], view[3], start, 0], tile)
     else:
-        inside = (start + tl.arange(0, block.shape[0]) < view[5])[:, None]
-        tl.store(_pointers(view, start, block.shape[0], block.shape[1]), block, mask=inside)
+        inside = within(start + tl.arange(0, block.shape[0]) < view[5], D)
+        tl.store(_pointers(view, start, block.shape[0], D), block, mask=inside)
+
+
+@triton.jit
+def add_to_rows(view, start, block, D: tl.constexpr):
+    """Atomically, since other programs add to the same rows."""
+    inside = within(start + tl.arange(0, block.shape[0]) < view[5], D)
+    tl.atomic_add(_pointers(view, start, block.shape[0], D), block, mask=inside, sem="relaxed")
 
 
 @triton.jit

@@ -1,15 +1,35 @@
-"""The tuned kernels: attention on a batch, on packed sequences, and on a paged cache.
+"""Attention on a batch, on packed sequences, and on a paged cache.
 
-All take fp16, bf16 or fp32, any strides, and d of 16, 32, 64 or 128. H is a multiple of H_kv, and
-neighbouring query heads share a KV head. The scale is 1/√d unless it is given.
+All take fp16, bf16 or fp32, any strides, and head dimensions that are multiples of 8 up to 256. That of
+v may differ. H is a multiple of H_kv, and neighbouring query heads share a KV head. They share these options:
+
+window      Implies the causal mask. Position i sees the keys j with i - window < j ≤ i.
+scale       1/√d unless it is given.
+softcap     A scaled score s becomes softcap · tanh(s / softcap).
+sinks       For each query head, one more logit in every row's softmax, with no value.
+return_lse  Also return each row's natural logsumexp, in float32, in the shape of q without its last axis.
+
+A query that sees no key gets zeros.
 """
 
+from typing import Any
+
+import torch
 from torch import Tensor
 
 from . import inputs, operators
-from .inputs import DTYPES, WIDTHS
 
-__all__ = ["DTYPES", "WIDTHS", "attention", "packed_attention", "paged_decode"]
+
+def _autocast_dtype(q: Tensor) -> torch.dtype | None:
+    device = "cuda" if q.get_device() >= 0 else "cpu"
+    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
+
+
+def _autocast(q: Tensor, k: Tensor, v: Tensor) -> tuple[Tensor, ...]:
+    """As for SDPA, autocast leaves float64 alone."""
+    if (dtype := _autocast_dtype(q)) is None:
+        return q, k, v
+    return tuple(x.to(dtype) if x.dtype in inputs.DTYPES else x for x in (q, k, v))
 
 
 def attention(
@@ -20,21 +40,23 @@ def attention(
     *,
     window: int | None = None,
     scale: float | None = None,
-) -> Tensor:
-    """softmax(scale · q kᵀ) v, for q of shape (B, H, Tq, d), and k and v of (B, H_kv, Tk, d).
+    softcap: float | None = None,
+    sinks: Tensor | None = None,
+    key_mask: Tensor | None = None,
+    return_lse: bool = False,
+) -> Any:
+    """softmax(scale · q kᵀ) v, for q of (B, H, Tq, d), k of (B, H_kv, Tk, d) and v of (B, H_kv, Tk, dv).
 
-    Under the causal mask the last query sees the last key. With a window, which implies that mask,
-    position i sees the keys j with i - window < j ≤ i.
+    Under the causal mask the last query sees the last key. `key_mask`, of shape (B, Tk), is False for
+    the keys that no query sees, such as padding. They still count as positions.
     """
-    inputs.check_tensors(q, k, v, ("B", "H", "Tq", "d"), ("B", "H_kv", "Tk", "d"))
-    inputs.check_count("window", window)
-    inputs.check_scale(scale)
-    if (causal or window is not None) and q.shape[2] > k.shape[2]:
-        raise ValueError(
-            f"under the causal mask, {q.shape[2]} queries need at least as many keys, not "
-            f"{k.shape[2]}: the first queries would see none"
-        )
-    return operators.attention(q, k, v, bool(causal), window, scale)[0]
+    inputs.check_options(window, scale, softcap, sinks)
+    if key_mask is not None:
+        inputs.check_is_tensor("key_mask", key_mask)
+    o, lse = operators.attend(
+        *_autocast(q, k, v), bool(causal), window, scale, softcap, None, sinks, key_mask, None, None
+    )
+    return (o, lse) if return_lse else o
 
 
 def packed_attention(
@@ -44,22 +66,66 @@ def packed_attention(
     cu_seqlens: Tensor,
     causal: bool = False,
     *,
+    cu_seqlens_k: Tensor | None = None,
     window: int | None = None,
     scale: float | None = None,
+    softcap: float | None = None,
+    sinks: Tensor | None = None,
+    return_lse: bool = False,
     max_seqlen: int | None = None,
-) -> Tensor:
+) -> Any:
     """Attention within each of some sequences that lie end to end, in q of shape (T, H, d).
 
-    Sequence s has the rows from cu_seqlens[s] to cu_seqlens[s + 1], and may be empty. Any rows after
-    the last boundary, such as padding, are one more sequence. `max_seqlen` only guides the tuning.
+    Sequence s has the rows from cu_seqlens[s] to cu_seqlens[s + 1], and may be empty. Its keys have the
+    same rows, or those that `cu_seqlens_k` gives. Any rows after the last boundary, such as padding,
+    are one more sequence. `max_seqlen` only guides the tuning.
     """
-    inputs.check_tensors(q, k, v, ("T", "H", "d"), ("T", "H_kv", "d"))
-    inputs.check_indices("cu_seqlens", cu_seqlens, q, "sequences + 1")
-    inputs.check_count("window", window)
-    inputs.check_count("max_seqlen", max_seqlen)
-    inputs.check_scale(scale)
-    options = bool(causal), window, scale, max_seqlen
-    return operators.packed_attention(q, k, v, cu_seqlens, *options)[0]
+    inputs.check_options(window, scale, softcap, sinks)
+    inputs.check_is_tensor("cu_seqlens", cu_seqlens)
+    if cu_seqlens_k is not None:
+        inputs.check_is_tensor("cu_seqlens_k", cu_seqlens_k)
+    if max_seqlen is not None:
+        inputs.check_count("max_seqlen", max_seqlen)
+    options = bool(causal), window, scale, softcap, max_seqlen
+    o, lse = operators.attend(*_autocast(q, k, v), *options, sinks, None, cu_seqlens, cu_seqlens_k)
+    return (o, lse.T) if return_lse else o
+
+
+def paged_attention(
+    q: Tensor,
+    k_cache: Tensor,
+    v_cache: Tensor,
+    block_table: Tensor,
+    lengths: Tensor,
+    cu_seqlens_q: Tensor | None,
+    splits: int | None = None,
+    *,
+    window: int | None = None,
+    scale: float | None = None,
+    softcap: float | None = None,
+    sinks: Tensor | None = None,
+    return_lse: bool = False,
+) -> Any:
+    """Causal attention with no gradient: q is (T, H, d), and the caches (pages, page_size, H_kv, d).
+
+    Sequence b has lengths[b] keys, and key j lies in the page block_table[b, j // page_size]. Its last
+    positions have queries: the rows from cu_seqlens_q[b] to cu_seqlens_q[b + 1], or with None the row b.
+    Rows after the last boundary get zeros. By default there are as many `splits` as will fill the GPU.
+    """
+    inputs.check_options(window, scale, softcap, sinks)
+    inputs.check_is_tensor("block_table", block_table)
+    inputs.check_is_tensor("lengths", lengths)
+    if cu_seqlens_q is not None:
+        inputs.check_is_tensor("cu_seqlens_q", cu_seqlens_q)
+    if splits is not None:
+        inputs.check_count("splits", splits)
+    if _autocast_dtype(q) is not None:
+        q = q.to(k_cache.dtype)  # to cast the cache would copy all of it
+    found = operators.attend_to_pages(
+        q, k_cache, v_cache, block_table, lengths, cu_seqlens_q, splits,
+        window, scale, softcap, sinks, bool(return_lse),
+    )  # fmt: skip
+    return tuple(found) if return_lse else found[0]
 
 
 def paged_decode(
@@ -70,17 +136,14 @@ def paged_decode(
     lengths: Tensor,
     splits: int | None = None,
     *,
+    window: int | None = None,
     scale: float | None = None,
-) -> Tensor:
-    """One step of decoding, with no gradient: q is (B, H, d), the caches (pages, page_size, H_kv, d).
-
-    Sequence b has lengths[b] keys, and key j lies in the page block_table[b, j // page_size]. A
-    sequence with no keys gets zeros. By default there are as many `splits` as will fill the card.
-    """
-    inputs.check_tensors(q, k_cache, v_cache, ("B", "H", "d"), ("pages", "page_size", "H_kv", "d"))
-    inputs.check_indices("block_table", block_table, q, "B", "most pages")
-    inputs.check_indices("lengths", lengths, q, "B")
-    inputs.check_count("splits", splits)
-    inputs.check_scale(scale)
-    tensors = q.detach(), k_cache.detach(), v_cache.detach()
-    return operators.paged_decode(*tensors, block_table, lengths, splits, scale)
+    softcap: float | None = None,
+    sinks: Tensor | None = None,
+    return_lse: bool = False,
+) -> Any:
+    """`paged_attention` with one query for each sequence: q is (B, H, d)."""
+    return paged_attention(
+        q, k_cache, v_cache, block_table, lengths, None, splits,
+        window=window, scale=scale, softcap=softcap, sinks=sinks, return_lse=return_lse,
+    )  # fmt: skip

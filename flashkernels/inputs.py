@@ -1,77 +1,154 @@
 """Refuse what the kernels cannot take, and say why."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
 
-WIDTHS = (16, 32, 64, 128)
+from .layouts import Layout
+
+LARGEST_HEAD_DIM = 256
 DTYPES = (torch.float16, torch.bfloat16, torch.float32)
+INDEX_DTYPES = (torch.int32, torch.int64)
 Axes = tuple[str, ...]
+Shaped = Tensor | Layout
 
 
-def _shapes(*tensors: Tensor) -> str:
+def check_count(name: str, count: Any) -> None:
+    whole = isinstance(count, (int, torch.SymInt)) and not isinstance(count, bool)
+    if not (whole and count >= 1):
+        raise ValueError(f"{name} must be None or a whole number from 1, not {count!r}")
+
+
+def check_is_tensor(name: str, x: Any) -> None:
+    if not isinstance(x, Tensor):
+        raise ValueError(f"{name} must be a tensor, not {type(x).__name__}")
+
+
+def check_options(window: Any, scale: Any, softcap: Any, sinks: Any) -> None:
+    """Those that all the functions take."""
+    if window is not None:
+        check_count("window", window)
+    if scale is not None and (isinstance(scale, Tensor) or not -math.inf < scale < math.inf):
+        raise ValueError(f"scale must be None or a finite number, not {scale!r}")
+    if softcap is not None and (isinstance(softcap, Tensor) or not 0 < softcap < math.inf):
+        raise ValueError(f"softcap must be None or a finite number over 0, not {softcap!r}")
+    if sinks is not None:
+        check_is_tensor("sinks", sinks)
+
+
+def _shapes(*tensors: Shaped) -> str:
     return ", ".join(str(tuple(x.shape)) for x in tensors)
 
 
-def check_tensors(q: Tensor, k: Tensor, v: Tensor, q_axes: Axes, kv_axes: Axes) -> None:
+def _check_heads(q: Shaped, k: Shaped, v: Shaped, q_axes: Axes, k_axes: Axes) -> None:
     """Axes of one name must have one size."""
-    q_shape, kv_shape = q.shape, k.shape
-    fits = len(q_shape) == len(q_axes) and len(kv_shape) == len(kv_axes) and kv_shape == v.shape
+    fits = len(q.shape) == len(q_axes) and len(k.shape) == len(v.shape) == len(k_axes)
+    fits = fits and k.shape[:-1] == v.shape[:-1]
     for axis, name in enumerate(q_axes):
-        fits = fits and (name not in kv_axes or q_shape[axis] == kv_shape[kv_axes.index(name)])
-    if not fits or q.numel() == 0 or k.numel() == 0:
+        fits = fits and (name not in k_axes or q.shape[axis] == k.shape[k_axes.index(name)])
+    if not fits or any(size == 0 for size in (*q.shape, *k.shape, *v.shape)):
         raise ValueError(
-            f"q must have a non-empty shape ({', '.join(q_axes)}), and k and v the shape "
-            f"({', '.join(kv_axes)}), not {_shapes(q, k, v)}"
+            f"q, k and v must have the non-empty shapes ({', '.join(q_axes)}), "
+            f"({', '.join(k_axes)}) and ({', '.join(k_axes[:-1])}, dv), not {_shapes(q, k, v)}"
         )
-    heads, kv_heads = q_shape[q_axes.index("H")], kv_shape[kv_axes.index("H_kv")]
+    heads, kv_heads = q.shape[1], k.shape[k_axes.index("H_kv")]
     if heads % kv_heads:
         raise ValueError(f"{heads} query heads cannot be shared evenly among {kv_heads} KV heads")
-    if q.shape[-1] not in WIDTHS:
-        raise ValueError(f"d must be one of {WIDTHS}, not {q.shape[-1]}")
+    for d in (q.shape[-1], v.shape[-1]):
+        if d % 8 or d > LARGEST_HEAD_DIM:
+            raise ValueError(
+                f"a head dimension must be a multiple of 8 up to {LARGEST_HEAD_DIM}, not {d}"
+            )
     if q.dtype not in DTYPES or not q.dtype == k.dtype == v.dtype:
-        raise ValueError(f"q, k and v must share one dtype out of {DTYPES}")
+        raise ValueError(
+            f"q, k and v must share one dtype out of {DTYPES}, not {q.dtype}, {k.dtype} and {v.dtype}"
+        )
     if not q.device == k.device == v.device:
         raise ValueError("q, k and v must be on one device")
 
 
-def check_indices(name: str, x: Tensor, q: Tensor, *axes: str) -> None:
-    """An axis that is named B must be as long as the first of `q`."""
-    if not isinstance(x, Tensor) or x.dtype not in (torch.int32, torch.int64):
-        raise ValueError(f"{name} must be a tensor of int32 or int64")
-    if x.ndim != len(axes) or x.numel() == 0 or (axes[0] == "B" and x.shape[0] != q.shape[0]):
-        raise ValueError(
-            f"{name} must have a non-empty shape ({', '.join(axes)}), not {_shapes(x)}"
-        )
+def _check_other(
+    name: str, x: Shaped | None, q: Shaped, dtypes: tuple[torch.dtype, ...], axes: dict[str, Any]
+) -> None:
+    """`axes` has each axis's name and size, or None for any size but 0."""
+    if x is None:
+        return
+    if x.dtype not in dtypes:
+        raise ValueError(f"{name} must have a dtype out of {dtypes}, not {x.dtype}")
+    sizes = zip(x.shape, axes.values(), strict=False)
+    if len(x.shape) != len(axes) or not all(n > 0 if m is None else n == m for n, m in sizes):
+        wanted = ", ".join(axis if n is None else f"{axis} = {n}" for axis, n in axes.items())
+        raise ValueError(f"{name} must have the non-empty shape ({wanted}), not {_shapes(x)}")
     if x.device != q.device:
         raise ValueError(f"{name} must be on the device of q, {q.device}, not on {x.device}")
 
 
-def check_count(name: str, count: int | None) -> None:
-    whole = isinstance(count, (int, torch.SymInt)) and not isinstance(count, bool)
-    if count is not None and not (whole and count >= 1):
-        raise ValueError(f"{name} must be None or a whole number from 1, not {count!r}")
+def check_attention(
+    q: Shaped,
+    k: Shaped,
+    v: Shaped,
+    causal: bool,
+    sinks: Shaped | None,
+    key_mask: Shaped | None,
+    cu_q: Shaped | None,
+    cu_k: Shaped | None,
+) -> None:
+    if cu_q is None:
+        _check_heads(q, k, v, ("B", "H", "Tq", "d"), ("B", "H_kv", "Tk", "d"))
+        _check_other("key_mask", key_mask, q, (torch.bool,), {"B": k.shape[0], "Tk": k.shape[2]})
+        if causal and q.shape[2] > k.shape[2]:
+            raise ValueError(
+                f"under the causal mask, {q.shape[2]} queries need at least as many keys, not "
+                f"{k.shape[2]}: the first queries would see none"
+            )
+    else:
+        _check_heads(q, k, v, ("T", "H", "d"), ("T" if cu_k is None else "Tk", "H_kv", "d"))
+        _check_other("cu_seqlens", cu_q, q, INDEX_DTYPES, {"sequences + 1": None})
+        _check_other("cu_seqlens_k", cu_k, q, INDEX_DTYPES, {"sequences + 1": cu_q.shape[0]})
+    _check_other("sinks", sinks, q, DTYPES, {"H": q.shape[1]})
 
 
-def check_scale(scale: float | None) -> None:
-    if scale is not None and not -math.inf < scale < math.inf:
-        raise ValueError(f"scale must be None or a finite number, not {scale!r}")
+def check_paged(
+    q: Shaped,
+    k: Shaped,
+    v: Shaped,
+    table: Shaped,
+    lengths: Shaped,
+    cu_q: Shaped | None,
+    sinks: Shaped | None,
+) -> None:
+    q_axes = "B" if cu_q is None else "T", "H", "d"
+    _check_heads(q, k, v, q_axes, ("pages", "page_size", "H_kv", "d"))
+    B = q.shape[0] if cu_q is None else None
+    _check_other("block_table", table, q, INDEX_DTYPES, {"B": B, "most pages": None})
+    _check_other("lengths", lengths, q, INDEX_DTYPES, {"B": table.shape[0]})
+    _check_other("cu_seqlens_q", cu_q, q, INDEX_DTYPES, {"B + 1": table.shape[0] + 1})
+    _check_other("sinks", sinks, q, DTYPES, {"H": q.shape[1]})
 
 
-def check_boundaries(cu_seqlens: Tensor, rows: int) -> None:
-    """On the CPU alone: reading a GPU's values would make the host wait for it."""
-    if cu_seqlens.is_cpu:
-        values = cu_seqlens.tolist()
-        if values[0] != 0 or values != sorted(values) or values[-1] > rows:
-            raise ValueError(f"cu_seqlens must start at 0, never fall, and end by row {rows}")
+def check_boundaries(name: str, cu_seqlens: Tensor, rows: int) -> None:
+    """For the CPU. Reading a GPU's values would make the host wait, so there the kernels give NaN."""
+    values = cu_seqlens.tolist()
+    if values[0] != 0 or values != sorted(values) or values[-1] > rows:
+        raise ValueError(f"{name} must start at 0, never fall, and end by row {rows}")
 
 
-def check_pages(block_table: Tensor, lengths: Tensor, n_pages: int, page: int) -> None:
-    """On the CPU alone, likewise."""
-    if lengths.is_cpu:
-        for row, length in zip(block_table.tolist(), lengths.tolist(), strict=True):
-            if not 0 <= length <= len(row) * page:
-                raise ValueError(f"a length must be from 0 to {len(row) * page}, not {length}")
-            if not all(0 <= number < n_pages for number in row[: -(-length // page)]):
-                raise ValueError(f"block_table names a page outside the cache's {n_pages}")
+def check_pages(
+    table: Tensor, lengths: Tensor, cu_q: Tensor | None, window: int | None, n_pages: int, page: int
+) -> None:
+    """For the CPU, likewise."""
+    queries = [1] * len(lengths) if cu_q is None else cu_q.diff().tolist()
+    for row, length, n_q in zip(table.tolist(), lengths.tolist(), queries, strict=True):
+        if not 0 <= length <= len(row) * page:
+            raise ValueError(f"a length must be from 0 to {len(row) * page}, not {length}")
+        if 0 < length < n_q:
+            raise ValueError(
+                f"a sequence has {n_q} queries but a length of {length}: lengths must count the "
+                "new tokens, whose keys are in the cache too"
+            )
+        begin = max(length - n_q - window + 1, 0) if window else 0
+        seen = row[begin // page : -(-length // page)] if n_q else []
+        if not all(0 <= number < n_pages for number in seen):
+            raise ValueError(f"block_table names a page outside the cache's {n_pages}")

@@ -1,112 +1,130 @@
-"""The kernels as torch.library operators, so that autograd and torch.compile can use them."""
+"""The kernels as torch.library operators, for torch.compile and whatever else traces a call.
+
+An operator costs the host more time than all the rest of a call. So plain tensors in eager mode go
+around it, through an autograd function or straight to the launcher.
+"""
 
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 from . import inputs
 from .backward import backward
-from .decoding import decode
 from .forward import forward
+from .paged import paged
 
-# `flashcourse bench --tuned` imports this package under a second name, and an operator has one owner.
-_NAMESPACE = "flashcourse_" + __name__.rpartition(".")[0].replace(".", "_")
-
-
-def _one_batch(*packed: Tensor) -> list[Tensor]:
-    """(T, H, d) as (1, H, T, d)."""
-    return [x.transpose(0, 1).unsqueeze(0) for x in packed]
+_PLAIN = {Tensor, torch.nn.Parameter, type(None)}
 
 
-def _packed(*batches: Tensor) -> tuple[Tensor, ...]:
-    return tuple(x[0].transpose(0, 1) for x in batches)
+def _is_traced(*tensors: Tensor | None) -> bool:
+    """Whether something needs to see the call as an operator, or the tensors may have no memory."""
+    return (
+        torch.compiler.is_compiling()
+        or not _PLAIN.issuperset(map(type, tensors))
+        or is_in_torch_dispatch_mode()
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._get_tracing_state() is not None
+        or tensors[0].is_meta  # type: ignore[union-attr]
+    )
 
 
-# Each launch is under `device_of`, as Triton launches on the current device wherever the tensors are.
-@torch.library.custom_op(f"{_NAMESPACE}::attention", mutates_args=())
-def attention(
-    q: Tensor, k: Tensor, v: Tensor, causal: bool, window: int | None, scale: float | None
-) -> tuple[Tensor, Tensor]:
-    with torch.cuda.device_of(q):
-        return forward(q, k, v, causal, window=window, scale=scale)
-
-
-@torch.library.custom_op(f"{_NAMESPACE}::attention_backward", mutates_args=())
-def attention_backward(
-    q: Tensor, k: Tensor, v: Tensor, o: Tensor, lse: Tensor, do: Tensor,
-    causal: bool, window: int | None, scale: float | None,
-) -> tuple[Tensor, Tensor, Tensor]:  # fmt: skip
-    with torch.cuda.device_of(q):
-        return backward(q, k, v, o, lse, do, causal, window=window, scale=scale)
-
-
-@torch.library.custom_op(f"{_NAMESPACE}::packed_attention", mutates_args=())
-def packed_attention(
-    q: Tensor, k: Tensor, v: Tensor, cu_seqlens: Tensor,
-    causal: bool, window: int | None, scale: float | None, max_seqlen: int | None,
+@torch.library.custom_op("flashkernels::attention", mutates_args=())
+def attention_operator(
+    q: Tensor, k: Tensor, v: Tensor,
+    causal: bool, window: int | None, scale: float | None, softcap: float | None,
+    max_seqlen: int | None,
+    sinks: Tensor | None, key_mask: Tensor | None, cu_q: Tensor | None, cu_k: Tensor | None,
 ) -> tuple[Tensor, Tensor]:  # fmt: skip
-    inputs.check_boundaries(cu_seqlens, q.shape[0])
-    options = {"window": window, "scale": scale, "cu_seqlens": cu_seqlens, "max_seqlen": max_seqlen}
-    with torch.cuda.device_of(q):
-        o, lse = forward(*_one_batch(q, k, v), causal, **options)
-    return *_packed(o), lse[0]
+    return forward(q, k, v, causal, window, scale, softcap, max_seqlen, sinks, key_mask, cu_q, cu_k)
 
 
-@torch.library.custom_op(f"{_NAMESPACE}::packed_attention_backward", mutates_args=())
-def packed_attention_backward(
-    q: Tensor, k: Tensor, v: Tensor, o: Tensor, lse: Tensor, do: Tensor, cu_seqlens: Tensor,
-    causal: bool, window: int | None, scale: float | None, max_seqlen: int | None,
-) -> tuple[Tensor, Tensor, Tensor]:  # fmt: skip
-    options = {"window": window, "scale": scale, "cu_seqlens": cu_seqlens, "max_seqlen": max_seqlen}
-    q, k, v, o, do = _one_batch(q, k, v, o, do)
-    with torch.cuda.device_of(q):
-        return _packed(*backward(q, k, v, o, lse[None], do, causal, **options))
+@torch.library.custom_op("flashkernels::attention_backward", mutates_args=())
+def backward_operator(
+    q: Tensor, k: Tensor, v: Tensor, o: Tensor, lse: Tensor, do: Tensor,
+    causal: bool, window: int | None, scale: float | None, softcap: float | None,
+    max_seqlen: int | None,
+    sinks: Tensor | None, key_mask: Tensor | None, cu_q: Tensor | None, cu_k: Tensor | None,
+    dlse: Tensor | None,
+) -> list[Tensor]:  # fmt: skip
+    options = causal, window, scale, softcap, max_seqlen
+    return backward(q, k, v, o, lse, do, *options, sinks, key_mask, cu_q, cu_k, dlse)
 
 
-@torch.library.custom_op(f"{_NAMESPACE}::paged_decode", mutates_args=())
-def paged_decode(
-    q: Tensor, k_cache: Tensor, v_cache: Tensor, block_table: Tensor, lengths: Tensor,
-    splits: int | None, scale: float | None,
-) -> Tensor:  # fmt: skip
-    inputs.check_pages(block_table, lengths, *k_cache.shape[:2])
-    with torch.cuda.device_of(q):
-        return decode(q, k_cache, v_cache, block_table, lengths, splits, scale=scale)
+@torch.library.custom_op("flashkernels::paged_attention", mutates_args=())
+def paged_operator(
+    q: Tensor, k: Tensor, v: Tensor, table: Tensor, lengths: Tensor, cu_q: Tensor | None,
+    splits: int | None, window: int | None, scale: float | None, softcap: float | None,
+    sinks: Tensor | None, return_lse: bool,
+) -> list[Tensor]:  # fmt: skip
+    return paged(q, k, v, table, lengths, cu_q, splits, window, scale, softcap, sinks, return_lse)
 
 
-@attention.register_fake
-def _(q: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
-    return q.new_empty(q.shape), q.new_empty(q.shape[:3], dtype=torch.float32)
+@attention_operator.register_fake
+def _(q: Tensor, k: Tensor, v: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
+    causal, window, _, _, _, sinks, key_mask, cu_q, cu_k = rest
+    inputs.check_attention(q, k, v, causal or window is not None, sinks, key_mask, cu_q, cu_k)
+    lse_shape = q.shape[:3] if cu_q is None else (q.shape[1], q.shape[0])
+    return q.new_empty((*q.shape[:-1], v.shape[-1])), q.new_empty(lse_shape, dtype=torch.float32)
 
 
-@packed_attention.register_fake
-def _(q: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
-    return q.new_empty(q.shape), q.new_empty((q.shape[1], q.shape[0]), dtype=torch.float32)
+@backward_operator.register_fake
+def _(q: Tensor, k: Tensor, v: Tensor, *rest: Any) -> list[Tensor]:
+    *_, sinks, _, _, _, _ = rest
+    return [x.new_empty(x.shape) for x in (q, k, v, sinks) if x is not None]
 
 
-@paged_decode.register_fake
-def _(q: Tensor, *rest: Any) -> Tensor:
-    return q.new_empty(q.shape)
+@paged_operator.register_fake
+def _(q: Tensor, k: Tensor, v: Tensor, *rest: Any) -> list[Tensor]:
+    table, lengths, cu_q, *_, sinks, return_lse = rest
+    inputs.check_paged(q, k, v, table, lengths, cu_q, sinks)
+    o = q.new_empty((*q.shape[:2], v.shape[3]))
+    return [o, q.new_empty(q.shape[:2], dtype=torch.float32)] if return_lse else [o]
 
 
-def _differentiate(operator: Any, gradients: Any, tensors: int) -> None:
-    """The first `tensors` inputs are q, k, v and any boundaries. The logsumexp has no gradient."""
-
-    def save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-        ctx.save_for_backward(*inputs[:3], *output, *inputs[3:tensors])
-        ctx.options = inputs[tensors:]
-        ctx.mark_non_differentiable(output[1])
-        ctx.set_materialize_grads(False)  # or each step would fill a gradient of lse with zeros
-
-    def differentiate(ctx: Any, do: Tensor | None, _: None) -> tuple[Tensor | None, ...]:
-        saved = ctx.saved_tensors
-        rest = *saved[5:], *ctx.options
-        found = [None] * 3 if do is None else gradients(*saved[:5], do, *rest)
-        return *found, *[None] * len(rest)
-
-    operator.register_autograd(differentiate, setup_context=save)
-    gradients.register_fake(lambda *given: tuple(x.new_empty(x.shape) for x in given[:3]))
+def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+    ctx.save_for_backward(*inputs[:3], *output, *inputs[8:])
+    ctx.options = inputs[3:8]
+    ctx.set_materialize_grads(False)  # or each step would fill a gradient of lse with zeros
 
 
-_differentiate(attention, attention_backward, tensors=3)
-_differentiate(packed_attention, packed_attention_backward, tensors=4)
+def _differentiate(ctx: Any, do: Tensor | None, dlse: Tensor | None) -> tuple[Tensor | None, ...]:
+    q, k, v, o, lse, *others = ctx.saved_tensors
+    if do is None:
+        do = torch.zeros_like(o)
+    # With the operator, a second derivative is an error. Without it, it would be silently zero.
+    run = backward_operator if torch.is_grad_enabled() or _is_traced(q, do, dlse) else backward
+    dq, dk, dv, *dsinks = run(q, k, v, o, lse, do, *ctx.options, *others, dlse)
+    return dq, dk, dv, None, None, None, None, None, *(dsinks or [None]), None, None, None
+
+
+attention_operator.register_autograd(_differentiate, setup_context=_save)
+
+
+class _Attention(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, *arguments: Any) -> tuple[Tensor, Tensor]:
+        output = forward(*arguments)
+        _save(ctx, arguments, output)
+        return output
+
+    backward = staticmethod(_differentiate)  # type: ignore[assignment]
+
+
+def attend(q: Tensor, k: Tensor, v: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
+    """`forward`, with its gradient. Every argument is given, in order."""
+    if _is_traced(q, k, v, *rest[5:]):
+        return attention_operator(q, k, v, *rest)
+    sinks = rest[5]
+    learns = q.requires_grad or k.requires_grad or v.requires_grad
+    if torch.is_grad_enabled() and (learns or sinks is not None and sinks.requires_grad):
+        return _Attention.apply(q, k, v, *rest)
+    return forward(q, k, v, *rest)
+
+
+def attend_to_pages(*arguments: Any) -> list[Tensor]:
+    """`paged`, which has no gradient. Every argument is given, in order."""
+    if _is_traced(*arguments[:6], arguments[10]):
+        return paged_operator(*(x.detach() if isinstance(x, Tensor) else x for x in arguments))
+    return paged(*arguments)

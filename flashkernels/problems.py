@@ -1,57 +1,84 @@
-"""What the forward pass and the two backward kernels have in common, on the host."""
+"""What the forward and backward passes work out once for each layout of their inputs."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from . import tuning
-from .blocks import describable, strides_of
-from .tilings import Candidates, candidates
+from . import gpus, inputs, programs, softmax, tuning
+from .launches import Launch
+from .layouts import Key, Layout, key_of
+from .sequences import Bounds
+from .tilings import Tiling, candidates
 
 UNSPECIALISED = ("boundaries", "H", "window", "together", "tuning_key")
 """Triton would otherwise compile again when one of these is 1, or a multiple of 16."""
+TYPICAL_BLOCK = 128
 
 
-class Posed(NamedTuple):
-    arguments: dict[str, Any]
-    """Those that all three kernels take."""
-    candidates: Candidates
-    tuning_key: int
-
-    def new_like(self, x: Tensor) -> Tensor:
-        """Contiguous as (B, H, T, d), or as (T, H, d) for packed sequences."""
-        if self.arguments["CU_SEQLENS"] is None:
-            return x.new_empty(x.shape)
-        B, H, T, d = x.shape
-        return x.new_empty((B, T, H, d)).transpose(1, 2)
+class Options(NamedTuple):
+    causal: bool
+    window: int | None
+    scale: float | None
+    softcap: float | None
+    max_seqlen: int | None
+    arch: int | None
+    tuned: bool
 
 
-def pose(
-    q: Tensor,
-    k: Tensor,
-    v: Tensor,
-    causal: bool,
-    arch: int | None,
-    window: int | None,
-    scale: float,
-    cu_seqlens: Tensor | None,
-    max_seqlen: int | None,
-    *also_streamed: Tensor,
-) -> Posed:
-    (_, H, Tq, d), (_, kv_heads, Tk, _) = q.shape, k.shape
-    causal, packed = bool(causal) or window is not None, cu_seqlens is not None
-    if window is not None and window >= Tk:
-        window = None
-    # A descriptor pads at the end of the tensor, so it would reach into the next packed sequence.
-    described = not packed and describable(q, k, v, *also_streamed)
-    boundaries = 0 if cu_seqlens is None else cu_seqlens.shape[0]
-    typical = max_seqlen or Tk // max(boundaries - 1, 1)
-    lengths = min(Tq, typical), min(window or Tk, typical)
-    kind = q.dtype, d, causal, window is not None, packed, kv_heads < H, described
-    arguments = {
-        "Q": q, "K": k, "V": v, "CU_SEQLENS": cu_seqlens.contiguous() if packed else None,
-        "q_strides": strides_of(q), "k_strides": strides_of(k), "v_strides": strides_of(v),
-        "boundaries": boundaries, "H": H, "group": H // kv_heads, "Tq": Tq, "Tk": Tk,
-        "window": window, "scale": float(scale), "D": d, "CAUSAL": causal,
-    }  # fmt: skip
-    return Posed(arguments, candidates(q, arch, described), tuning.key(q.device, kind, *lengths))
+def keys_of(*tensors: Tensor | None) -> tuple[Key | None, ...]:
+    return tuple([None if x is None else key_of(x) for x in tensors])
+
+
+class Problem:
+    """`keys` are those of q, k, v, sinks, key_mask, cu_seqlens and cu_seqlens_k, and then of any
+    other tensor that a kernel's loop reads."""
+
+    def __init__(self, options: Options, keys: Sequence[Key | None]) -> None:
+        layouts: list[Any] = [key and Layout(*key) for key in keys]
+        q, k, v, sinks, key_mask, cu_q, cu_k, *others = layouts
+        causal = bool(options.causal) or options.window is not None
+        inputs.check_attention(q, k, v, causal, sinks, key_mask, cu_q, cu_k)
+        self.gpu = gpus.gpu_of(q.device)
+        self.o, self.dq, self.dk, self.dv = q.fresh(v.shape[-1]), q.fresh(), k.fresh(), v.fresh()
+        self.q, self.k = q, k = q.batched, k.batched
+        (B, H, Tq, d), (_, kv_heads, Tk, _), dv = q.shape, k.shape, v.shape[-1]
+        self.lse_shape = (B, H, Tq) if cu_q is None else (H, Tq)
+        self.bounds = cu_q and Bounds(self.gpu, cu_q, cu_k or cu_q, Tq, Tk)
+        self.boundaries = self.bounds.count if self.bounds else 0
+        window = options.window if options.window and options.window < Tk else None
+        scale = float(d**-0.5 if options.scale is None else options.scale)
+        self.scalars = {
+            "q_strides": q.streamed_strides(), "k_strides": k.streamed_strides(),
+            "v_strides": v.batched.streamed_strides(), "mask_strides": key_mask and key_mask.strides,
+            "boundaries": self.boundaries, "H": H, "group": H // kv_heads, "Tq": Tq, "Tk": Tk,
+            "window": window, "scale": scale, **softmax.scales(scale, options.softcap),
+            "D": d, "DV": dv, "CAUSAL": causal,
+        }  # fmt: skip
+
+        # A descriptor pads at the end of the tensor, so it would reach into the next packed sequence.
+        described = cu_q is None and all(x.describable for x in (q, k, v, *others))
+        self.candidates = candidates(q.dtype, max(d, dv), options.arch or self.gpu.arch, described)
+        self._tuned = options.tuned and self.gpu is not gpus.INTERPRETER
+        typical = options.max_seqlen or Tk // max(self.boundaries - 1, 1)
+        lengths = min(Tq, typical) if cu_q else Tq, min(window or Tk, typical)
+        blocks = B * H * -(-Tq // TYPICAL_BLOCK), B * kv_heads * -(-Tk // TYPICAL_BLOCK)
+        features = window, options.softcap, key_mask, cu_q
+        self._kind = (
+            q.dtype, d, dv, causal, kv_heads < H, described, *(x is not None for x in features),
+            *map(tuning.length_class, lengths), *(tuning.fill_class(self.gpu, n) for n in blocks),
+        )  # fmt: skip
+
+    def launch(
+        self, name: str, kernel: Any, side: str, tilings: Sequence[Tiling], **scalars: Any
+    ) -> Launch:
+        """For a kernel whose programs each own a block of `side`, BLOCK_Q or BLOCK_K."""
+        own, streamed = (self.q, self.k) if side == "BLOCK_Q" else (self.k, self.q)
+        scalars |= self.scalars | {"together": programs.heads_together(self.gpu, own, streamed)}
+        return Launch(
+            kernel,
+            programs.grid(own, self.boundaries if "boundaries" in kernel.arg_names else 0, side),
+            {name: value for name, value in scalars.items() if name in kernel.arg_names},
+            tilings if self._tuned else tilings[:1],
+            tuning.key(self.gpu, name, *self._kind),
+        )

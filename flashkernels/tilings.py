@@ -10,8 +10,6 @@ from typing import NamedTuple
 
 import torch
 
-from .cards import card_of
-
 
 @dataclass(frozen=True)
 class Tiling:
@@ -24,11 +22,19 @@ class Tiling:
     specialised: bool = False
     """Give loading, multiplying and the softmax to warps of their own. Forward pass only."""
 
+    @property
+    def constants(self) -> dict[str, int | bool]:
+        """By their names in the kernels."""
+        sizes = {"BLOCK_Q": self.block_q, "BLOCK_K": self.block_k}
+        return sizes | {"DESCRIBED": self.described, "SPECIALISED": self.specialised}
+
 
 class Candidates(NamedTuple):
     forward: tuple[Tiling, ...]
     dq: tuple[Tiling, ...]
     dkdv: tuple[Tiling, ...]
+    atomic: tuple[Tiling, ...] = ()
+    """For the kernel of dK and dV when it also adds to dQ. With none, that method is not tried."""
 
 
 def _tma(*sizes: int, specialised: bool = False) -> Tiling:
@@ -42,6 +48,12 @@ _AMPERE_64 = Candidates(
 )
 # By architecture and width. A program owns the longer side of its tile, and streams the other.
 _CANDIDATES = {
+    **{
+        (a, 256): Candidates(
+            (Tiling(64, 32, 4, 2),), (Tiling(32, 32, 4, 1),), (Tiling(32, 32, 4, 1),)
+        )
+        for a in (80, 89, 90, 100, 120)
+    },
     (80, 64): _AMPERE_64,
     (80, 128): Candidates(
         (Tiling(128, 64, 8, 3), Tiling(128, 128, 8, 2), Tiling(128, 32, 4, 3)),
@@ -87,37 +99,47 @@ _CANDIDATES = {
 }
 # Exact fp32 products do not use the tensor cores, and a T4 has only 64 KiB of shared memory.
 _SMALL = Candidates((Tiling(32, 32, 4, 1),), (Tiling(32, 16, 4, 1),), (Tiling(16, 32, 4, 1),))
-# A tile's rows are the query heads that share a KV head, and tl.dot needs 16 of them.
+_SMALLEST = (Tiling(16, 16, 4, 1),)
+ROW_WISE = Tiling(32, 0, 4, 1), Tiling(64, 0, 8, 1)
+"""For the kernels that have no loop."""
+# A paged tile's rows are queries times the heads that share a KV head, and tl.dot needs 16 of them.
 _DECODING = Tiling(16, 64, 4, 3), Tiling(16, 64, 2, 1), Tiling(16, 32, 4, 5), Tiling(16, 64, 4, 5)
-_SMALL_DECODING = (Tiling(16, 32, 4, 1),)
+_WIDE_DECODING = Tiling(16, 32, 4, 3), Tiling(16, 32, 4, 2)
+_PREFILL = Tiling(64, 64, 4, 3), Tiling(128, 64, 8, 3)
+_WIDE_PREFILL = Tiling(64, 32, 4, 2), Tiling(64, 16, 4, 3)
 
 
-def _family(q: torch.Tensor, arch: int | None) -> int | None:
+def _family(dtype: torch.dtype, arch: int) -> int | None:
     """The architecture whose lists apply, or None for the small tiles."""
-    arch = arch or card_of(q.device).arch
-    if q.dtype == torch.float32 or arch < 80:
+    if dtype == torch.float32 or arch < 80:
         return None
     # The others have no less shared memory than sm_89 and sm_120.
     return arch if arch in (80, 90) else {8: 89, 10: 100}.get(arch // 10, 120)
 
 
 @functools.cache
-def _by_pointers(family: int, width: int) -> Candidates:
+def _by_pointers(listed: Candidates) -> Candidates:
     """Specialised warps need descriptors too."""
     lists = (
-        dict.fromkeys(replace(tiling, described=False, specialised=False) for tiling in listed)
-        for listed in _CANDIDATES[family, width]
+        dict.fromkeys(replace(tiling, described=False, specialised=False) for tiling in some)
+        for some in listed
     )
     return Candidates(*map(tuple, lists))
 
 
-def candidates(q: torch.Tensor, arch: int | None = None, describable: bool = True) -> Candidates:
-    """Those for `q` on sm_<arch>, by default its own device. CPU tensors get sm_89's."""
-    family, width = _family(q, arch), max(64, q.shape[-1])
+def candidates(dtype: torch.dtype, d: int, arch: int, describable: bool = True) -> Candidates:
+    """Those for sm_<arch>, where `d` is the larger of the two head dimensions."""
+    family = _family(dtype, arch)
     if family is None:
-        return _SMALL
-    return _CANDIDATES[family, width] if describable else _by_pointers(family, width)
+        return _SMALL if d <= 128 else Candidates(_SMALLEST, _SMALLEST, _SMALLEST)
+    listed = _CANDIDATES[family, next(size for size in (64, 128, 256) if d <= size)]
+    return listed if describable else _by_pointers(listed)
 
 
-def decoding_candidates(q: torch.Tensor, arch: int | None = None) -> tuple[Tiling, ...]:
-    return _DECODING if _family(q, arch) else _SMALL_DECODING
+def paged_candidates(dtype: torch.dtype, d: int, arch: int, rows: int) -> tuple[Tiling, ...]:
+    """`rows` is a typical sequence's queries, times the heads that share a KV head."""
+    if _family(dtype, arch) is None:
+        return (Tiling(16, 32, 4, 1),) if d <= 128 else _SMALLEST
+    if rows <= 32:
+        return _DECODING if d <= 128 else _WIDE_DECODING
+    return _PREFILL if d <= 128 else _WIDE_PREFILL

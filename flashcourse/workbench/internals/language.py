@@ -29,11 +29,14 @@ def _is_block(value: Any) -> bool:
 
 
 def _truth(value: Any) -> bool:
+    caller = sys._getframe(1).f_globals
+    if caller.get("__name__") == "triton.language.semantic":
+        return True  # it is asking whether an argument was given, such as `other=0`
     if not _is_block(value):
         return bool(value.handle.data.item())
-    if sys._getframe(1).f_globals.get("__interpreted__"):
+    if caller.get("__interpreted__"):
         raise BlockAsCondition(f"a block of shape {value.handle.data.shape} is used as a condition")
-    return True  # Triton's own code is asking whether an argument was given
+    return True
 
 
 def _index(value: Any) -> int:

@@ -140,3 +140,17 @@ def test_a_footprint_has_one_column_for_each_row_of_a_packed_tensor():
 
     (launch,) = trace(kernel[(1,)], torch.ones(11, 3, 16), torch.ones(3, 11)).launches
     assert _footprint(launch, "q").shape == _footprint(launch, "lse").shape == (1, 33)
+
+
+def test_a_masked_scalar_is_its_other_even_when_that_is_zero():
+    @triton.jit
+    def kernel(x, out, n):
+        i = tl.program_id(0)
+        tl.store(out + i, tl.load(x + i, mask=i < n, other=0))
+
+    def launch(x):
+        out = x.new_empty(2)
+        kernel[(2,)](x, out, 1)
+        return out
+
+    assert [trace(launch, torch.ones(1, dtype=dtype)).result.tolist() for dtype in (torch.int32, torch.float32)] == [[1, 0]] * 2  # fmt: skip

@@ -1,0 +1,137 @@
+"""A kernel with all its arguments but the tensors, so that a call costs the host little.
+
+Triton's usual launch binds and specialises every argument, which at a few thousand rows takes longer
+than the kernel runs. A `Launch` is made for one layout of its tensors. It goes through Triton until
+the configuration is settled, and from then on calls the compiled kernel directly.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import triton
+from torch import Tensor
+from triton.compiler import CompiledKernel
+from triton.tools.tensor_descriptor import TensorDescriptor
+
+from . import tuning
+from .tilings import Tiling
+
+Grid = Callable[[dict[str, Any]], tuple[int]]
+
+
+class _CheckedDescriptor(TensorDescriptor):
+    """The first launch has checked a descriptor with this layout."""
+
+    def __post_init__(self) -> None:
+        pass
+
+
+class Launch:
+    """The kernel's tensors come before its other parameters, and are given to each call in order."""
+
+    def __init__(
+        self,
+        kernel: Any,
+        grid: Grid,
+        scalars: dict[str, Any],
+        tilings: Sequence[Tiling] = (),
+        tuning_key: int = 0,
+    ) -> None:
+        self._kernel, self._grid, self._scalars = kernel, grid, scalars
+        self._tuning_key = tuning_key
+        self._tilings = tilings
+        self._compiled: Callable[..., None] | None = None
+        self._constants: list[Any] = []
+        self._descriptors: list[tuple[int, list[int], list[int], list[int]]] = []
+
+    @property
+    def is_timed(self) -> bool:
+        return len(self._tilings) > 1
+
+    @property
+    def choice(self) -> tuning.Choice | None:
+        return tuning.choices.get(self._tuning_key) if self.is_timed else None
+
+    def __call__(self, *tensors: Tensor | None) -> None:
+        if self._compiled is None:
+            self._through_triton(tensors)
+            return
+        arguments: list[Any] = list(tensors)
+        for at, shape, strides, block in self._descriptors:
+            arguments[at] = _CheckedDescriptor(arguments[at], shape, strides, block)
+        self._compiled(*arguments, *self._constants)
+
+    def _through_triton(self, tensors: Sequence[Tensor | None]) -> None:
+        names = self._kernel.arg_names
+        arguments = dict(zip(names, tensors, strict=False)) | self._scalars
+        if "tuning_key" in names:
+            arguments["tuning_key"] = self._tuning_key
+        choice = self.choice
+        unsettled = self.is_timed and choice is None
+        if unsettled and tuning.may_time():
+            configs = [self._config(tiling) for tiling in self._tilings]
+            tuning.choose(self._kernel, self._grid, configs, arguments)
+            return
+        if self._tilings:
+            arguments |= (choice.config if choice else self._config(self._tilings[0])).all_kwargs()
+        try:
+            compiled = self._kernel[self._grid](**arguments)
+        except (RuntimeError, ValueError) as error:
+            if "active drivers" in str(error) or "cpu tensor?" in str(error):
+                raise ValueError(
+                    "flashkernels needs its tensors on an NVIDIA GPU. To interpret the kernels on a "
+                    "CPU, slowly, call flashcourse.workbench.start() first."
+                ) from error
+            raise
+        if isinstance(compiled, CompiledKernel) and not unsettled:
+            self._keep(compiled, arguments, len(tensors))
+
+    def _config(self, tiling: Tiling) -> triton.Config:
+        constants = {
+            name: value
+            for name, value in tiling.constants.items()
+            if name in self._kernel.arg_names
+        }
+        return triton.Config(constants, num_warps=tiling.warps, num_stages=tiling.stages)
+
+    def _keep(self, compiled: CompiledKernel, arguments: dict[str, Any], tensors: int) -> None:
+        names = self._kernel.arg_names
+        heuristics = getattr(self._kernel, "values", {})
+        made = {names.index(name): make(arguments) for name, make in heuristics.items()}
+        self._descriptors = [
+            (at, x.shape, x.strides, x.block_shape)
+            for at, x in made.items()
+            if isinstance(x, TensorDescriptor)
+        ]
+        self._constants = [arguments[name] for name in names[tensors:]]
+        self._compiled = compiled[*self._grid(arguments), 1, 1]
+
+
+class Method(NamedTuple):
+    """One way to compute a result, by several launches."""
+
+    run: Callable[..., None]
+    launches: tuple[Launch, ...]
+
+    def __call__(self, buffers: Any) -> None:
+        self.run(*self.launches, buffers)
+
+    @property
+    def milliseconds(self) -> float:
+        """Infinite until all its kernels have been timed."""
+        choices = [launch.choice for launch in self.launches]
+        return sum(choice.milliseconds if choice else math.inf for choice in choices)
+
+
+def run_fastest(methods: Sequence[Method], buffers: Any) -> None:
+    """Run the method whose kernels took the least time, or the first where nothing is timed."""
+    first, *others = methods
+    if not others or first.milliseconds == math.inf:
+        first(buffers)
+        if not others or first.milliseconds == math.inf:
+            return
+    for method in others:
+        if method.milliseconds == math.inf and tuning.may_time():
+            method(buffers)  # only for the timing, whose repeated launches may spoil the result
+    min(methods, key=lambda method: method.milliseconds)(buffers)
