@@ -13,7 +13,7 @@ from torch import Tensor
 
 from . import tuning
 from .key_gradients import dkdv_kernel
-from .launches import Launch, Method, run_fastest
+from .launches import Fastest, Launch, Method
 from .layouts import Key, Layout, key_of
 from .problems import Options, Problem, keys_of
 from .query_gradients import dq_kernel, finish_kernel, prepare_kernel
@@ -57,7 +57,7 @@ def _plan(
     do: Key,
     saved: tuple[Key, ...],
     tilings: tuple[Tiling | None, ...],
-) -> tuple[Problem, list[Method]]:
+) -> tuple[Problem, Fastest]:
     """`saved` has the keys of o, and then of the logsumexp and of its gradient."""
     problem = Problem(options, (*keys, do))
     launch = functools.partial(
@@ -80,8 +80,9 @@ def _plan(
     )
     methods = [Method(_seven_products, seven), Method(_five_products, five)]
     if tilings[2]:
-        return problem, methods[1:]
-    return problem, methods if all(each.is_timed for each in (*seven, *five)) else methods[:1]
+        return problem, Fastest(methods[1])
+    comparable = all(each.is_timed for each in (*seven, *five))
+    return problem, Fastest(*methods) if comparable else Fastest(methods[0])
 
 
 def _sinks_gradient(sinks: Tensor, lse: Tensor, delta: Tensor) -> Tensor:
@@ -125,20 +126,20 @@ def backward(
     if dlse is not None:
         dlse = dlse.contiguous()
         saved += (key_of(dlse),)
-    problem, methods = _plan(
+    problem, run = _plan(
         Options(causal, window, scale, softcap, max_seqlen, arch, tuning.is_on()),
         keys_of(q, k, v, sinks, key_mask, cu_seqlens, cu_seqlens_k),
         key_of(do),
         saved,
         (dq_tiling, dkdv_tiling, atomic_tiling),
     )
-    gradients = [q.new_empty(q.shape), k.new_empty(k.shape), v.new_empty(v.shape)]
+    gradients = [torch.empty_like(x, memory_format=torch.contiguous_format) for x in (q, k, v)]
     dq, dk, dv = gradients
     lse_log2, delta = torch.empty_like(lse), torch.empty_like(lse)
     with torch.cuda.device_of(q):
         bounds = problem.bounds and problem.bounds(cu_seqlens, cu_seqlens_k)
         buffers = Buffers(q, k, v, o, do, dq, dk, dv, lse, dlse, lse_log2, delta, key_mask, bounds)
-        run_fastest(methods, buffers)
+        run(buffers)
     if sinks is not None:
         gradients.append(_sinks_gradient(sinks, lse, delta))
     return gradients

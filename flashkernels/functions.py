@@ -25,11 +25,11 @@ def _autocast_dtype(q: Tensor) -> torch.dtype | None:
     return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
 
 
-def _autocast(q: Tensor, k: Tensor, v: Tensor) -> tuple[Tensor, ...]:
+def _autocast(q: Tensor, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """As for SDPA, autocast leaves float64 alone."""
-    if (dtype := _autocast_dtype(q)) is None:
-        return q, k, v
-    return tuple(x.to(dtype) if x.dtype in inputs.DTYPES else x for x in (q, k, v))
+    if (dtype := _autocast_dtype(q)) is not None:
+        q, k, v = (x.to(dtype) if x.dtype in inputs.DTYPES else x for x in (q, k, v))
+    return q, k, v
 
 
 def attention(
@@ -53,10 +53,8 @@ def attention(
     inputs.check_options(window, scale, softcap, sinks)
     if key_mask is not None:
         inputs.check_is_tensor("key_mask", key_mask)
-    o, lse = operators.attend(
-        *_autocast(q, k, v), bool(causal), window, scale, softcap, None, sinks, key_mask, None, None
-    )
-    return (o, lse) if return_lse else o
+    rest = bool(causal), window, scale, softcap, None, sinks, key_mask, None, None
+    return operators.attend(*_autocast(q, k, v), rest, return_lse)
 
 
 def packed_attention(
@@ -86,9 +84,9 @@ def packed_attention(
         inputs.check_is_tensor("cu_seqlens_k", cu_seqlens_k)
     if max_seqlen is not None:
         inputs.check_count("max_seqlen", max_seqlen)
-    options = bool(causal), window, scale, softcap, max_seqlen
-    o, lse = operators.attend(*_autocast(q, k, v), *options, sinks, None, cu_seqlens, cu_seqlens_k)
-    return (o, lse.T) if return_lse else o
+    rest = bool(causal), window, scale, softcap, max_seqlen, sinks, None, cu_seqlens, cu_seqlens_k
+    found = operators.attend(*_autocast(q, k, v), rest, return_lse)
+    return (found[0], found[1].T) if return_lse else found
 
 
 def paged_attention(

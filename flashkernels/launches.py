@@ -124,14 +124,22 @@ class Method(NamedTuple):
         return sum(choice.milliseconds if choice else math.inf for choice in choices)
 
 
-def run_fastest(methods: Sequence[Method], buffers: Any) -> None:
-    """Run the method whose kernels took the least time, or the first where nothing is timed."""
-    first, *others = methods
-    if not others or first.milliseconds == math.inf:
-        first(buffers)
-        if not others or first.milliseconds == math.inf:
-            return
-    for method in others:
-        if method.milliseconds == math.inf and tuning.may_time():
-            method(buffers)  # only for the timing, whose repeated launches may spoil the result
-    min(methods, key=lambda method: method.milliseconds)(buffers)
+class Fastest:
+    """Runs the method whose kernels took the least time, or the first where nothing is timed."""
+
+    def __init__(self, *methods: Method) -> None:
+        self._methods = methods
+        self._chosen = methods[0] if len(methods) == 1 else None
+
+    def __call__(self, buffers: Any) -> None:
+        if self._chosen is None:
+            first, *others = self._methods
+            if first.milliseconds == math.inf:
+                first(buffers)
+                if first.milliseconds == math.inf:
+                    return
+            for method in others:
+                if method.milliseconds == math.inf and tuning.may_time():
+                    method(buffers)  # only for the timing, whose repeated launches spoil the result
+            self._chosen = min(self._methods, key=lambda method: method.milliseconds)
+        self._chosen(buffers)

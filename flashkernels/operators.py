@@ -89,38 +89,52 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> N
     ctx.set_materialize_grads(False)  # or each step would fill a gradient of lse with zeros
 
 
-def _differentiate(ctx: Any, do: Tensor | None, dlse: Tensor | None) -> tuple[Tensor | None, ...]:
-    q, k, v, o, lse, *others = ctx.saved_tensors
+def _gradients(ctx: Any, do: Tensor | None, dlse: Tensor | None) -> list[Any]:
+    """Those of q, k, v and the sinks."""
+    q, k, v, o, lse, sinks, *others = ctx.saved_tensors
     if do is None:
         do = torch.zeros_like(o)
     # With the operator, a second derivative is an error. Without it, it would be silently zero.
     run = backward_operator if torch.is_grad_enabled() or _is_traced(q, do, dlse) else backward
-    dq, dk, dv, *dsinks = run(q, k, v, o, lse, do, *ctx.options, *others, dlse)
-    return dq, dk, dv, None, None, None, None, None, *(dsinks or [None]), None, None, None
+    found = run(q, k, v, o, lse, do, *ctx.options, sinks, *others, dlse)
+    return [*found, None] if sinks is None else found
+
+
+def _differentiate(ctx: Any, do: Tensor | None, dlse: Tensor | None) -> tuple[Tensor | None, ...]:
+    dq, dk, dv, dsinks = _gradients(ctx, do, dlse)
+    return dq, dk, dv, None, None, None, None, None, dsinks, None, None, None
 
 
 attention_operator.register_autograd(_differentiate, setup_context=_save)
 
 
 class _Attention(torch.autograd.Function):
+    """Autograd spends time on each argument and result, so it is shown as few as may be."""
+
     @staticmethod
-    def forward(ctx: Any, *arguments: Any) -> tuple[Tensor, Tensor]:
-        output = forward(*arguments)
-        _save(ctx, arguments, output)
-        return output
+    def forward(
+        ctx: Any, q: Tensor, k: Tensor, v: Tensor, sinks: Any, rest: Any, return_lse: bool
+    ) -> Any:
+        output = forward(q, k, v, *rest)
+        _save(ctx, (q, k, v, *rest), output)
+        return output if return_lse else output[0]
 
-    backward = staticmethod(_differentiate)  # type: ignore[assignment]
+    @staticmethod
+    def backward(ctx: Any, do: Tensor | None, dlse: Tensor | None = None) -> Any:
+        return *_gradients(ctx, do, dlse), None, None
 
 
-def attend(q: Tensor, k: Tensor, v: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
-    """`forward`, with its gradient. Every argument is given, in order."""
-    if _is_traced(q, k, v, *rest[5:]):
-        return attention_operator(q, k, v, *rest)
+def attend(q: Tensor, k: Tensor, v: Tensor, rest: tuple[Any, ...], return_lse: bool) -> Any:
+    """`forward`, with its gradient. `rest` has all its other arguments, in order."""
     sinks = rest[5]
     learns = q.requires_grad or k.requires_grad or v.requires_grad
-    if torch.is_grad_enabled() and (learns or sinks is not None and sinks.requires_grad):
-        return _Attention.apply(q, k, v, *rest)
-    return forward(q, k, v, *rest)
+    if _is_traced(q, k, v, *rest[5:]):
+        output = attention_operator(q, k, v, *rest)
+    elif (learns or sinks is not None and sinks.requires_grad) and torch.is_grad_enabled():
+        return _Attention.apply(q, k, v, sinks, rest, return_lse)
+    else:
+        output = forward(q, k, v, *rest)
+    return output if return_lse else output[0]
 
 
 def attend_to_pages(*arguments: Any) -> list[Tensor]:

@@ -74,6 +74,8 @@ class Build:
     """The loops that use the tensor cores, shortest first."""
     serialised: bool = False
     """Whether ptxas made each `wgmma` wait for the one before it, so that none overlap."""
+    tensor_memory_columns: int = 0
+    """Where `tcgen05` keeps its accumulators. A program may have 512."""
 
     @property
     def resident(self) -> residency.Residency:
@@ -160,6 +162,7 @@ def build_of(call: Call, arch: str) -> Build:
         binary.stages,
         assembly.loops(binary.listing),
         binary.serialised,
+        binary.tensor_memory_columns,
     )
 
 

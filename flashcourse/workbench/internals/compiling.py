@@ -32,6 +32,7 @@ class Binary:
     registers: int
     stack_bytes: int
     serialised: bool
+    tensor_memory_columns: int
 
 
 def require_compiler() -> None:
@@ -109,7 +110,8 @@ def compile_for(call: Call, arch: int) -> Binary:
     facts = built.metadata
     launch = facts.shared, facts.num_warps, facts.num_stages
     serialised = ptxas.serialised_wgmma(built)
-    return Binary(built.asm["ptx"], listing, *launch, registers, stack_bytes, serialised)
+    columns = getattr(facts, "tmem_size", None) or 0
+    return Binary(built.asm["ptx"], listing, *launch, registers, stack_bytes, serialised, columns)
 
 
 def error_report(error: BaseException) -> tuple[str, str]:
