@@ -77,13 +77,10 @@ def load_rows(
 
 
 @triton.jit
-def store_rows(view, start, block, D: tl.constexpr, DESCRIBED: tl.constexpr):
-    if DESCRIBED:
-        tile = block.to(view[0].dtype).reshape(1, 1, block.shape[0], block.shape[1])
-        view[0].store([view[2], view[3], start, 0], tile)
-    else:
-        inside = within(start + tl.arange(0, block.shape[0]) < view[5], D)
-        tl.store(_pointers(view, start, block.shape[0], D), block, mask=inside)
+def store_rows(view, start, block, D: tl.constexpr):
+    """Always by pointers: a program stores once, and each descriptor costs the host microseconds."""
+    inside = within(start + tl.arange(0, block.shape[0]) < view[5], D)
+    tl.store(_pointers(view, start, block.shape[0], D), block, mask=inside)
 
 
 @triton.jit

@@ -43,7 +43,7 @@ def _absorb_keys(
     return m, l, acc
 
 
-@describing(Q="BLOCK_Q", K="BLOCK_K", V="BLOCK_K", O="BLOCK_Q")
+@describing(Q="BLOCK_Q", K="BLOCK_K", V="BLOCK_K")
 @triton.jit(do_not_specialize=UNSPECIALISED)
 def forward_kernel(
     Q, K, V, O, LSE, SINKS, KEY_MASK, BOUNDS, q_strides, k_strides, v_strides, o_strides,
@@ -71,7 +71,7 @@ def forward_kernel(
             scale_log2, tanh_scale, D, DV, BLOCK_K, CAUSAL, masked, DESCRIBED, SPECIALISED,
         )  # fmt: skip
     o, lse = normalise(m, nan_if_invalid(BOUNDS, l), acc, SINKS, head)
-    store_rows((O, o_strides, batch, head, first_q, n_q), start, o, DV, DESCRIBED)
+    store_rows((O, o_strides, batch, head, first_q, n_q), start, o, DV)
     tl.store(LSE + row_offset(batch, head, first_q, H, Tq) + rows, lse, mask=rows < n_q)
 
 

@@ -53,7 +53,7 @@ def _sum_over_queries(
     return dk, dv
 
 
-@describing(Q="BLOCK_Q", K="BLOCK_K", V="BLOCK_K", DO="BLOCK_Q", DK="BLOCK_K", DV_OUT="BLOCK_K")
+@describing(Q="BLOCK_Q", K="BLOCK_K", V="BLOCK_K", DO="BLOCK_Q")
 @triton.jit(do_not_specialize=UNSPECIALISED)
 def dkdv_kernel(
     Q, K, V, DO, DQ_SUM, DK, DV_OUT, LSE_LOG2, DELTA, KEY_MASK, BOUNDS,
@@ -91,5 +91,5 @@ def dkdv_kernel(
                 D, DV, BLOCK_Q, CAUSAL, masked, DESCRIBED, DROPS_KEYS,
             )  # fmt: skip
     dk, dv = nan_if_invalid(BOUNDS, dk * scale), nan_if_invalid(BOUNDS, dv)
-    store_rows((DK, dk_strides, batch, kv_head, first_k, n_k), start, dk, D, DESCRIBED)
-    store_rows((DV_OUT, dv_strides, batch, kv_head, first_k, n_k), start, dv, DV, DESCRIBED)
+    store_rows((DK, dk_strides, batch, kv_head, first_k, n_k), start, dk, D)
+    store_rows((DV_OUT, dv_strides, batch, kv_head, first_k, n_k), start, dv, DV)

@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 
 import triton
 from torch import Tensor
+from triton import knobs
 from triton.compiler import CompiledKernel
+from triton.runtime import driver
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 from . import tuning
@@ -41,7 +43,7 @@ class Launch:
         self._kernel, self._grid, self._scalars = kernel, grid, scalars
         self._tuning_key = tuning_key
         self._tilings = tilings
-        self._compiled: Callable[..., None] | None = None
+        self._compiled: CompiledKernel | None = None
         self._constants: list[Any] = []
         self._descriptors: list[tuple[int, list[int], list[int], list[int]]] = []
 
@@ -60,7 +62,15 @@ class Launch:
         arguments: list[Any] = list(tensors)
         for at, shape, strides, block in self._descriptors:
             arguments[at] = _CheckedDescriptor(arguments[at], shape, strides, block)
-        self._compiled(*arguments, *self._constants)
+        arguments += self._constants
+        compiled = self._compiled
+        if knobs.runtime.launch_enter_hook.calls or knobs.runtime.launch_exit_hook.calls:
+            compiled[self._programs, 1, 1](*arguments)  # a profiler is listening
+            return
+        # As Inductor launches it: with no metadata for the hooks, and no hooks.
+        stream = self._stream_of(self._device)
+        handles = compiled.function, compiled.packed_metadata
+        compiled.run(self._programs, 1, 1, stream, *handles, None, None, None, *arguments)
 
     def _through_triton(self, tensors: Sequence[Tensor | None]) -> None:
         names = self._kernel.arg_names
@@ -105,7 +115,9 @@ class Launch:
             if isinstance(x, TensorDescriptor)
         ]
         self._constants = [arguments[name] for name in names[tensors:]]
-        self._compiled = compiled[*self._grid(arguments), 1, 1]
+        (self._programs,) = self._grid(arguments)
+        self._device, self._stream_of = driver.active.get_current_device(), driver.active.get_current_stream
+        self._compiled = compiled
 
 
 class Method(NamedTuple):

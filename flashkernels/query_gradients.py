@@ -53,7 +53,7 @@ def _sum_over_keys(
     return dq
 
 
-@describing(Q="BLOCK_Q", K="BLOCK_K", V="BLOCK_K", DO="BLOCK_Q", DQ="BLOCK_Q")
+@describing(Q="BLOCK_Q", K="BLOCK_K", V="BLOCK_K", DO="BLOCK_Q")
 @triton.jit(do_not_specialize=UNSPECIALISED)
 def dq_kernel(
     Q, K, V, DO, O, DQ, LSE, DLSE, LSE_LOG2, DELTA, KEY_MASK, BOUNDS,
@@ -84,7 +84,7 @@ def dq_kernel(
             band, window, scale_log2, tanh_scale, D, DV, BLOCK_K, CAUSAL, masked, DESCRIBED,
         )  # fmt: skip
     dq = nan_if_invalid(BOUNDS, dq * scale)
-    store_rows((DQ, dq_strides, batch, head, first_q, n_q), start, dq, D, DESCRIBED)
+    store_rows((DQ, dq_strides, batch, head, first_q, n_q), start, dq, D)
 
 
 @triton.jit(do_not_specialize=("H", "tuning_key"))
@@ -100,7 +100,7 @@ def prepare_kernel(
     offsets = row_offset(batch, head, 0, H, Tq) + rows
     _store_row_terms(do, o, LSE, DLSE, LSE_LOG2, DELTA, offsets, rows < Tq)
     zeros = tl.zeros([BLOCK_Q, padded(D)], tl.float32)
-    store_rows((DQ_SUM, dq_strides, batch, head, 0, Tq), start, zeros, D, False)
+    store_rows((DQ_SUM, dq_strides, batch, head, 0, Tq), start, zeros, D)
 
 
 @triton.jit(do_not_specialize=("H", "tuning_key"))
@@ -112,4 +112,4 @@ def finish_kernel(
     batch, head, _, _, _, start = locate(None, 0, H, Tq, 1, BLOCK_Q, False, QUERIES)
     dq = load_rows((DQ_SUM, dq_strides, batch, head, 0, Tq), start, BLOCK_Q, D, True, False)
     dq = nan_if_invalid(BOUNDS, dq * scale)
-    store_rows((DQ, dq_strides, batch, head, 0, Tq), start, dq, D, False)
+    store_rows((DQ, dq_strides, batch, head, 0, Tq), start, dq, D)
