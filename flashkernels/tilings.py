@@ -1,7 +1,8 @@
 """The tile sizes, warps and stages among which the autotuner chooses, for each architecture.
 
-Each list holds FlexAttention's default in torch 2.13. Its first entry is used where nothing is timed,
-and was chosen from the compiler's figures (benchmarks/triton_kernels.py), not from timings.
+Up to a head dimension of 128 the lists hold FlexAttention's defaults in torch 2.13, but for one that ptxas
+serialises. A list's first entry is used where nothing is timed, and was chosen from the compiler's figures
+(benchmarks/triton_kernels.py), not from timings.
 """
 
 import functools
@@ -45,57 +46,77 @@ _AMPERE_64 = Candidates(
     (Tiling(128, 64, 4, 3), Tiling(128, 64, 8, 3), Tiling(64, 64, 4, 3)),
     (Tiling(128, 32, 4, 3), Tiling(64, 64, 4, 2)),
     (Tiling(64, 64, 4, 2), Tiling(32, 128, 4, 3)),
+    (Tiling(64, 128, 8, 2), Tiling(32, 128, 4, 2)),
 )
-# By architecture and width. A program owns the longer side of its tile, and streams the other.
+_ATOMIC_128 = Tiling(32, 128, 8, 2), Tiling(32, 64, 4, 2)
+# What fits in 99 KiB of shared memory.
+_LEAN_256 = Candidates(
+    (Tiling(64, 32, 4, 2), Tiling(64, 16, 4, 3)),
+    (Tiling(64, 16, 4, 2), Tiling(32, 32, 4, 2)),
+    (Tiling(16, 64, 8, 2), Tiling(32, 32, 4, 2)),
+)
+_TMA_256 = Candidates(
+    (_tma(128, 64, 8, 2), _tma(64, 32, 4, 3)),
+    (_tma(128, 32, 8, 2), _tma(64, 32, 4, 2)),
+    (_tma(32, 64, 8, 2), _tma(32, 64, 8, 3)),
+)
+# By architecture and head dimension. A program owns the longer side of its tile, and streams the other.
 _CANDIDATES = {
-    **{
-        (a, 256): Candidates(
-            (Tiling(64, 32, 4, 2),), (Tiling(32, 32, 4, 1),), (Tiling(32, 32, 4, 1),)
-        )
-        for a in (80, 89, 90, 100, 120)
-    },
     (80, 64): _AMPERE_64,
     (80, 128): Candidates(
         (Tiling(128, 64, 8, 3), Tiling(128, 128, 8, 2), Tiling(128, 32, 4, 3)),
         (Tiling(64, 64, 4, 2), Tiling(128, 32, 8, 3), Tiling(128, 64, 8, 3)),
         (Tiling(64, 64, 4, 2), Tiling(32, 128, 8, 3)),
+        _ATOMIC_128,
     ),
+    (80, 256): _LEAN_256,
     (89, 64): _AMPERE_64,
     (89, 128): Candidates(
         (Tiling(128, 64, 8, 3), Tiling(128, 128, 8, 2), Tiling(128, 32, 4, 2)),
         (Tiling(128, 32, 8, 3), Tiling(64, 64, 4, 2)),
         (Tiling(32, 128, 8, 3), Tiling(64, 64, 4, 2)),
+        _ATOMIC_128,
     ),
+    (89, 256): _LEAN_256,
     (90, 64): Candidates(
-        (_tma(128, 128, 4, 3), _tma(128, 64, 8, 3), _tma(64, 128, 4, 3)),
+        (_tma(128, 128, 8, 3), _tma(128, 64, 4, 4), _tma(64, 128, 4, 3)),
         (_tma(64, 64, 4, 3), _tma(128, 64, 8, 3)),
         (_tma(64, 64, 4, 3), _tma(64, 128, 8, 3)),
+        (_tma(64, 128, 8, 3), _tma(64, 64, 4, 2)),
     ),
     (90, 128): Candidates(
         (_tma(128, 128, 8, 2), _tma(128, 128, 8, 3), _tma(128, 64, 8, 3), _tma(64, 64, 4, 3)),
         (_tma(128, 64, 8, 3), _tma(64, 64, 4, 2)),
         (_tma(64, 128, 8, 3), _tma(64, 64, 4, 2), _tma(32, 128, 8, 3)),
+        (_tma(64, 128, 8, 3), _tma(64, 64, 8, 2)),
     ),
+    (90, 256): _TMA_256,
     (100, 64): Candidates(
         (_tma(128, 64, 4, 3), _tma(128, 128, 4, 3), _tma(128, 128, 4, 2, specialised=True)),
         (_tma(128, 64, 4, 3), _tma(128, 64, 8, 3)),
         (_tma(64, 128, 8, 3), _tma(64, 128, 4, 3)),
+        (_tma(64, 128, 8, 2), _tma(64, 128, 8, 3)),
     ),
+    # With a third accumulator, these would need more tensor memory than there is.
     (100, 128): Candidates(
         (_tma(128, 128, 8, 2), _tma(128, 64, 8, 3), _tma(128, 128, 8, 2, specialised=True)),
         (_tma(128, 64, 8, 3), _tma(128, 64, 4, 3)),
         (_tma(64, 128, 8, 3), _tma(64, 128, 4, 3)),
     ),
+    (100, 256): _TMA_256,
     (120, 64): Candidates(
         (_tma(128, 64, 4, 2), Tiling(128, 64, 4, 2), _tma(64, 64, 4, 2)),
         (Tiling(64, 64, 4, 2), _tma(64, 32, 4, 2)),
         (Tiling(64, 64, 4, 2), _tma(32, 128, 8, 2)),
+        _AMPERE_64.atomic,
     ),
     (120, 128): Candidates(
         (_tma(128, 64, 8, 2), Tiling(128, 64, 8, 2)),
         (Tiling(128, 32, 8, 2), Tiling(64, 64, 4, 1)),
         (Tiling(32, 128, 8, 2), Tiling(64, 64, 4, 1)),
+        _ATOMIC_128,
     ),
+    (120, 256): _LEAN_256,
 }
 # Exact fp32 products do not use the tensor cores, and a T4 has only 64 KiB of shared memory.
 _SMALL = Candidates((Tiling(32, 32, 4, 1),), (Tiling(32, 16, 4, 1),), (Tiling(16, 32, 4, 1),))
