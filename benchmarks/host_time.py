@@ -77,10 +77,7 @@ def measure(gpu: str) -> dict[str, tuple[float, float, float | None]]:
             each.call()
             if seen.count - before != each.launches:
                 raise RuntimeError(f"{name} made {seen.count - before} launches")
-        rounds = [
-            [_cpu_seconds(each.call) for each in work.values()]
-            for _ in range(ROUNDS)
-        ]
+        rounds = [[_cpu_seconds(each.call) for each in work.values()] for _ in range(ROUNDS)]
     return {
         name: (
             1e6 * statistics.median(times[at] for times in rounds),

@@ -45,7 +45,9 @@ def compiled(
     """
     T, dv = 2048, dv or d
     shapes = (2, d), (kv_heads, d), (kv_heads, dv), (2, dv)
-    q, k, v, o = (torch.empty((T, H, n) if packed else (1, H, T, n), dtype=dtype) for H, n in shapes)
+    q, k, v, o = (
+        torch.empty((T, H, n) if packed else (1, H, T, n), dtype=dtype) for H, n in shapes
+    )
     options = {"causal": True, "arch": arch} | options
     if packed:
         options["cu_seqlens"] = torch.tensor([0, T], dtype=torch.int32)

@@ -6,16 +6,15 @@ dK and dV also adds to dQ, atomically. The autotuner times both.
 """
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from . import tuning
 from .key_gradients import dkdv_kernel
 from .launches import Fastest, Launch, Method
 from .layouts import Key, Layout, key_of
-from .problems import Options, Problem, keys_of
+from .problems import Problem, keys_of
 from .query_gradients import dq_kernel, finish_kernel, prepare_kernel
 from .tilings import ROW_WISE, Tiling
 
@@ -52,7 +51,7 @@ def _five_products(prepare: Launch, dkdv: Launch, finish: Launch, b: Buffers) ->
 
 @functools.lru_cache(maxsize=256)
 def _plan(
-    options: Options,
+    options: tuple[Any, ...],
     keys: tuple[Key | None, ...],
     do: Key,
     saved: tuple[Key, ...],
@@ -126,8 +125,9 @@ def backward(
     if dlse is not None:
         dlse = dlse.contiguous()
         saved += (key_of(dlse),)
+    deterministic = torch.are_deterministic_algorithms_enabled()
     problem, run = _plan(
-        Options(causal, window, scale, softcap, max_seqlen, arch, tuning.is_on()),
+        (causal, window, scale, softcap, max_seqlen, arch, deterministic),
         keys_of(q, k, v, sinks, key_mask, cu_seqlens, cu_seqlens_k),
         key_of(do),
         saved,

@@ -2,6 +2,8 @@
 
 A `view` is one sequence of one head: (x, strides, batch, head, first row, number of rows), where x
 is a (B, H, T, d) tensor or its descriptor. Only a packed sequence has a first row other than 0.
+
+Each descriptor costs the host microseconds, so they are mainly for what a loop reads.
 """
 
 from collections.abc import Callable
@@ -78,7 +80,6 @@ def load_rows(
 
 @triton.jit
 def store_rows(view, start, block, D: tl.constexpr):
-    """Always by pointers: a program stores once, and each descriptor costs the host microseconds."""
     inside = within(start + tl.arange(0, block.shape[0]) < view[5], D)
     tl.store(_pointers(view, start, block.shape[0], D), block, mask=inside)
 

@@ -1,18 +1,18 @@
 """The forward pass: one program for each block of queries."""
 
 import functools
+from typing import Any
 
 import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
-from . import tuning
 from .bands import key_band, loop_bounds, tile_start, unpadded, visible
 from .blocks import describing, load_rows, padded, row_offset, store_rows
 from .launches import Launch
 from .layouts import Key
-from .problems import UNSPECIALISED, Options, Problem, keys_of
+from .problems import UNSPECIALISED, Problem, keys_of
 from .programs import locate
 from .sequences import KEYS, QUERIES, nan_if_invalid, streamed_rows
 from .softmax import LOWEST, SMALLEST_SCALE, capped, normalise, weigh, with_positive_scale
@@ -77,7 +77,7 @@ def forward_kernel(
 
 @functools.lru_cache(maxsize=256)
 def _plan(
-    options: Options, keys: tuple[Key | None, ...], tiling: Tiling | None
+    options: tuple[Any, ...], keys: tuple[Key | None, ...], tiling: Tiling | None
 ) -> tuple[Problem, Launch]:
     problem = Problem(options, keys)
     tilings = (tiling,) if tiling else problem.candidates.forward
@@ -112,7 +112,8 @@ def forward(
         q, scale = with_positive_scale(q, scale)
     if sinks is not None:
         sinks = sinks.contiguous()
-    options = Options(causal, window, scale, softcap, max_seqlen, arch, tuning.is_on())
+    deterministic = torch.are_deterministic_algorithms_enabled()
+    options = causal, window, scale, softcap, max_seqlen, arch, deterministic
     keys = keys_of(q, k, v, sinks, key_mask, cu_seqlens, cu_seqlens_k)
     problem, launch = _plan(options, keys, tiling)
     o, lse = q.new_empty(problem.o.shape), q.new_empty(problem.lse_shape, dtype=torch.float32)

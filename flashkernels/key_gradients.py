@@ -53,7 +53,7 @@ def _sum_over_queries(
     return dk, dv
 
 
-@describing(Q="BLOCK_Q", K="BLOCK_K", V="BLOCK_K", DO="BLOCK_Q")
+@describing(Q="BLOCK_Q", DO="BLOCK_Q")
 @triton.jit(do_not_specialize=UNSPECIALISED)
 def dkdv_kernel(
     Q, K, V, DO, DQ_SUM, DK, DV_OUT, LSE_LOG2, DELTA, KEY_MASK, BOUNDS,
@@ -69,8 +69,8 @@ def dkdv_kernel(
         return
     first_q, n_q = streamed_rows(BOUNDS, sequence, Tq, QUERIES)
     k_view = K, k_strides, batch, kv_head, first_k, n_k
-    k = load_rows(k_view, start, BLOCK_K, D, True, DESCRIBED)
-    v = load_rows((V, v_strides, batch, kv_head, first_k, n_k), start, BLOCK_K, DV, True, DESCRIBED)
+    k = load_rows(k_view, start, BLOCK_K, D, True, False)
+    v = load_rows((V, v_strides, batch, kv_head, first_k, n_k), start, BLOCK_K, DV, True, False)
     keys = start + tl.arange(0, BLOCK_K)
     kept = keys < n_k if KEY_MASK is None else unpadded(KEY_MASK, mask_strides, k_view, keys)
     # The weight of a key past the end can overflow. That spoils only rows of dK and dV that are not

@@ -116,7 +116,10 @@ class Launch:
         ]
         self._constants = [arguments[name] for name in names[tensors:]]
         (self._programs,) = self._grid(arguments)
-        self._device, self._stream_of = driver.active.get_current_device(), driver.active.get_current_stream
+        self._device, self._stream_of = (
+            driver.active.get_current_device(),
+            driver.active.get_current_stream,
+        )
         self._compiled = compiled
 
 

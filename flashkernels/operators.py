@@ -124,6 +124,10 @@ class _Attention(torch.autograd.Function):
         return *_gradients(ctx, do, dlse), None, None
 
 
+# `Function.apply` only adds what functorch needs, and that goes by the operator.
+_apply = super(torch.autograd.Function, _Attention).apply  # type: ignore[misc]
+
+
 def attend(q: Tensor, k: Tensor, v: Tensor, rest: tuple[Any, ...], return_lse: bool) -> Any:
     """`forward`, with its gradient. `rest` has all its other arguments, in order."""
     sinks = rest[5]
@@ -131,7 +135,7 @@ def attend(q: Tensor, k: Tensor, v: Tensor, rest: tuple[Any, ...], return_lse: b
     if _is_traced(q, k, v, *rest[5:]):
         output = attention_operator(q, k, v, *rest)
     elif (learns or sinks is not None and sinks.requires_grad) and torch.is_grad_enabled():
-        return _Attention.apply(q, k, v, sinks, rest, return_lse)
+        return _apply(q, k, v, sinks, rest, return_lse)
     else:
         output = forward(q, k, v, *rest)
     return output if return_lse else output[0]

@@ -38,7 +38,7 @@ class Plan:
         softcap: float | None,
         arch: int | None,
         tiling: Tiling | None,
-        tuned: bool,
+        deterministic: bool,
     ) -> None:
         layouts: list[Any] = [key and Layout(*key) for key in keys]
         q, k, v, table, lengths, cu_q, sinks = layouts
@@ -82,7 +82,7 @@ class Plan:
             paged_kernel,
             lambda tiles: (programs(tiles["BLOCK_Q"]) * ways,),
             scalars,
-            tilings if tuned and not self.is_interpreted else tilings[:1],
+            tuning.allowed(gpu, tilings, deterministic),
             tuning_key,
         )
         scalars = {"lse_offset": lse_offset, "H": H, "splits": ways, "DV": dv}
@@ -122,7 +122,8 @@ def paged(
     if sinks is not None:
         sinks = sinks.contiguous()
     keys = keys_of(q, k_cache, v_cache, block_table, lengths, cu_seqlens_q, sinks)
-    plan = _plan(return_lse, keys, splits, window, scale, softcap, arch, tiling, tuning.is_on())
+    deterministic = torch.are_deterministic_algorithms_enabled()
+    plan = _plan(return_lse, keys, splits, window, scale, softcap, arch, tiling, deterministic)
     o = q.new_empty(plan.o_shape)
     lse = q.new_empty(plan.lse_shape, dtype=torch.float32) if return_lse else None
     with torch.cuda.device_of(q):

@@ -23,7 +23,7 @@ class Options(NamedTuple):
     softcap: float | None
     max_seqlen: int | None
     arch: int | None
-    tuned: bool
+    deterministic: bool
 
 
 def keys_of(*tensors: Tensor | None) -> tuple[Key | None, ...]:
@@ -31,10 +31,11 @@ def keys_of(*tensors: Tensor | None) -> tuple[Key | None, ...]:
 
 
 class Problem:
-    """`keys` are those of q, k, v, sinks, key_mask, cu_seqlens and cu_seqlens_k, and then of any
+    """`given` has the fields of `Options`. `keys` are those of q, k, v, sinks, key_mask, cu_seqlens and cu_seqlens_k, and then of any
     other tensor that a kernel's loop reads."""
 
-    def __init__(self, options: Options, keys: Sequence[Key | None]) -> None:
+    def __init__(self, given: tuple[Any, ...], keys: Sequence[Key | None]) -> None:
+        options = Options(*given)
         layouts: list[Any] = [key and Layout(*key) for key in keys]
         q, k, v, sinks, key_mask, cu_q, cu_k, *others = layouts
         causal = bool(options.causal) or options.window is not None
@@ -59,7 +60,7 @@ class Problem:
         # A descriptor pads at the end of the tensor, so it would reach into the next packed sequence.
         described = cu_q is None and all(x.describable for x in (q, k, v, *others))
         self.candidates = candidates(q.dtype, max(d, dv), options.arch or self.gpu.arch, described)
-        self._tuned = options.tuned and self.gpu is not gpus.INTERPRETER
+        self._deterministic = options.deterministic
         typical = options.max_seqlen or Tk // max(self.boundaries - 1, 1)
         lengths = min(Tq, typical) if cu_q else Tq, min(window or Tk, typical)
         blocks = B * H * -(-Tq // TYPICAL_BLOCK), B * kv_heads * -(-Tk // TYPICAL_BLOCK)
@@ -79,6 +80,6 @@ class Problem:
             kernel,
             programs.grid(own, self.boundaries if "boundaries" in kernel.arg_names else 0, side),
             {name: value for name, value in scalars.items() if name in kernel.arg_names},
-            tilings if self._tuned else tilings[:1],
+            tuning.allowed(self.gpu, tilings, self._deterministic),
             tuning.key(self.gpu, name, *self._kind),
         )

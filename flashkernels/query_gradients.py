@@ -53,7 +53,7 @@ def _sum_over_keys(
     return dq
 
 
-@describing(Q="BLOCK_Q", K="BLOCK_K", V="BLOCK_K", DO="BLOCK_Q")
+@describing(K="BLOCK_K", V="BLOCK_K")
 @triton.jit(do_not_specialize=UNSPECIALISED)
 def dq_kernel(
     Q, K, V, DO, O, DQ, LSE, DLSE, LSE_LOG2, DELTA, KEY_MASK, BOUNDS,
@@ -70,8 +70,8 @@ def dq_kernel(
     first_k, n_k = streamed_rows(BOUNDS, sequence, Tk, KEYS)
     k_view = K, k_strides, batch, head // group, first_k, n_k
     v_view = V, v_strides, batch, head // group, first_k, n_k
-    q = load_rows((Q, q_strides, batch, head, first_q, n_q), start, BLOCK_Q, D, True, DESCRIBED)
-    do = load_rows((DO, do_strides, batch, head, first_q, n_q), start, BLOCK_Q, DV, True, DESCRIBED)
+    q = load_rows((Q, q_strides, batch, head, first_q, n_q), start, BLOCK_Q, D, True, False)
+    do = load_rows((DO, do_strides, batch, head, first_q, n_q), start, BLOCK_Q, DV, True, False)
     o = load_rows((O, o_strides, batch, head, first_q, n_q), start, BLOCK_Q, DV, True, False)
     rows = start + tl.arange(0, BLOCK_Q)
     offsets = row_offset(batch, head, first_q, H, Tq) + rows

@@ -14,7 +14,8 @@ import torch
 import triton
 import triton.testing
 
-from .gpus import Gpu
+from .gpus import INTERPRETER, Gpu
+from .tilings import Tiling
 
 WARM_UP_MS, TIMING_MS = 5, 25
 FULL_WAVES = 4
@@ -29,9 +30,10 @@ class Choice(NamedTuple):
 choices: dict[int, Choice] = {}
 
 
-def is_on() -> bool:
-    deterministic = torch.are_deterministic_algorithms_enabled()
-    return not deterministic and os.environ.get("FLASHCOURSE_AUTOTUNE") != "0"
+def allowed(gpu: Gpu, tilings: Sequence[Tiling], deterministic: bool) -> Sequence[Tiling]:
+    """All the candidates, or the first where none is to be timed."""
+    off = deterministic or gpu is INTERPRETER or os.environ.get("FLASHCOURSE_AUTOTUNE") == "0"
+    return tilings[:1] if off else tilings
 
 
 def may_time() -> bool:
