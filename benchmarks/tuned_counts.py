@@ -82,7 +82,8 @@ def report() -> bool:
         for (arch, d), flex in FLEX_TILES.items():
             listed = candidates(torch.bfloat16, d, arch)[at]
             ours = listed[0]
-            theirs = next(each for each in listed if replace(each, described=False) == flex[at])
+            like_flex = (each for each in listed if replace(each, described=False) == flex[at])
+            theirs = next(like_flex, replace(flex[at], described=ours.described))
             named = {"both": ours} if ours == theirs else {"ours": ours, "Flex": theirs}
             for whose, tiling in named.items():
                 built = compiled(compiler.build, arch, d, kernel, tiling)
