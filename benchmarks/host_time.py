@@ -40,7 +40,7 @@ def _work() -> dict[str, Work]:
         return torch.empty(shape, dtype=torch.bfloat16)
 
     q, k, v, do = (make(1, 4, 2048, 128) for _ in range(4))
-    leaves = [x.detach().requires_grad_() for x in (q, k, v)]
+    leaves = q.detach().requires_grad_(), k.detach().requires_grad_(), v.detach().requires_grad_()
     rows, boundaries = make(2048, 4, 128), torch.tensor([0, 500, 2048], dtype=torch.int32)
     cache, table = make(128, 16, 8, 128), torch.arange(128, dtype=torch.int32).repeat(4, 1)
     step = make(4, 32, 128), cache, cache, table, torch.full((4,), 2048, dtype=torch.int32)

@@ -56,7 +56,8 @@ def compiled(
         if kernel == "forward":
             forward(q, k, v, tiling=tiling, **options)
         else:
-            backward(q, k, v, o, torch.empty(2, T), o, **{f"{kernel}_tiling": tiling}, **options)
+            options[f"{kernel}_tiling"] = tiling
+            backward(q, k, v, o, torch.empty(2, T), o, **options)
     name = "dkdv_kernel" if kernel == "atomic" else f"{kernel}_kernel"
     call = next(call for call in calls if call.name == name)
     (found,) = make(f"sm_{arch}", call.kernel[call.grid], **call.kwargs)

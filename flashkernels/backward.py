@@ -137,7 +137,9 @@ def backward(
     dq, dk, dv = gradients
     lse_log2, delta = torch.empty_like(lse), torch.empty_like(lse)
     with torch.cuda.device_of(q):
-        bounds = problem.bounds and problem.bounds(cu_seqlens, cu_seqlens_k)
+        bounds = None
+        if problem.bounds and cu_seqlens is not None:
+            bounds = problem.bounds(cu_seqlens, cu_seqlens_k)
         buffers = Buffers(q, k, v, o, do, dq, dk, dv, lse, dlse, lse_log2, delta, key_mask, bounds)
         run(buffers)
     if sinks is not None:

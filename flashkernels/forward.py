@@ -118,6 +118,8 @@ def forward(
     problem, launch = _plan(options, keys, tiling)
     o, lse = q.new_empty(problem.o.shape), q.new_empty(problem.lse_shape, dtype=torch.float32)
     with torch.cuda.device_of(q):  # Triton launches on the current device, wherever q is
-        bounds = problem.bounds and problem.bounds(cu_seqlens, cu_seqlens_k)
+        bounds = None
+        if problem.bounds and cu_seqlens is not None:
+            bounds = problem.bounds(cu_seqlens, cu_seqlens_k)
         launch(q, k, v, o, lse, sinks, key_mask, bounds)
     return o, lse

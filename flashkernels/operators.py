@@ -4,6 +4,7 @@ An operator costs the host more time than all the rest of a call. So plain tenso
 around it, through an autograd function or straight to the launcher.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -95,7 +96,8 @@ def _gradients(ctx: Any, do: Tensor | None, dlse: Tensor | None) -> list[Any]:
     if do is None:
         do = torch.zeros_like(o)
     # With the operator, a second derivative is an error. Without it, it would be silently zero.
-    run = backward_operator if torch.is_grad_enabled() or _is_traced(q, do, dlse) else backward
+    by_operator = torch.is_grad_enabled() or _is_traced(q, do, dlse)
+    run: Callable[..., list[Tensor]] = backward_operator if by_operator else backward
     found = run(q, k, v, o, lse, do, *ctx.options, sinks, *others, dlse)
     return [*found, None] if sinks is None else found
 
@@ -125,7 +127,7 @@ class _Attention(torch.autograd.Function):
 
 
 # `Function.apply` only adds what functorch needs, and that goes by the operator.
-_apply = super(torch.autograd.Function, _Attention).apply  # type: ignore[misc]
+_apply = super(torch.autograd.Function, _Attention).apply
 
 
 def attend(q: Tensor, k: Tensor, v: Tensor, rest: tuple[Any, ...], return_lse: bool) -> Any:

@@ -127,7 +127,9 @@ def paged(
     o = q.new_empty(plan.o_shape)
     lse = q.new_empty(plan.lse_shape, dtype=torch.float32) if return_lse else None
     with torch.cuda.device_of(q):
-        bounds = plan.bounds and plan.bounds(cu_seqlens_q, None)
+        bounds = None
+        if plan.bounds and cu_seqlens_q is not None:
+            bounds = plan.bounds(cu_seqlens_q, None)
         if plan.is_interpreted:
             inputs.check_pages(block_table, lengths, cu_seqlens_q, window, *k_cache.shape[:2])
         if plan.merge is None:

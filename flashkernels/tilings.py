@@ -38,8 +38,8 @@ class Candidates(NamedTuple):
     """For the kernel of dK and dV when it also adds to dQ. With none, that method is not tried."""
 
 
-def _tma(*sizes: int, specialised: bool = False) -> Tiling:
-    return Tiling(*sizes, described=True, specialised=specialised)
+def _tma(block_q: int, block_k: int, warps: int, stages: int, specialised: bool = False) -> Tiling:
+    return Tiling(block_q, block_k, warps, stages, described=True, specialised=specialised)
 
 
 _AMPERE_64 = Candidates(
