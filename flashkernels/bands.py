@@ -5,7 +5,7 @@ position i sees the keys j â‰¤ i, and with a window those with i - window < j â‰
 of queries sees one band of keys, and a block of keys is seen by one band of queries. Only the tiles
 at a band's two ends need a mask, so each kernel has one loop without masks and one with them.
 
-A `band` is (begin, unmasked_begin, unmasked_end, end). The tiles from unmasked_begin to unmasked_end need no mask.
+A `band` is (begin, unmasked_begin, unmasked_end, end). The tiles between the middle two need no mask.
 """
 
 import triton

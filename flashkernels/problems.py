@@ -31,8 +31,11 @@ def keys_of(*tensors: Tensor | None) -> tuple[Key | None, ...]:
 
 
 class Problem:
-    """`given` has the fields of `Options`. `keys` are those of q, k, v, sinks, key_mask, cu_seqlens and cu_seqlens_k, and then of any
-    other tensor that a kernel's loop reads."""
+    """`given` has the fields of `Options`.
+
+    `keys` are those of q, k, v, sinks, key_mask, cu_seqlens and cu_seqlens_k, and then of any other
+    tensor that a kernel's loop reads.
+    """
 
     def __init__(self, given: tuple[Any, ...], keys: Sequence[Key | None]) -> None:
         options = Options(*given)
