@@ -21,7 +21,7 @@ from . import inputs, operators
 
 
 def _autocast_dtype(q: Tensor) -> torch.dtype | None:
-    device = "cuda" if q.get_device() >= 0 else "cpu"
+    device = "cuda" if q.is_cuda else "cpu"
     return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
 
 

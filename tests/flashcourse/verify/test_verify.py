@@ -70,8 +70,9 @@ def test_the_pages_command_finds_nothing_in_the_tuned_kernels():
 
 
 @pytest.mark.ci
-@pytest.mark.parametrize("name", ["attention", "packed_attention", "paged_decode"])
+@pytest.mark.parametrize("name", ["packed_attention", "paged_attention"])
 def test_the_kernels_page_verifies_each_operator(name):
+    """The test above has `attention`, and `paged_decode` is a case of `paged_attention`."""
     page = (ROOT / "docs/kernels.md").read_text("utf-8").replace("\\\n", "")
     words = shlex.split(re.search(rf"^flashcourse (verify \S+:{name} .*)", page, re.M)[1])
     command = [
@@ -84,7 +85,7 @@ def test_the_kernels_page_verifies_each_operator(name):
     ]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0 and not re.search("(?m)^grouped heads +(?! |passed)", done.stdout), done.stdout + done.stderr  # fmt: skip
-    assert bool(re.search("(?m)^gradients +passed", done.stdout)) == (name != "paged_decode")
+    assert bool(re.search("(?m)^gradients +passed", done.stdout)) == (name == "packed_attention")
 
 
 @pytest.mark.parametrize(
