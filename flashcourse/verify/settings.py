@@ -18,13 +18,24 @@ _REPEATED = (
 )
 
 
+def _with_other_configurations(first: list[Outcome], passed: Sequence[Outcome]) -> list[Outcome]:
+    """A list may depend on the case, as when it is pruned by the head dimension."""
+    known = {name for outcome in first for name in outcome.chooser.offered}
+    found = []
+    for outcome in passed:
+        if outcome.chooser.offered.keys() - outcome.chooser.taken.keys() - known:
+            known |= outcome.chooser.offered.keys()
+            found.append(outcome)
+    return found
+
+
 def try_configurations(survey: Survey, cases: Sequence[Any]) -> None:
     """Configurations that differ only in their warps or stages compute the same, so one stands for all."""
     first = [survey.outcome(case) for case in cases]
     if not any(outcome.chooser.timed for outcome in survey.passed):
         return
     outcomes: list[Outcome] = []
-    for usual in first:
+    for usual in (*first, *_with_other_configurations(first, survey.passed)):
         most = max(Counter(kernel for kernel, _ in usual.chooser.offered).values(), default=1)
         for number in range(1, most):
             survey.begin(CONFIGURATIONS)

@@ -74,6 +74,13 @@ def test_configurations_that_tuning_would_skip_are_skipped(run):
     ]
 
 
+def test_configurations_that_only_another_head_dimension_gets_are_tried(run):
+    prune = 'prune_configs_by={"early_config_prune": lambda all, named, **more: all[: 1 + (named["d"] == 32)]}'
+    source = edit(DENSE, ONE, configurations((128, 128), (64, 128)), "key=[", f"{prune}, key=[", "o = acc / l[:, None]", "o = acc / l[:, None] + (ROWS == 64)")  # fmt: skip
+    case = only_finding(run(source, "-d", "32", d="64")[1])["case"]
+    assert "d=32" in case and "ROWS=64" in case
+
+
 def test_a_tuner_of_its_own_and_a_kept_kernel(run):
     again = "    compiled[B * H, triton.cdiv(T, kernel.best_config.kwargs['ROWS']), 1](q, k, v, o.zero_(), T, d, d**-0.5)\n    return o\n"  # fmt: skip
     source = KEEPS_ITS_KERNEL + edit(
