@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import torch
+import triton
 from torch import Tensor
 
 from .layouts import Layout
@@ -67,6 +68,11 @@ def _check_heads(q: Shaped, k: Shaped, v: Shaped, q_axes: Axes, k_axes: Axes) ->
         )
     if not q.device == k.device == v.device:
         raise ValueError("q, k and v must be on one device")
+    if q.dtype == torch.bfloat16 and triton.knobs.runtime.interpret:
+        raise ValueError(
+            "Triton's own interpreter gives wrong results in bf16. Unset TRITON_INTERPRET, and call "
+            "flashcourse.workbench.start() to interpret the kernels."
+        )
 
 
 def _check_other(

@@ -1,5 +1,6 @@
 """What the kernels refuse."""
 
+import re
 import subprocess
 import sys
 
@@ -60,7 +61,11 @@ def test_unsupported_inputs_are_refused(call, words):
 
 
 @pytest.mark.slow
-def test_cpu_tensors_without_the_workbench_are_told_the_way():
-    code = "import torch, flashkernels; flashkernels.attention(*torch.ones(3, 1, 1, 4, 16))"
+@pytest.mark.parametrize(("interpret", "words"), [("0", "on an NVIDIA GPU"), pytest.param("1", "wrong results in bf16", marks=pytest.mark.ci)])  # fmt: skip
+def test_cpu_tensors_without_the_workbench_are_told_the_way(interpret, words, monkeypatch):
+    monkeypatch.setenv("TRITON_INTERPRET", interpret)
+    code = (
+        "import torch, flashkernels; flashkernels.attention(*torch.ones(3, 1, 1, 4, 16).bfloat16())"
+    )
     ran = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert "workbench.start()" in ran.stderr.splitlines()[-1]
+    assert re.search(rf"{words}.*workbench\.start", ran.stderr.splitlines()[-1])
