@@ -7,6 +7,7 @@
 Triton's own compiler, autotuner, `JITFunction.run` and C launcher do the work. The driver refuses what
 that GPU's would: too much shared memory, too large a grid, a tensor map that breaks a rule. It computes
 nothing, so outputs keep what they held, and every timing is the same, so the first configuration wins.
+Compiled kernels go to Triton's usual cache, where a real GPU finds them. The timings are kept apart.
 
 Tensors still say that they are on the CPU. If the code under test asks, either patch the one function
 in which it asks, which costs a timing nothing, or use `simulated_torch.installed`, which answers for
@@ -17,17 +18,19 @@ The library stays loaded, so a process that has used the stand-in cannot use a r
 
 import contextlib
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import torch
 from triton import knobs
 from triton.backends.nvidia.driver import CudaDriver
 from triton.compiler import CompiledKernel
+from triton.runtime import autotuner
+from triton.runtime.cache import get_cache_manager
 
 from benchmarks.stand_in import library
 from benchmarks.stand_in.library import Launch
 from flashcourse import gpus
+from flashcourse.workbench import launching
 from flashcourse.workbench.internals import launches, simulated_torch
 from flashcourse.workbench.internals.layout import find, replaced
 
@@ -76,6 +79,24 @@ class _Driver(CudaDriver):
         return torch.empty(0)
 
 
+def _timings_cache(key: str) -> Any:
+    """A real GPU must never read these timings. Triton's keys are hexadecimal."""
+    return get_cache_manager(b"stand-in".hex() + key)
+
+
+def _not_interpreted() -> contextlib.AbstractContextManager[None]:
+    """After `workbench.start()`, a launch in which it finds a CPU tensor is interpreted.
+
+    So it is shown none, unless a handler has been added, as the tracer adds its own.
+    """
+    usual, depth = launches._tensors, len(launching._handlers)
+
+    def tensors(values: tuple[Any, ...]) -> Iterator[torch.Tensor]:
+        return usual(values) if len(launching._handlers) > depth else iter(())
+
+    return replaced(launches, _tensors=tensors)
+
+
 @contextlib.contextmanager
 def driver(name: str) -> Iterator[Seen]:
     """Launch as on the GPU of data/gpus.toml that is called `name`. Blocks do not nest."""
@@ -87,14 +108,12 @@ def driver(name: str) -> Iterator[Seen]:
     if "__del__" in vars(CompiledKernel):
         # Newer releases unload a kernel when it is freed, which may be after the driver has gone.
         del CompiledKernel.__del__
-    with knobs.nvidia.scope(), knobs.cache.scope():
+    with knobs.nvidia.scope():
         knobs.nvidia.libcuda_path = str(library.folder())
-        # The autotuner stores its timings there, and a real GPU must never read these.
-        knobs.cache.dir = str(Path(knobs.cache.dir) / "stand-in")
         with (
             replaced(drivers, _active=_Driver(gpu)),
-            # After `workbench.start()`, a launch in which it finds a CPU tensor is interpreted.
-            replaced(launches, _tensors=lambda values: iter(())),
+            replaced(autotuner, get_cache_manager=_timings_cache),
+            _not_interpreted(),
             contextlib.closing(Seen()) as seen,
         ):
             yield seen

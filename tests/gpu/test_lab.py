@@ -10,7 +10,10 @@ from flashcourse.lab.results import Status
 from flashcourse.lab.workloads import Workload
 from tests.gpu import lessons
 
-pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")]
+pytestmark = [
+    pytest.mark.gpu(no_stand_in="it runs torch's own CUDA kernels"),
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"),
+]
 
 SMALL = Workload(2, 4, 1024, 64, "float16")
 

@@ -11,7 +11,10 @@ from flashcourse.cli.doctor import gpus as doctor
 from flashcourse.lab import devices
 from flashcourse.leases import gpus, holding, nvml, queue
 
-pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")]
+pytestmark = [
+    pytest.mark.gpu(no_stand_in="it needs NVML and CUDA contexts"),
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"),
+]
 
 # With the GPUs in reverse order, so that only their UUIDs agree with ours.
 HOLDER = """

@@ -10,7 +10,10 @@ from flashcourse.lab import devices
 from flashcourse.ring import experiments, messages, ranks, shards
 from tests.gpu import lessons
 
-pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")]
+pytestmark = [
+    pytest.mark.gpu(no_stand_in="it needs NCCL"),
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"),
+]
 
 
 def pass_a_number():

@@ -9,6 +9,7 @@ from tests.support.kernels import DEVICE, assert_accurate, lesson_module
 from flashcourse import workbench
 from flashcourse.checks.attention_kernels.cases import Batch
 from flashcourse.checks.attention_kernels.passes import BACKWARD, FORWARD
+from flashcourse.cli.doctor.kernel import double
 from flashcourse.workbench.reference import expected
 from flashcourse.workbench.tracer import trace
 from flashkernels import attention
@@ -58,9 +59,16 @@ def test_values(lessons, pair, case):
 
 def test_add_and_matmul(lessons):
     a, b = torch.randn(2, 150, 70, device=DEVICE)
-    assert torch.equal(lessons[0].triton_add(a.flatten(), b.flatten()), (a + b).flatten())
+    added = lessons[0].triton_add(a.flatten(), b.flatten())
+    torch.testing.assert_close(added, (a + b).flatten(), atol=0, rtol=0)
     exact = (a.double() @ b.double().T).float()
     torch.testing.assert_close(lessons[0].triton_matmul(a, b.T), exact, atol=1e-4, rtol=0)
+
+
+def test_the_doctors_kernel():
+    x = torch.arange(64, device=DEVICE)
+    double[(1,)](x, N=len(x))
+    torch.testing.assert_close(x, torch.arange(0, 128, 2, device=DEVICE))
 
 
 def test_the_tuned_gradients_are_right_and_repeat_bit_for_bit():

@@ -182,8 +182,9 @@ def _module_with(module: types.ModuleType, stand_ins: dict[str, Any]) -> Iterato
 
 
 @contextlib.contextmanager
-def installed(ask: Ask) -> Iterator[None]:
-    cuda = cuda_functions(ask)
+def installed(ask: Ask, **in_cuda: Any) -> Iterator[None]:
+    """`in_cuda` adds to the stand-ins in `torch.cuda`, or replaces them."""
+    cuda = cuda_functions(ask) | in_cuda
     factories = {name: _on_the_cpu(getattr(torch, name)) for name in _FACTORIES}
     accelerator = {name: cuda[name] for name in ("is_available", "device_count", "synchronize")}
     accelerator["current_accelerator"] = lambda *args, **kwargs: torch.device("cuda")

@@ -9,6 +9,7 @@ import triton.language as tl
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 from benchmarks import stand_in
+from flashcourse import workbench
 from tests.support.copy_kernel import copy, copy_kernel
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="the real driver is loaded")
@@ -77,16 +78,25 @@ def test_a_tensor_map_that_breaks_a_rule_is_refused(change, rule):
     assert seen.count == 0
 
 
-def test_the_autotuner_launches_each_configuration_and_keeps_its_timings_apart(tmp_path):
+def test_each_configuration_is_timed_and_only_the_stand_in_reads_the_timings(tmp_path, monkeypatch):
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
     configs = [triton.Config({"BLOCK": block}) for block in (32, 64)]
-    tuned = triton.autotune(configs, [], cache_results=True)(fill)
-    with triton.knobs.cache.scope():
-        triton.knobs.cache.dir = str(tmp_path)
+    grids = []
+    for _ in range(2):
+        tuned = triton.autotune(configs, [], cache_results=True)(fill)
         with stand_in.driver("H100") as seen:
             tuned[lambda meta: (128 // meta["BLOCK"],)](torch.zeros(128))
-    assert {each.grid[0] for each in seen.launches} == {4, 2}
-    assert [path.name for path in tmp_path.iterdir()] == ["stand-in"]
-    assert list(tmp_path.rglob("*.autotune.json"))
+        grids.append({each.grid[0] for each in seen.launches})
+    assert grids == [{4, 2}, {4}]
+    (key,) = tuned.cache
+    with workbench.simulated_gpu("H100"):  # the same target, under another driver
+        assert not tuned.check_disk_cache(key, configs, lambda: None)
+
+
+def test_the_tracer_still_interprets():
+    with stand_in.driver("H100") as seen:
+        traced = workbench.tracer.trace(copy, torch.ones(10))
+    assert traced.result.all() and seen.count == 0
 
 
 def test_blocks_do_not_nest():
