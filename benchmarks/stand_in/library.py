@@ -62,7 +62,10 @@ def _loaded() -> ctypes.CDLL:
     ctypes.CDLL(str(folder() / NAME))
     library = ctypes.CDLL(NAME)
     if not hasattr(library, "stand_in_launch"):
-        raise RuntimeError("This process has loaded the real CUDA driver. Use the stand-in first.")
+        raise RuntimeError(
+            "The stand-in cannot replace the real CUDA driver, which this process has loaded. "
+            "Importing a CUDA build of torch loads it, so use a CPU build."
+        )
     library.stand_in_launch.argtypes = [ctypes.c_size_t]
     library.stand_in_launch.restype = _Launch
     return library

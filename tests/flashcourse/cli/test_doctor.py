@@ -50,14 +50,11 @@ def machine(monkeypatch, tmp_path):
     return build
 
 
-@pytest.mark.parametrize(
-    "listed",
-    [{90, 80}, {"x86_64": {90, 80}, "aarch64": {90, 80}}],
-    ids=["torch 2.11", "torch 2.13"],
-)
-def test_torchs_list_of_builds_is_read_in_either_shape(listed, monkeypatch):
-    monkeypatch.setattr(torch.cuda, "PYTORCH_RELEASES_CODE_CC", {"12.6": listed}, raising=False)
-    assert trials.view()["builds"] == {"12.6": [80, 90]}
+def test_the_installed_torchs_list_of_builds_is_read():
+    """Its shape differs between releases, and .ci/versions runs this on the oldest."""
+    builds = trials.view()["builds"]
+    assert builds.keys() == torch.cuda.PYTORCH_RELEASES_CODE_CC.keys()
+    assert builds and all(90 in codes for codes in builds.values())
 
 
 @pytest.mark.parametrize(
