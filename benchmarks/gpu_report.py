@@ -6,6 +6,7 @@ the tests pass and the tuned kernels meet every target.
 
 import os
 import signal
+import subprocess
 import sys
 import time
 from collections import Counter
@@ -16,8 +17,9 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 from benchmarks import gpu_targets
+from flashcourse import gpus
 from flashcourse.core import subprocesses
-from flashcourse.lab import backends, devices, results, sweep, table, workloads
+from flashcourse.lab import backends, devices, results, rooflines, sweep, table, workloads
 from flashcourse.lab.backends import CUDNN, EFFICIENT, FLASH, FLEX, TUNED, Backend
 from flashcourse.lab.devices import Device
 from flashcourse.lab.results import Results
@@ -26,9 +28,13 @@ from flashcourse.leases import nvml
 from flashcourse.plots import sweeps
 
 ROOT = Path(__file__).resolve().parents[1]
+TESTS = ROOT / "tests" / "gpu"
 SWEEP_SECONDS = 240
 PEERS_SECONDS = 45
 CELL_SECONDS = 90
+COMPILE_SECONDS = 60
+COMPILE_PROCESSES = range(4, 17)
+"""Fewer would not be quicker than the tests themselves. Each takes about a gigabyte."""
 TOTAL_SECONDS = 440
 GRACE_SECONDS = 10
 
@@ -81,6 +87,25 @@ def measure(planned: Sequence[Stage], free: Sequence[Device], limit_seconds: flo
         devices=tuple(dict.fromkeys(device for found in done for device in found.devices)),
         cells=tuple(cell for found in done for cell in found.cells),
     )
+
+
+def compile_tests(folder: Path, device: Device, out: Path) -> str:
+    """Fill Triton's cache, and say how that went. What it misses, the tests compile themselves."""
+    from benchmarks.stand_in import ahead  # it needs Triton, which the CPU's report does not
+
+    processes = min(len(os.sched_getaffinity(0)), COMPILE_PROCESSES[-1])
+    if processes not in COMPILE_PROCESSES:
+        return f"The tests' kernels are not compiled ahead, with only {processes} cores."
+    start, log = time.monotonic(), out / "gpu-compile.log"
+    try:
+        gpu = rooflines.listed(device) or gpus.of_arch(f"sm_{device.capability}")
+        troubles = ahead.compile_tests(folder, gpu, processes, COMPILE_SECONDS)
+    except (ValueError, RuntimeError, subprocess.CalledProcessError) as error:
+        return f"The tests' kernels are not compiled ahead: {error}"
+    log.write_text("\n\n".join(troubles), encoding="utf-8")
+    seconds = time.monotonic() - start
+    said = f"{processes} processes compiled the tests' kernels in {seconds:.0f} s."
+    return f"{said} {len(troubles)} failed or ran out of time: see {log}" if troubles else said
 
 
 def run_tests(folder: Path, out: Path, limit_seconds: float) -> Tests:
@@ -136,7 +161,9 @@ def main() -> int:
     sweeps.save_rates(plain, out / "gpu-report.png", verdict)
     print(table.text(found), gpu_targets.text(rows), f"{verdict}.", sep="\n\n", flush=True)
 
-    tests = run_tests(ROOT / "tests" / "gpu", out, TOTAL_SECONDS - (time.monotonic() - start))
+    if on_gpu:
+        print(compile_tests(TESTS, free[0], out), flush=True)
+    tests = run_tests(TESTS, out, TOTAL_SECONDS - (time.monotonic() - start))
     seconds = round(time.monotonic() - start)
     results.save(found, out / "gpu-report.json", **report, tests=asdict(tests), seconds=seconds)
     for name, outcome in tests.outcomes.items():

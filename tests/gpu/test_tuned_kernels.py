@@ -32,6 +32,11 @@ def place(monkeypatch):
         yield torch.bfloat16 if has_bf16 else torch.float16, device
 
 
+def assert_all_nan(*tensors):
+    for x in tensors:
+        torch.testing.assert_close(x, torch.full_like(x, torch.nan), equal_nan=True)
+
+
 @pytest.mark.parametrize("d", [64, 128])
 def test_every_candidate_is_right(place, d):
     """The autotuner compares only times, so it would keep a fast one that is miscompiled."""
@@ -80,7 +85,7 @@ def test_packed_sequences(place):
     got = tuned.with_gradients(attend, *tensors)
     tuned.assert_each_sequence(got, tensors, lengths, causal=True)
     cu_seqlens[2] = 2000
-    assert all(x.isnan().all() for x in tuned.with_gradients(attend, *tensors))
+    assert_all_nan(*tuned.with_gradients(attend, *tensors))
 
 
 def test_paged_decoding(place):
@@ -92,7 +97,7 @@ def test_paged_decoding(place):
     dense, arguments = tuned.paged(lengths, 2, 2, 64, 16, *place)
     tuned.assert_each_paged(paged_decode(*arguments, 1), dense)
     arguments[3][0, 5] = -1
-    assert paged_decode(*arguments, 1)[0].isnan().all()
+    assert_all_nan(paged_decode(*arguments, 1)[0])
 
 
 def test_chunked_prefill_with_a_window(place):

@@ -1,5 +1,6 @@
 """The GPU tests over the stand-in driver: ours pass, and faulty ones fail."""
 
+import os
 from xml.etree import ElementTree
 
 import pytest
@@ -7,8 +8,10 @@ import pytest
 import tests.support.kernels  # noqa: F401  # skips or starts Triton
 
 # isort: split
+from benchmarks import gpu_report
 from benchmarks.stand_in import ahead
 from flashcourse import gpus
+from flashcourse.lab.devices import Device
 from tests.support.paths import ROOT
 
 pytestmark = pytest.mark.ci
@@ -122,11 +125,27 @@ def test_each_kind_of_fault_fails(tmp_path):
         assert found[name][0] == "failure" and cause in found[name][1], printed
 
 
-def test_compiling_ahead_fills_the_cache_and_reports_what_failed(tmp_path, cache):
-    sizes = "@pytest.mark.parametrize('n', [16, 32, 17, 64])\ndef test_size(n):\n    filled(n)\n"
-    (tmp_path / "test_sizes.py").write_text(KERNELS + sizes)
-    (trouble,) = ahead.compile_tests(tmp_path / "test_sizes.py", H100, 2, 600)
-    assert "test_size[17]" in trouble and "1 failed, 1 passed" in trouble
-    assert len(list(cache.glob("*/fill.cubin"))) == 3
-    (trouble,) = ahead.compile_tests(tmp_path / "test_sizes.py", H100, 1, 0)
+@pytest.fixture
+def sizes(tmp_path):
+    """Three tests with a kernel each, of which the last does not compile."""
+    test = "@pytest.mark.parametrize('n', [16, 32, 17])\ndef test_size(n):\n    filled(n)\n"
+    (tmp_path / "test_sizes.py").write_text(KERNELS + test)
+    return tmp_path / "test_sizes.py"
+
+
+def test_the_report_fills_the_usual_cache_for_its_gpu(sizes, tmp_path, cache, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(4))
+    said = gpu_report.compile_tests(sizes, Device("cuda:0", "unlisted", capability=86), tmp_path)
+    assert said.startswith("4 processes") and " 1 failed" in said
+    assert "test_size[17]" in (tmp_path / "gpu-compile.log").read_text()
+    assert [".target sm_86" in ptx.read_text() for ptx in cache.glob("*/fill.ptx")] == [True] * 2
+
+
+def test_compiling_ahead_never_holds_up_the_report(sizes, tmp_path, monkeypatch):
+    (trouble,) = ahead.compile_tests(sizes, H100, 1, limit_seconds=0)
     assert trouble.endswith("Out of time.")
+    unknown = Device("cuda:0", "unlisted", capability=70)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(16))
+    assert "not compiled ahead: no GPU" in gpu_report.compile_tests(sizes, unknown, tmp_path)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(2))
+    assert "only 2 cores" in gpu_report.compile_tests(sizes, unknown, tmp_path)

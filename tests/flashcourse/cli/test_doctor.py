@@ -59,11 +59,13 @@ def test_the_installed_torchs_list_of_builds_is_read():
 
 @pytest.mark.parametrize(
     ("gpu", "version", "tag"),
-    [(ADA, "550.54.15", "cu126"), (BLACKWELL, "570.86.16", "cu129"), (ADA, "470.256.02", None)],
+    [
+        (ADA, "550.54.15", "cu126"),
+        (BLACKWELL, "570.86.16", "cu128" if RELEASE.startswith("2.11.") else "cu129"),
+        (ADA, "470.256.02", None),
+    ],
 )
 def test_an_old_driver_gets_the_install_line_that_suits_it(machine, gpu, version, tag):
-    if gpu is BLACKWELL and not hasattr(torch.cuda, "PYTORCH_RELEASES_CODE_CC"):
-        pytest.skip("this torch does not list its builds")
     machine([gpu] * 4, driver=version)
     assert torch.cuda.device_count() == 4
     status, said = doctor()
