@@ -20,7 +20,7 @@ _assert_close = torch.testing.assert_close
 def _zeroed(allocate: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def zeroed(*args: Any, **kwargs: Any) -> Tensor:
         x = allocate(*args, **kwargs)
-        x.untyped_storage().fill_(0)
+        x.untyped_storage().fill_(0)  # type: ignore[attr-defined]
         return x
 
     return zeroed
