@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from . import tuning
 from .key_gradients import dkdv_kernel
 from .launches import Fastest, Launch, Method
-from .layouts import Key, Layout, key_of
-from .problems import Problem, keys_of
+from .layouts import Key, Layout, key_of, keys_of
+from .problems import Problem
 from .query_gradients import dq_kernel, finish_kernel, prepare_kernel
 from .tilings import ROW_WISE, Tiling
 
@@ -126,6 +127,7 @@ def backward(
         dlse = dlse.contiguous()
         saved += (key_of(dlse),)
     deterministic = torch.are_deterministic_algorithms_enabled()
+    max_seqlen = max_seqlen and tuning.rounded(max_seqlen)
     problem, run = _plan(
         (causal, window, scale, softcap, max_seqlen, arch, deterministic),
         keys_of(q, k, v, sinks, key_mask, cu_seqlens, cu_seqlens_k),

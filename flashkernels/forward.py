@@ -8,11 +8,12 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from . import tuning
 from .bands import key_band, loop_bounds, tile_start, unpadded, visible
 from .blocks import describing, load_rows, padded, row_offset, store_rows
 from .launches import Launch
-from .layouts import Key
-from .problems import UNSPECIALISED, Problem, keys_of
+from .layouts import Key, keys_of
+from .problems import UNSPECIALISED, Problem
 from .programs import locate
 from .sequences import KEYS, QUERIES, nan_if_invalid, streamed_rows
 from .softmax import LOWEST, SMALLEST_SCALE, capped, normalise, weigh, with_positive_scale
@@ -113,6 +114,7 @@ def forward(
     if sinks is not None:
         sinks = sinks.contiguous()
     deterministic = torch.are_deterministic_algorithms_enabled()
+    max_seqlen = max_seqlen and tuning.rounded(max_seqlen)
     options = causal, window, scale, softcap, max_seqlen, arch, deterministic
     keys = keys_of(q, k, v, sinks, key_mask, cu_seqlens, cu_seqlens_k)
     problem, launch = _plan(options, keys, tiling)

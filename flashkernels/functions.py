@@ -50,10 +50,9 @@ def attention(
     Under the causal mask the last query sees the last key. `key_mask`, of shape (B, Tk), is False for
     the keys that no query sees, such as padding. They still count as positions.
     """
-    inputs.check_options(window, scale, softcap, sinks)
-    if key_mask is not None:
-        inputs.check_is_tensor("key_mask", key_mask)
-    rest = bool(causal), window, scale, softcap, None, sinks, key_mask, None, None
+    inputs.check_are_tensors("q k v sinks key_mask", 3, q, k, v, sinks, key_mask)
+    options = inputs.options(window, scale, softcap)
+    rest = inputs.flag(causal), *options, None, sinks, key_mask, None, None
     return operators.attend(*_autocast(q, k, v), rest, return_lse)
 
 
@@ -78,13 +77,10 @@ def packed_attention(
     same rows, or those that `cu_seqlens_k` gives. Any rows after the last boundary, such as padding,
     are one more sequence. `max_seqlen` only guides the tuning.
     """
-    inputs.check_options(window, scale, softcap, sinks)
-    inputs.check_is_tensor("cu_seqlens", cu_seqlens)
-    if cu_seqlens_k is not None:
-        inputs.check_is_tensor("cu_seqlens_k", cu_seqlens_k)
-    if max_seqlen is not None:
-        inputs.check_count("max_seqlen", max_seqlen)
-    rest = bool(causal), window, scale, softcap, max_seqlen, sinks, None, cu_seqlens, cu_seqlens_k
+    tensors = q, k, v, cu_seqlens, cu_seqlens_k, sinks
+    inputs.check_are_tensors("q k v cu_seqlens cu_seqlens_k sinks", 4, *tensors)
+    options = *inputs.options(window, scale, softcap), inputs.count("max_seqlen", max_seqlen)
+    rest = inputs.flag(causal), *options, sinks, None, cu_seqlens, cu_seqlens_k
     found = operators.attend(*_autocast(q, k, v), rest, return_lse)
     return (found[0], found[1].T) if return_lse else found
 
@@ -110,19 +106,13 @@ def paged_attention(
     positions have queries: the rows from cu_seqlens_q[b] to cu_seqlens_q[b + 1], or with None the row b.
     Rows after the last boundary get zeros. By default there are as many `splits` as will fill the GPU.
     """
-    inputs.check_options(window, scale, softcap, sinks)
-    inputs.check_is_tensor("block_table", block_table)
-    inputs.check_is_tensor("lengths", lengths)
-    if cu_seqlens_q is not None:
-        inputs.check_is_tensor("cu_seqlens_q", cu_seqlens_q)
-    if splits is not None:
-        inputs.check_count("splits", splits)
+    tensors = k_cache, v_cache, block_table, lengths, cu_seqlens_q
+    names = "q k_cache v_cache block_table lengths cu_seqlens_q sinks"
+    inputs.check_are_tensors(names, 5, q, *tensors, sinks)
+    options = inputs.count("splits", splits), *inputs.options(window, scale, softcap)
     if _autocast_dtype(q) is not None:
         q = q.to(k_cache.dtype)  # to cast the cache would copy all of it
-    found = operators.attend_to_pages(
-        q, k_cache, v_cache, block_table, lengths, cu_seqlens_q, splits,
-        window, scale, softcap, sinks, bool(return_lse),
-    )  # fmt: skip
+    found = operators.attend_to_pages(q, *tensors, *options, sinks, bool(return_lse))
     return tuple(found) if return_lse else found[0]
 
 

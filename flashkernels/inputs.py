@@ -1,6 +1,6 @@
 """Refuse what the kernels cannot take, and say why."""
 
-import math
+from numbers import Integral, Real
 from typing import Any
 
 import torch
@@ -10,33 +10,58 @@ from torch import Tensor
 from .layouts import Layout
 
 LARGEST_HEAD_DIM = 256
+# Between these, the kernels' float32 factors neither overflow nor vanish.
+LARGEST_FACTOR, SMALLEST_SOFTCAP = 1e30, 1e-6
 DTYPES = (torch.float16, torch.bfloat16, torch.float32)
 INDEX_DTYPES = (torch.int32, torch.int64)
 Axes = tuple[str, ...]
 Shaped = Tensor | Layout
 
 
-def check_count(name: str, count: Any) -> None:
-    whole = isinstance(count, (int, torch.SymInt)) and not isinstance(count, bool)
-    if not (whole and count >= 1):
-        raise ValueError(f"{name} must be None or a whole number from 1, not {count!r}")
+def count(name: str, given: Any) -> int | None:
+    """A Python int, since NumPy's numbers equal ours in a cache but Triton refuses them."""
+    if given is None:
+        return None
+    if isinstance(given, bool) or not isinstance(given, (Integral, torch.SymInt)) or given < 1:
+        raise ValueError(f"{name} must be None or a whole number from 1, not {given!r}")
+    return given if isinstance(given, (int, torch.SymInt)) else int(given)  # type: ignore[return-value]
 
 
-def check_is_tensor(name: str, x: Any) -> None:
-    if not isinstance(x, Tensor):
-        raise ValueError(f"{name} must be a tensor, not {type(x).__name__}")
+def _number(name: str, given: Any, lowest: float) -> float | None:
+    if given is None:
+        return None
+    if (
+        not isinstance(given, (Real, torch.SymFloat))
+        or not lowest <= float(given) <= LARGEST_FACTOR
+    ):
+        raise ValueError(
+            f"{name} must be None or a number from {lowest:g} to {LARGEST_FACTOR:g}, not {given!r}"
+        )
+    return float(given)
 
 
-def check_options(window: Any, scale: Any, softcap: Any, sinks: Any) -> None:
-    """Those that all the functions take."""
-    if window is not None:
-        check_count("window", window)
-    if scale is not None and (isinstance(scale, Tensor) or not -math.inf < scale < math.inf):
-        raise ValueError(f"scale must be None or a finite number, not {scale!r}")
-    if softcap is not None and (isinstance(softcap, Tensor) or not 0 < softcap < math.inf):
-        raise ValueError(f"softcap must be None or a finite number over 0, not {softcap!r}")
-    if sinks is not None:
-        check_is_tensor("sinks", sinks)
+def options(window: Any, scale: Any, softcap: Any) -> tuple[int | None, float | None, float | None]:
+    """Those that all the functions take, as Python's own numbers."""
+    return (
+        count("window", window),
+        _number("scale", scale, -LARGEST_FACTOR),
+        _number("softcap", softcap, SMALLEST_SOFTCAP),
+    )
+
+
+def flag(causal: Any) -> bool:
+    if isinstance(causal, Tensor) and causal.ndim:
+        raise ValueError(
+            "causal must be True or False, not a mask. For padding, `attention` takes a key_mask."
+        )
+    return bool(causal)
+
+
+def check_are_tensors(names: str, required: int, *given: Any) -> None:
+    """Those after the first `required` may be None."""
+    for at, x in enumerate(given):
+        if not isinstance(x, Tensor) and (x is not None or at < required):
+            raise ValueError(f"{names.split()[at]} must be a tensor, not {type(x).__name__}")
 
 
 def _shapes(*tensors: Shaped) -> str:

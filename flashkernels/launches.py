@@ -6,9 +6,11 @@ the configuration is settled, and from then on calls the compiled kernel directl
 """
 
 import math
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import torch
 import triton
 from torch import Tensor
 from triton import knobs
@@ -29,6 +31,20 @@ class _CheckedDescriptor(TensorDescriptor):
         pass
 
 
+class _Thread(threading.local):
+    has_context = False
+
+
+_thread = _Thread()
+
+
+def _bind_context(x: Any) -> None:
+    """A new thread has no CUDA context, and Triton encodes descriptors before it makes sure of one."""
+    if x.is_cuda:
+        torch.cuda.set_device(x.device)  # it is the current device already
+        _thread.has_context = True
+
+
 class Launch:
     """The kernel's tensors come before its other parameters, and are given to each call in order."""
 
@@ -39,9 +55,11 @@ class Launch:
         scalars: dict[str, Any],
         tilings: Sequence[Tiling] = (),
         tuning_key: int = 0,
+        typical: Callable[[dict[str, Any]], dict[str, Any]] = lambda arguments: {},
     ) -> None:
+        """`typical` makes any arguments that are better to time on than those of the first call."""
         self._kernel, self._grid, self._scalars = kernel, grid, scalars
-        self._tuning_key = tuning_key
+        self._tuning_key, self._typical = tuning_key, typical
         self._tilings = tilings
         self._compiled: CompiledKernel | None = None
         self._constants: list[Any] = []
@@ -56,6 +74,8 @@ class Launch:
         return tuning.choices.get(self._tuning_key) if self.is_timed else None
 
     def __call__(self, *tensors: Tensor | None) -> None:
+        if not _thread.has_context:
+            _bind_context(tensors[0])
         if self._compiled is None:
             self._through_triton(tensors)
             return
@@ -81,7 +101,7 @@ class Launch:
         unsettled = self.is_timed and choice is None
         if unsettled and tuning.may_time():
             configs = [self._config(tiling) for tiling in self._tilings]
-            tuning.choose(self._kernel, self._grid, configs, arguments)
+            tuning.choose(self._kernel, self._grid, configs, arguments, self._typical(arguments))
             return
         if self._tilings:
             arguments |= (choice.config if choice else self._config(self._tilings[0])).all_kwargs()
@@ -116,10 +136,8 @@ class Launch:
         ]
         self._constants = [arguments[name] for name in names[tensors:]]
         (self._programs,) = self._grid(arguments)
-        self._device, self._stream_of = (
-            driver.active.get_current_device(),
-            driver.active.get_current_stream,
-        )
+        self._device = driver.active.get_current_device()
+        self._stream_of = driver.active.get_current_stream
         self._compiled = compiled
 
 

@@ -1,6 +1,7 @@
 """All of a tensor that can change how a kernel is compiled or launched, without its values."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -12,7 +13,7 @@ Key = tuple[Any, ...]
 
 def key_of(x: Tensor) -> Key:
     """The fields of its `Layout`. Each call makes these, and a plain tuple is quicker to make."""
-    return x.shape, x.stride(), x.dtype, x.device, x.data_ptr() % 16
+    return x.shape, x.stride(), x.dtype, x.device, x.data_ptr() % 16, x.is_neg()
 
 
 class Layout(NamedTuple):
@@ -21,6 +22,7 @@ class Layout(NamedTuple):
     dtype: torch.dtype
     device: torch.device
     misalignment: int
+    negated: bool
 
     @property
     def batched(self) -> "Layout":
@@ -52,3 +54,15 @@ class Layout(NamedTuple):
         if strides[3] == 1:
             strides[row_axis] = tl.constexpr(strides[row_axis])
         return tuple(strides)
+
+
+def keys_of(*tensors: Tensor | None) -> tuple[Key | None, ...]:
+    return tuple([None if x is None else key_of(x) for x in tensors])
+
+
+def layouts_of(keys: Sequence[Key | None]) -> list[Any]:
+    """A `Layout` for each key that is not None."""
+    found = [Layout(*key) if key else None for key in keys]
+    if any(layout and layout.negated for layout in found):
+        raise ValueError("a tensor is a negated view of its memory: call its resolve_neg() first")
+    return found

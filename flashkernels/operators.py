@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 from . import inputs
@@ -27,8 +28,24 @@ def _is_traced(*tensors: Tensor | None) -> bool:
         or is_in_torch_dispatch_mode()
         or torch._C._are_functorch_transforms_active()
         or torch._C._get_tracing_state() is not None
+        or forward_ad._current_level >= 0
         or tensors[0].is_meta  # type: ignore[union-attr]
     )
+
+
+def _refuse_other_derivatives(*tensors: Tensor | None) -> None:
+    """An operator would drop a tangent in silence."""
+    if torch.compiler.is_compiling():
+        return
+    for x in tensors:
+        if x is None or not x.is_floating_point():
+            continue
+        if forward_ad.unpack_dual(x).tangent is not None:
+            raise NotImplementedError("flashkernels has no forward-mode derivative.")
+        if x.requires_grad and torch._C._functorch.is_gradtrackingtensor(x):
+            raise NotImplementedError(
+                "flashkernels cannot be differentiated by torch.func. Use torch.autograd.grad."
+            )
 
 
 @torch.library.custom_op("flashkernels::attention", mutates_args=())
@@ -126,7 +143,7 @@ class _Attention(torch.autograd.Function):
         return *_gradients(ctx, do, dlse), None, None
 
 
-# `Function.apply` only adds what functorch needs, and that goes by the operator.
+# `Function.apply` only adds what torch.func needs, and that never gets here.
 _apply = super(torch.autograd.Function, _Attention).apply
 
 
@@ -135,6 +152,7 @@ def attend(q: Tensor, k: Tensor, v: Tensor, rest: tuple[Any, ...], return_lse: b
     sinks = rest[5]
     learns = q.requires_grad or k.requires_grad or v.requires_grad
     if _is_traced(q, k, v, *rest[5:]):
+        _refuse_other_derivatives(q, k, v, sinks)
         output = attention_operator(q, k, v, *rest)
     elif (learns or sinks is not None and sinks.requires_grad) and torch.is_grad_enabled():
         return _apply(q, k, v, sinks, rest, return_lse)
@@ -146,5 +164,6 @@ def attend(q: Tensor, k: Tensor, v: Tensor, rest: tuple[Any, ...], return_lse: b
 def attend_to_pages(*arguments: Any) -> list[Tensor]:
     """`paged`, which has no gradient. Every argument is given, in order."""
     if _is_traced(*arguments[:6], arguments[10]):
+        _refuse_other_derivatives(*arguments[:3], arguments[10])
         return paged_operator(*(x.detach() if isinstance(x, Tensor) else x for x in arguments))
     return paged(*arguments)

@@ -8,9 +8,8 @@ from torch import Tensor
 
 from . import gpus, inputs, softmax, tuning
 from .launches import Launch
-from .layouts import Key, Layout
+from .layouts import Key, keys_of, layouts_of
 from .paged_kernels import merge_kernel, paged_kernel
-from .problems import keys_of
 from .sequences import Bounds
 from .softmax import SMALLEST_SCALE, with_positive_scale
 from .tilings import Tiling, paged_candidates
@@ -18,12 +17,27 @@ from .tilings import Tiling, paged_candidates
 PROGRAMS_PER_SM = 8
 FEWEST_KEYS_PER_SPLIT = 256
 SPLITS_AT_A_TIME = 16
+KEYS_WHEN_TIMED = 8192
 
 
 def default_splits(programs: int, keys: int, sms: int) -> int:
     """Enough to fill the GPU, while a split of the longest sequence still repays its merging."""
     wanted = -(-PROGRAMS_PER_SM * sms // programs)
     return max(min(wanted, keys // FEWEST_KEYS_PER_SPLIT), 1)
+
+
+def _full_sequences(length: int, arguments: dict[str, Any]) -> dict[str, Any]:
+    """What the candidates are timed on. A server's first call is often a warm-up with no keys."""
+    table, lengths = arguments["TABLE"], arguments["LENGTHS"]
+    pages = torch.arange(table.numel(), device=table.device) % arguments["n_pages"]
+    table = pages.to(table.dtype).view(table.shape[::-1]).T.contiguous()
+    lengths = lengths.new_full(lengths.shape, length)
+    return {
+        "TABLE": table,
+        "table_strides": table.stride(),
+        "LENGTHS": lengths,
+        "lengths_stride": 1,
+    }
 
 
 class Plan:
@@ -40,8 +54,7 @@ class Plan:
         tiling: Tiling | None,
         deterministic: bool,
     ) -> None:
-        layouts: list[Any] = [key and Layout(*key) for key in keys]
-        q, k, v, table, lengths, cu_q, sinks = layouts
+        q, k, v, table, lengths, cu_q, sinks = layouts_of(keys)
         inputs.check_paged(q, k, v, table, lengths, cu_q, sinks)
         gpu = gpus.gpu_of(q.device)
         (T, H, d), (n_pages, page, kv_heads, _), dv = q.shape, k.shape, v.shape[3]
@@ -76,7 +89,7 @@ class Plan:
         }  # fmt: skip
         tuning_key = tuning.key(
             gpu, "paged", tilings, q.dtype, d, dv, page, ways > 1, cu_q is None, softcap is None,
-            tuning.length_class(longest // ways), tuning.fill_class(gpu, unsplit * ways),
+            tuning.rounded(longest // ways), tuning.fill_class(gpu, unsplit * ways),
         )  # fmt: skip
         self.attend = Launch(
             paged_kernel,
@@ -84,6 +97,7 @@ class Plan:
             scalars,
             tuning.allowed(gpu, tilings, deterministic),
             tuning_key,
+            functools.partial(_full_sequences, min(capacity, max(T, KEYS_WHEN_TIMED))),
         )
         scalars = {"lse_offset": lse_offset, "H": H, "splits": ways, "DV": dv}
         scalars["BLOCK"] = SPLITS_AT_A_TIME

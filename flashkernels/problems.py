@@ -3,11 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from torch import Tensor
-
 from . import gpus, inputs, programs, softmax, tuning
 from .launches import Launch
-from .layouts import Key, Layout, key_of
+from .layouts import Key, layouts_of
 from .sequences import Bounds
 from .tilings import Tiling, candidates
 
@@ -26,10 +24,6 @@ class Options(NamedTuple):
     deterministic: bool
 
 
-def keys_of(*tensors: Tensor | None) -> tuple[Key | None, ...]:
-    return tuple([None if x is None else key_of(x) for x in tensors])
-
-
 class Problem:
     """`given` has the fields of `Options`.
 
@@ -39,8 +33,7 @@ class Problem:
 
     def __init__(self, given: tuple[Any, ...], keys: Sequence[Key | None]) -> None:
         options = Options(*given)
-        layouts: list[Any] = [key and Layout(*key) for key in keys]
-        q, k, v, sinks, key_mask, cu_q, cu_k, *others = layouts
+        q, k, v, sinks, key_mask, cu_q, cu_k, *others = layouts_of(keys)
         causal = bool(options.causal) or options.window is not None
         inputs.check_attention(q, k, v, causal, sinks, key_mask, cu_q, cu_k)
         self.gpu = gpus.gpu_of(q.device)
@@ -70,7 +63,7 @@ class Problem:
         features = window, options.softcap, key_mask, cu_q
         self._kind = (
             q.dtype, d, dv, causal, kv_heads < H, described, *(x is not None for x in features),
-            *map(tuning.length_class, lengths), *(tuning.fill_class(self.gpu, n) for n in blocks),
+            *map(tuning.rounded, lengths), *(tuning.fill_class(self.gpu, n) for n in blocks),
         )  # fmt: skip
 
     def launch(

@@ -3,6 +3,7 @@
 Triton's autotuner does the timing, and keeps it in Triton's cache on disk.
 """
 
+import contextlib
 import contextvars
 import hashlib
 import os
@@ -13,6 +14,7 @@ from typing import Any, NamedTuple
 import torch
 import triton
 import triton.testing
+from triton.runtime.errors import PTXASError
 
 from .gpus import INTERPRETER, Gpu
 from .tilings import Tiling
@@ -41,9 +43,9 @@ def may_time() -> bool:
     return not torch.cuda.is_current_stream_capturing()
 
 
-def length_class(length: int) -> int:
-    """Lengths go by powers of 4, from 64 to 16,384."""
-    return min(max((length - 1).bit_length() + 1, 6) // 2, 7)
+def rounded(length: int) -> int:
+    """Up to a power of 4, from 64 to 16,384."""
+    return 4 ** min(max((length - 1).bit_length() + 1, 6) // 2, 7)
 
 
 def fill_class(gpu: Gpu, programs: int) -> int:
@@ -69,17 +71,42 @@ def _compile_together(
     kernel: Any, grid: Any, configs: list[triton.Config], arguments: dict[str, Any]
 ) -> None:
     """The autotuner would compile them one after another, at seconds each."""
-    with ThreadPoolExecutor(len(configs)) as pool, triton.AsyncCompileMode(pool):
+    with (
+        contextlib.suppress(PTXASError),  # the autotuner passes over such a candidate
+        ThreadPoolExecutor(len(configs)) as pool,
+        triton.AsyncCompileMode(pool),
+    ):
         for config in configs:
             kernel.run(grid=grid, warmup=True, **arguments, **config.all_kwargs())
 
 
-def choose(kernel: Any, grid: Any, configs: list[triton.Config], arguments: dict[str, Any]) -> None:
-    """Launch `kernel` with the fastest of `configs`, and remember that one."""
+def choose(
+    kernel: Any,
+    grid: Any,
+    configs: list[triton.Config],
+    arguments: dict[str, Any],
+    typical: dict[str, Any],
+) -> None:
+    """Launch `kernel` with the fastest of `configs`, and remember that one.
+
+    While the candidates are timed, `typical` takes the place of some of the arguments.
+    """
+    swapped: dict[str, Any] = {}
+
+    def time(call: Callable[[], None], quantiles: Sequence[float]) -> list[float]:
+        swapped.update(typical)
+        try:
+            return _milliseconds(call, quantiles)
+        finally:
+            swapped.clear()
+
+    def argument(name: str) -> Callable[[Any], Any]:
+        return lambda _: swapped.get(name, arguments[name])
+
     # After an error or Ctrl-C, Triton would leave its mode switched on in our own context.
     contextvars.copy_context().run(_compile_together, kernel, grid, configs, arguments)
-    tune = triton.autotune(configs, ["tuning_key"], do_bench=_milliseconds, cache_results=True)
-    tuner = tune(kernel)
+    swapping = triton.heuristics({name: argument(name) for name in typical})(kernel)
+    tuner = triton.autotune(configs, ["tuning_key"], do_bench=time, cache_results=True)(swapping)
     tuner[grid](**arguments)
     # A simulated GPU times nothing, and `flashcourse verify` then tries every configuration.
     if timings := getattr(tuner, "configs_timings", None):

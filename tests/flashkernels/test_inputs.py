@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 
@@ -27,6 +28,11 @@ ints = torch.tensor
         (lambda: attention(*[ONES[..., :12]] * 3), "multiple of 8 up to 256, not 12"),
         (lambda: attention(ONES, ONES, torch.ones(1, 2, 4, 264)), "up to 256, not 264"),
         (lambda: attention(ONES, ONES, ONES, softcap=0.0), "softcap must be"),
+        (lambda: attention(ONES, ONES, ONES, softcap=3e38), "softcap must be"),
+        (lambda: attention(ONES, ONES, ONES, scale=np.array(0.3)), "scale must be"),
+        (lambda: attention(ONES.numpy(), ONES, ONES), "q must be a tensor, not ndarray"),
+        (lambda: attention(ONES, ONES, ONES, ONES > 0), "not a mask"),
+        (lambda: attention(torch.complex(ONES, ONES).conj().imag, ONES, ONES), "resolve_neg"),
         (lambda: attention(ONES, ONES, ONES, scale=torch.tensor(1.0)), "scale must be"),
         (lambda: attention(ONES, ONES, ONES, sinks=[0.0, 0.0]), "sinks must be a tensor"),
         (lambda: attention(ONES, ONES, ONES, sinks=torch.ones(3)), "H = 2"),
@@ -58,6 +64,12 @@ ints = torch.tensor
 def test_unsupported_inputs_are_refused(call, words):
     with pytest.raises(ValueError, match=words):
         call()
+
+
+def test_numpys_numbers_are_numbers():
+    q = torch.randn(1, 1, 4, 16)
+    got = attention(q, q, q, window=np.int64(3), scale=np.float16(0.5), softcap=np.float32(2))
+    assert torch.equal(got, attention(q, q, q, window=3, scale=0.5, softcap=2))
 
 
 @pytest.mark.slow

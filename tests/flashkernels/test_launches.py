@@ -1,5 +1,6 @@
 """The direct launch, over the stand-in driver."""
 
+from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import pytest
@@ -17,6 +18,7 @@ from benchmarks import stand_in
 from benchmarks.stand_in.tuned import as_on
 from flashkernels import attention, paged_decode
 from flashkernels.forward import forward
+from flashkernels.launches import Launch
 from flashkernels.tilings import Tiling
 from tests.support import tuned
 
@@ -86,6 +88,17 @@ def test_new_tensors_reach_the_kept_kernel_and_a_misaligned_one_gets_another(lau
         forward(q, q, q, tiling=Tiling(16, 16, 4, 1))
     kernels = [launch[0] for launch in launched]
     assert kernels[0] is kernels[1] and kernels[2] is not kernels[3]
+
+
+def test_each_thread_gets_a_cuda_context_before_its_first_launch(monkeypatch):
+    events, x = mock.MagicMock(), mock.Mock(is_cuda=True)
+    monkeypatch.setattr(torch.cuda, "set_device", events.set_device)
+    monkeypatch.setattr(Launch, "_through_triton", events.launch)
+    launch = Launch(None, None, {})
+    for _ in range(2):
+        with ThreadPoolExecutor(1) as thread:
+            list(thread.map(launch, [x, x]))
+    assert [call[0] for call in events.mock_calls] == ["set_device", "launch", "launch"] * 2
 
 
 def test_a_profilers_hook_hears_of_every_launch(launched):

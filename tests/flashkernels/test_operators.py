@@ -5,6 +5,7 @@ import re
 
 import pytest
 import torch
+from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from tests.support.kernels import SOLUTIONS
@@ -31,6 +32,21 @@ def test_a_second_derivative_is_an_error():
     (dq,) = torch.autograd.grad(attention(q.requires_grad_(), k, v).sum(), q, create_graph=True)
     with pytest.raises(RuntimeError, match="no autograd formula"):
         (dq.sum() + q.sum()).backward()
+
+
+def test_derivatives_that_there_are_not_are_errors_and_never_zeros():
+    q, k, v, _ = tuned.heads(1, 1, 1, 4, 4, 16, torch.float32)
+    _, (step, *cache) = tuned.paged([3], 1, 1, 16, 4, torch.float32)
+    for function, x in (
+        (lambda x: attention(q, k, x), v),
+        (lambda x: paged_decode(x, *cache), step),
+    ):
+        with pytest.raises(NotImplementedError, match="forward-mode"):
+            torch.func.jvp(function, (x,), (x,))
+        with pytest.raises(NotImplementedError, match="forward-mode"), forward_ad.dual_level():
+            function(forward_ad.make_dual(x, x))
+    with pytest.raises(NotImplementedError, match="torch.autograd.grad"):
+        torch.func.grad(lambda q: attention(q, k, v).sum())(q)
 
 
 def test_tracers_see_an_operator_and_meta_tensors_get_shapes():

@@ -16,8 +16,8 @@ import triton
 from benchmarks.stand_in.tuned import as_on, forget
 from flashcourse.workbench import launching
 from flashcourse.workbench.internals.layout import find, replaced
-from flashkernels import attention, tuning
-from flashkernels.forward import forward, forward_kernel
+from flashkernels import attention, packed_attention, paged_decode, tuning
+from flashkernels.forward import _plan, forward, forward_kernel
 from tests.support import tuned
 
 pytestmark = pytest.mark.slow
@@ -36,11 +36,12 @@ def timed(monkeypatch, tmp_path):
     The times are made up: fewer rows win, and a launch that adds to dQ takes `atomic_ms`.
     """
     tuner = find("runtime.autotuner:Autotuner")
-    seen = types.SimpleNamespace(launches=[], timings=[], atomic_ms=10**6)
+    seen = types.SimpleNamespace(launches=[], timed=[], timings=[], atomic_ms=10**6)
 
     def milliseconds(call, quantiles):
         call()
         launch = seen.launches.pop()
+        seen.timed.append(launch)
         is_atomic = launch.name == "dkdv_kernel" and launch.kwargs["DQ_SUM"] is not None
         seen.timings.append(seen.atomic_ms if is_atomic else launch.kwargs["BLOCK_Q"])
         return [seen.timings[-1]] * 3
@@ -101,6 +102,21 @@ def test_the_faster_backward_method_is_chosen_and_right_from_the_first_call(time
     assert [call.name.removesuffix("_kernel") for call in timed.launches] == ["forward", *kernels]
 
 
+def test_decoding_is_timed_on_full_sequences_even_in_a_warm_up_with_no_keys(timed):
+    dense, arguments = tuned.paged([20, 3], 1, 1, 16, 16)
+    assert not paged_decode(*arguments[:4], torch.zeros_like(arguments[4])).any()
+    assert {tuple(call.kwargs["LENGTHS"].tolist()) for call in timed.timed} == {(48, 48)}
+    assert sorted(timed.timed[0].kwargs["TABLE"].flatten().tolist()) == list(range(6))
+    tuned.assert_each_paged(paged_decode(*arguments), dense)
+
+
+def test_longest_lengths_of_one_class_share_a_plan(timed):
+    tensors, cu_seqlens = tuned.packed([3], 1, 1, 16)
+    for longest in (70, 200, 256):
+        packed_attention(*tensors[:3], cu_seqlens, max_seqlen=longest)
+    assert _plan.cache_info().currsize == 1
+
+
 @pytest.mark.parametrize("how", ["environment", "deterministic", "capture"])
 def test_without_timing_the_first_candidates_run_and_nothing_is_atomic(timed, how, monkeypatch):
     monkeypatch.setattr(launching, "_guarded", lambda call: None)
@@ -128,7 +144,7 @@ def test_candidates_compile_side_by_side_and_an_error_does_not_stick(monkeypatch
 
     def choose(*sizes):
         configs = [triton.Config({"BLOCK_Q": size, "BLOCK_K": 16}, num_stages=1) for size in sizes]
-        tuning.choose(forward_kernel, calls[0].grid, configs, arguments)
+        tuning.choose(forward_kernel, calls[0].grid, configs, arguments, {})
 
     with replaced(find("runtime:driver"), _active=driver(89)):
         with pytest.raises(triton.CompilationError):

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -70,6 +71,14 @@ def test_a_second_call_is_launched_directly_on_its_own_tensors(place):
     for each in (tensors, [x.flip(2) for x in tensors]):
         got = tuned.with_gradients(functools.partial(attention, causal=True), *each)
         tuned.assert_as_plain(got, *each, causal=True)
+
+
+def test_attention_can_be_a_threads_first_work_on_the_gpu(place):
+    q, k, v, _ = tuned.heads(2, 3, 3, 528, 528, 64, *place)
+    attention(q, k, v, True)  # its memory is then in the allocator's cache
+    with ThreadPoolExecutor(1) as thread:
+        o = thread.submit(attention, q, k, v, True).result()
+    tuned.assert_as_plain([o], q, k, v, causal=True)
 
 
 def test_a_window_on_grouped_heads_and_fewer_queries(place):
