@@ -6,7 +6,7 @@ from unittest import mock
 import pytest
 import torch
 
-import tests.support.kernels  # noqa: F401  # skips or starts Triton
+from tests.support.kernels import DEVICE
 
 # isort: split
 from triton import knobs
@@ -22,7 +22,10 @@ from flashkernels.launches import Launch
 from flashkernels.tilings import Tiling
 from tests.support import tuned
 
-pytestmark = pytest.mark.slow
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(DEVICE == "cuda", reason="the real driver is loaded"),
+]
 SMALL = Tiling(16, 16, 4, 1, described=True)
 
 
