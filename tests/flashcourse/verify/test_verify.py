@@ -63,10 +63,9 @@ def test_the_pages_command_finds_nothing_in_the_tuned_kernels():
     command = [Path(sys.executable).with_name("flashcourse"), *words]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert (
-        re.search(r"A100.*\nlimit +163 (.*\n)*dkdv_kernel +\d", done.stdout)
-        and "no finding" in done.stdout
-    )
+    assert re.search(r"A100.*\nlimit +163 ", done.stdout) and "no finding" in done.stdout
+    for kernel in ("forward_kernel", "dq_kernel", "dkdv_kernel"):
+        assert re.search(rf"(?m)^{kernel} BLOCK_Q=.*num_stages=\d +\d+ ", done.stdout), kernel
 
 
 @pytest.mark.ci
