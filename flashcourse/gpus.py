@@ -47,6 +47,11 @@ def sm(arch: str) -> Sm:
     return Sm(2**16, row["shared_kib"] * 2**10, row["reserved_bytes"], row["warps"], row["blocks"])
 
 
+def capability(arch: str) -> int:
+    """The compute capability as one number: 90 for "sm_90"."""
+    return int(arch.removeprefix("sm_"))
+
+
 def ridge_point(machine: Machine) -> float:
     """Intensity, in FLOP per byte, above which arithmetic is the limit."""
     return machine.flops_per_s / machine.bytes_per_s

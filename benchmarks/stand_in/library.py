@@ -12,7 +12,7 @@ from pathlib import Path
 
 from triton.backends.nvidia.driver import include_dirs
 
-from flashcourse.gpus import Gpu, sm
+from flashcourse.gpus import Gpu, capability, sm
 
 NAME = "libcuda.so.1"
 
@@ -72,7 +72,7 @@ def _loaded() -> ctypes.CDLL:
 
 
 def choose(gpu: Gpu) -> None:
-    major, minor = divmod(int(gpu.arch.removeprefix("sm_")), 10)
+    major, minor = divmod(capability(gpu.arch), 10)
     one = sm(gpu.arch)
     chosen = _Gpu(major, minor, gpu.sms, one.registers, gpu.shared_bytes, one.shared_bytes)
     ctypes.pointer(_Gpu.in_dll(_loaded(), "stand_in_gpu"))[0] = chosen

@@ -21,7 +21,7 @@ def forget() -> None:
 @contextlib.contextmanager
 def as_on(name: str) -> Iterator[None]:
     gpu = gpus.gpu(name)
-    facts = Gpu(gpu.name, int(gpu.arch.removeprefix("sm_")), gpu.sms, gpu.l2_bytes)
+    facts = Gpu(gpu.name, gpus.capability(gpu.arch), gpu.sms, gpu.l2_bytes)
     forget()
     with (
         mock.patch("flashkernels.gpus.gpu_of", lambda device: facts),

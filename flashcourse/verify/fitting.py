@@ -19,7 +19,7 @@ _UNSUPPORTED = {"sm_75"}
 
 def every_gpu() -> list[Gpu]:
     supported = [gpu for gpu in gpus.all_gpus() if gpu.arch not in _UNSUPPORTED]
-    return sorted(supported, key=lambda gpu: int(gpu.arch.removeprefix("sm_")))
+    return sorted(supported, key=lambda gpu: gpus.capability(gpu.arch))
 
 
 def usual_gpus() -> list[Gpu]:

@@ -131,7 +131,7 @@ def _each_launch(make: Callable[[Call, str], T], arch: str, run: Callable[[], An
 def _compiled(compile_: Callable[[Call, int], T], call: Call, arch: str) -> T:
     try:
         with warnings.catch_warnings(action="ignore"):  # each build would repeat them
-            return compile_(call, int(arch.removeprefix("sm_")))
+            return compile_(call, gpus.capability(arch))
     except (Unavailable, OSError):  # the machine's fault, not the kernel's
         raise
     except Exception as error:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from flashcourse.core.attempt import is_authors
-from flashcourse.gpus import Gpu, sm
+from flashcourse.gpus import Gpu, capability, sm
 from flashcourse.workbench.internals import simulated_torch
 from flashcourse.workbench.internals.layout import find, replaced
 from flashcourse.workbench.internals.simulated_torch import Ask, StandIn
@@ -30,7 +30,7 @@ class Driver(StandIn):
 
     def get_current_target(self) -> Any:
         arch = (self._ask() or self._gpu).arch
-        return find("backends.compiler:GPUTarget")("cuda", int(arch.removeprefix("sm_")), 32)
+        return find("backends.compiler:GPUTarget")("cuda", capability(arch), 32)
 
     def get_active_torch_device(self) -> torch.device:
         return simulated_torch.DEVICE

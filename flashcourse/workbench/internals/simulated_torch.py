@@ -11,7 +11,7 @@ from unittest import mock
 import torch
 
 from flashcourse.core.attempt import is_authors
-from flashcourse.gpus import Gpu, sm
+from flashcourse.gpus import Gpu, capability, sm
 from flashcourse.workbench import CannotSimulate
 from flashcourse.workbench.internals.layout import replaced
 
@@ -59,8 +59,8 @@ def _event(*args: Any, **kwargs: Any) -> StandIn:
     return StandIn(what="an event", elapsed_time=lambda end: 1000.0, **waits)
 
 
-def _capability(gpu: Gpu) -> tuple[int, int]:
-    return divmod(int(gpu.arch.removeprefix("sm_")), 10)
+def _major_and_minor(gpu: Gpu) -> tuple[int, int]:
+    return divmod(capability(gpu.arch), 10)
 
 
 def _name(gpu: Gpu) -> str:
@@ -68,7 +68,7 @@ def _name(gpu: Gpu) -> str:
 
 
 def _properties(gpu: Gpu) -> StandIn:
-    major, minor = _capability(gpu)
+    major, minor = _major_and_minor(gpu)
     return StandIn(
         what="the GPU's properties",
         name=_name(gpu),
@@ -98,11 +98,11 @@ def cuda_functions(ask: Ask) -> dict[str, Any]:
         return asked
 
     answers: dict[str, Callable[[Gpu], Any]] = {
-        "get_device_capability": _capability,
+        "get_device_capability": _major_and_minor,
         "get_device_name": _name,
         "get_device_properties": _properties,
         "mem_get_info": lambda gpu: (gpu.memory_bytes, gpu.memory_bytes),
-        "is_bf16_supported": lambda gpu: _capability(gpu) >= (8, 0),
+        "is_bf16_supported": lambda gpu: _major_and_minor(gpu) >= (8, 0),
     }
     return {
         **{name: about_the_gpu(name, answer) for name, answer in answers.items()},
