@@ -54,11 +54,12 @@ demo: $(READY)
 	$(BIN)/python -m demo build/demo
 
 # For a shared machine. The checkout holds the answers, so it is closed to other accounts first, and
-# only the students' bundle goes into PREFIX. COURSE names a course whose own notebooks are wanted.
+# only the students' bundle goes into PREFIX. COURSE names a course whose own notebooks are wanted,
+# and TIMES a step_times.json from `make gpu-report`.
 lab-box: $(READY)
 	chmod go-rwx .
 	umask 022 && bundle=$$(mktemp -d) && trap 'rm -rf "$$bundle"' EXIT \
-	&& $(BIN)/flashgrade bundle "$$bundle" $(if $(COURSE),--course "$(COURSE)") \
+	&& $(BIN)/flashgrade bundle "$$bundle" $(if $(COURSE),--course "$(COURSE)") $(if $(TIMES),--times "$(TIMES)") \
 	&& $(PYTHON) -m venv "$(PREFIX)" \
 	&& "$(PREFIX)/bin/python" -m pip install -c constraints.txt "$$bundle[transformers]" nbgrader jupyterhub
 

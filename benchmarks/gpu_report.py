@@ -1,7 +1,7 @@
 """`make gpu-report`: the benchmark and the tests marked `gpu`, within eight minutes.
 
-Writes gpu-report.json, gpu-report.png and the tests' log to $OUT, or else to build/. Exits 0 only if
-the tests pass and the tuned kernels meet every target.
+Writes gpu-report.json, gpu-report.png, step_times.json and the logs to $OUT, or else to build/. Exits 0
+only if the tests pass and the tuned kernels meet every target.
 """
 
 import os
@@ -17,7 +17,7 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 from benchmarks import gpu_targets
-from flashcourse import gpus
+from flashcourse import gpus, step_times
 from flashcourse.core import subprocesses
 from flashcourse.lab import backends, devices, results, rooflines, sweep, table, workloads
 from flashcourse.lab.backends import CUDNN, EFFICIENT, FLASH, FLEX, TUNED, Backend
@@ -32,6 +32,7 @@ TESTS = ROOT / "tests" / "gpu"
 SWEEP_SECONDS = 240
 PEERS_SECONDS = 45
 CELL_SECONDS = 90
+STEPS_SECONDS = 40
 COMPILE_SECONDS = 60
 COMPILE_PROCESSES = range(4, 17)
 """Fewer would not be quicker than the tests themselves. Each takes about a gigabyte."""
@@ -87,6 +88,21 @@ def measure(planned: Sequence[Stage], free: Sequence[Device], limit_seconds: flo
         devices=tuple(dict.fromkeys(device for found in done for device in found.devices)),
         cells=tuple(cell for found in done for cell in found.cells),
     )
+
+
+def record_steps(out: Path) -> str:
+    """Time notebook 12's steps, in a process of their own, and say how that went."""
+    path, log_path = out / step_times.NAME, out / "step_times.log"
+    command = [sys.executable, "-m", "benchmarks.step_times", str(path)]
+    with (
+        log_path.open("wb") as log,
+        subprocesses.Child(command, stdout=log, stderr=log, cwd=ROOT) as child,
+    ):
+        status = child.wait(STEPS_SECONDS)
+    if status == 0:
+        return f"The times of notebook 12's steps are in {path}"
+    why = f"took over {STEPS_SECONDS} s" if status is None else "failed"
+    return f"Timing notebook 12's steps {why}: see {log_path}"
 
 
 def compile_tests(folder: Path, device: Device, out: Path) -> str:
@@ -162,6 +178,7 @@ def main() -> int:
     print(table.text(found), gpu_targets.text(rows), f"{verdict}.", sep="\n\n", flush=True)
 
     if on_gpu:
+        print(record_steps(out), flush=True)
         print(compile_tests(TESTS, free[0], out), flush=True)
     tests = run_tests(TESTS, out, TOTAL_SECONDS - (time.monotonic() - start))
     seconds = round(time.monotonic() - start)

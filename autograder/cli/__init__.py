@@ -80,6 +80,10 @@ def bundle(
     notebooks_at: Annotated[
         str, typer.Option(metavar="URL", help="For Colab: where the notebooks open, for links.")
     ] = "",
+    times: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="For students: the step_times.json of your own GPU."),
+    ] = None,
 ) -> None:
     """Write the students' copy, the site or notebooks for Colab (folders), or Gradescope's ZIP."""
     from autograder.course.folder import choose
@@ -90,6 +94,8 @@ def bundle(
     with refusals():
         if (package_at or notebooks_at) and audience is not Audience.colab:
             raise Refused("--package-at and --notebooks-at need --for colab.")
+        if times and audience is not Audience.students:
+            raise Refused("--times needs --for students.")
         if folder:
             course = open_course(folder, say)
             sources = {name: editing.read(course, name) for name in course.sources}
@@ -109,7 +115,7 @@ def bundle(
         elif audience is Audience.gradescope:
             gradescope.write(out, chosen, say)
         else:
-            students.write(out, chosen)
+            students.write(out, chosen, times)
     say(f"Wrote {out}, with {len(chosen)} notebooks.")
 
 

@@ -12,7 +12,7 @@ _PRESENTATION = (
     *("cli/", "plots/", "start_page.py"),
     *("frontend/glossary.py", "frontend/jupyter/", "frontend/languages/"),
 )
-_WORDS = ("*.po", "*.md", "glossary.toml")
+_SHOWN_DATA = ("*.po", "*.md", "glossary.toml", "step_times.json")
 
 
 def of_files(files: Iterable[Path]) -> str:
@@ -27,5 +27,5 @@ def of_checks() -> str:
         for file in paths.PACKAGE.rglob("*.py")
         if not file.relative_to(paths.PACKAGE).as_posix().startswith(_PRESENTATION)
     ]
-    data = [file for file in paths.DATA.glob("*.*") if not any(map(file.match, _WORDS))]
+    data = [file for file in paths.DATA.glob("*.*") if not any(map(file.match, _SHOWN_DATA))]
     return of_files([*code, *data])

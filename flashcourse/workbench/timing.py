@@ -1,5 +1,6 @@
 """Time a lesson's kernels on a GPU, beside PyTorch's own attention."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ NO_GPU = "There is no GPU here, so nothing was timed."
 _AGREEMENT = 0.02
 
 Candidates = Mapping[str, Callable[..., Any]]
+Clock = Callable[[Callable[[], Any]], float]
 sdpa = torch.nn.functional.scaled_dot_product_attention
 
 
@@ -26,27 +28,38 @@ def _output(result: Any) -> Tensor:
     return (result[0] if isinstance(result, tuple) else result).float()
 
 
-def compare(
-    candidates: Candidates,
-    inputs: Sequence[Any],
-    clock: Callable[[Callable[[], Any]], float] = _milliseconds,
-) -> str:
-    """Time each function against the first that runs. One whose output differs is not timed."""
-    rows, baseline = [["", "ms", "speed over the first"]], None
+def measure(
+    candidates: Candidates, inputs: Sequence[Any], clock: Clock = _milliseconds
+) -> dict[str, float | str]:
+    """Each function's milliseconds, or why it has none. All must agree with the first that runs."""
+    found: dict[str, float | str] = {}
+    first = None
     for name, function in candidates.items():
         try:
             got = _output(function(*inputs))
         except NotImplementedError:
             raise
         except (RuntimeError, triton.TritonError) as error:
-            rows.append([name, "-", f"did not run here: {error}".splitlines()[0]])
+            found[name] = f"did not run here: {error}".splitlines()[0]
             continue
-        if baseline and not (got - baseline[0]).norm() <= _AGREEMENT * baseline[0].norm():
-            rows.append([name, "-", "its output differs from the first, so it was not timed"])
+        if first is None:
+            first = got
+        elif not (got - first).norm() <= _AGREEMENT * first.norm():
+            found[name] = "its output differs from the first, so it was not timed"
             continue
-        time = clock(lambda function=function: function(*inputs))  # type: ignore[misc]
-        baseline = baseline or (got, time)
-        rows.append([name, f"{time:.3f}", f"{baseline[1] / time:.2f}×"])
+        found[name] = clock(functools.partial(function, *inputs))
+    return found
+
+
+def compare(candidates: Candidates, inputs: Sequence[Any], clock: Clock = _milliseconds) -> str:
+    """A table of what `measure` finds, with each speed relative to the first."""
+    rows, first = [["", "ms", "speed over the first"]], None
+    for name, time in measure(candidates, inputs, clock).items():
+        if isinstance(time, str):
+            rows.append([name, "-", time])
+        else:
+            first = first or time
+            rows.append([name, f"{time:.3f}", f"{first / time:.2f}×"])
     return aligned(rows)
 
 

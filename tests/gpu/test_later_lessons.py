@@ -6,7 +6,8 @@ import torch
 from tests.support.kernels import DEVICE, assert_accurate, lesson_module, timing_cells
 
 # isort: split
-from flashcourse import workbench
+from benchmarks.step_times import record
+from flashcourse import step_times, workbench
 from flashcourse.checks.attention_kernels.cases import Batch
 from flashcourse.checks.attention_kernels.passes import FORWARD
 from flashcourse.workbench import reference
@@ -36,6 +37,14 @@ def test_each_step_is_right_and_is_timed(lessons):
         for step in steps.values():  # of the kind that is timed, so that each compiles once
             assert_accurate(step, FORWARD, Batch.of((2, 16, 208, 64), torch.float16, True), device)
     assert_all_timed(workbench.timing.beside_flash(steps), 1 + len(steps))
+
+
+def test_the_steps_are_recorded(tmp_path):
+    with workbench.card(alone=True) as device:
+        record(tmp_path, device).save(tmp_path / step_times.NAME)
+    times = step_times.load(tmp_path / step_times.NAME)
+    assert times.gpu == torch.cuda.get_device_name()
+    assert len(times.milliseconds) >= 6 and set(times.not_timed) <= {"SDPA, flash back end"}
 
 
 @pytest.mark.parametrize(

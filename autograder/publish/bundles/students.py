@@ -10,8 +10,10 @@ from nbformat import NotebookNode
 
 import flashcourse
 from autograder.formats import storage
+from autograder.formats.errors import Refused
 from autograder.publish import notebooks
 from autograder.publish.bundles import contents
+from flashcourse import step_times
 
 _FOR_GRADING_ONLY = {
     "chardet",
@@ -29,7 +31,17 @@ _FOR_GRADING_ONLY = {
 }
 
 
-def write(out: Path, sources: Mapping[str, NotebookNode]) -> None:
+def _recording(times: Path) -> str:
+    try:
+        return step_times.load(times).text()
+    except OSError as error:
+        raise Refused(f"Cannot read {times}: {error.strerror}.") from None
+    except ValueError as error:
+        raise Refused(str(error)) from None
+
+
+def write(out: Path, sources: Mapping[str, NotebookNode], times: Path | None = None) -> None:
+    """`times` is a recording of notebook 12's steps, to take the place of the course's own."""
     contents.require_empty(out)
     package = metadata.distribution("flashcourse")
     required = {
@@ -49,6 +61,8 @@ def write(out: Path, sources: Mapping[str, NotebookNode]) -> None:
         "README.md": contents.template("README.md.in"),
         "LICENSE": package.read_text("licenses/LICENSE") or "",
     }
+    if times:
+        files[f"data/{step_times.NAME}"] = _recording(times)
     for name, source in sources.items():
         files[f"notebooks/{name}.ipynb"] = notebooks.to_text(notebooks.student_notebook(source))
     for name, content in files.items():
