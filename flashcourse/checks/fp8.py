@@ -24,9 +24,9 @@ def _rotation(answer: Answer, signs: Array) -> Array:
     if not close(gram, np.eye(d), 1e-9):
         raise Wrong(
             "R is not a rotation: R @ R.T should be the identity",
-            f"Its rows have length {gram[0, 0] ** 0.5:.3g}. Divide by √d, once."
+            f"Its rows have norm {gram[0, 0] ** 0.5:.3g}, not 1. Divide by √d exactly once."
             if close(gram, gram[0, 0] * np.eye(d), 1e-9)
-            else "Its rows are not perpendicular. Of the four copies in a doubling, one is negated.",
+            else "Its rows are not orthogonal. Each doubling must negate one of the four copies.",
         )
     if not close(np.abs(R), d**-0.5, 1e-9):
         raise Wrong("R does not spread an entry evenly", "Every entry of R must be ±1/√d.")
@@ -35,12 +35,12 @@ def _rotation(answer: Answer, signs: Array) -> Array:
 
 def _wrong_signs(plain: Array, signs: Array) -> Mistakes:
     yield plain, "`signs` is ignored."
-    columns = "They flip the columns, which changes only the signs of x @ R."
-    yield plain * signs, f"{columns} To act on x before it is mixed, they must flip the rows."
+    columns = "The signs multiply the columns of R, which changes only the signs of x @ R."
+    yield plain * signs, f"{columns} To act on x first, they must multiply the rows."
 
 
 @check("hadamard_rotation", "R is a rotation that spreads every entry evenly")
-def rotation(answer: Answer, widths: Iterable[int], seed: int = 0) -> None:
+def rotation(answer: Answer, head_dims: Iterable[int], seed: int = 0) -> None:
     def examine(case: Example) -> None:
         (signs,) = case.arguments
         signs[0], signs[-1] = 1, -1
@@ -49,7 +49,7 @@ def rotation(answer: Answer, widths: Iterable[int], seed: int = 0) -> None:
             cause = known(R, _wrong_signs(plain, signs))
             raise Wrong("the signs are not applied to R's rows", cause)
 
-    cases = (Example(f"d={d}", (np.sign(normal(seed, (d,))[0]),)) for d in (2, 4, 1, *widths))
+    cases = (Example(f"d={d}", (np.sign(normal(seed, (d,))[0]),)) for d in (2, 4, 1, *head_dims))
     doubling = "Start from the 1×1 matrix, and double it until it is d×d."
     climb = diagnosis.climber(examine, on_crash=lambda *_: doubling)
     climb("", "Row i of R must change sign with signs[i], and nothing else may change.", *cases)
@@ -88,11 +88,11 @@ def _example(size: tuple[int, ...], rotated: bool, seed: int, silent: int = 0) -
         yield dense.scores(Q8, K), "Only Q is rounded. A tensor core needs both in FP8."
         yield dense.scores(Q, K8), "Only K is rounded. A tensor core needs both in FP8."
 
-    case = f"{rows} queries, {T} keys, d={d}, block={block}"
+    case = f"Tq={rows}, T={T}, d={d}, block={block}"
     return Example(case, (Q @ R.T, K @ R.T, R, block), {"S": S}, mistakes)
 
 
-@check("fp8_scores", "Q and K are rotated, scaled by block and rounded to FP8")
+@check("fp8_scores", "Q and K are rotated, scaled per block and rounded to FP8")
 def scores(answer: Answer, sizes: Iterable[tuple[int, int, int, int]], seed: int = 0) -> None:
     """Each size is (queries, keys, d, block)."""
     climb = arrays.climber(answer)
@@ -102,10 +102,12 @@ def scores(answer: Answer, sizes: Iterable[tuple[int, int, int, int]], seed: int
     climb("even with one block and R the identity", cause, _example((3, 4, 5, 4), False, seed))
     cause = "Each block of rows needs its own scale."
     climb("with several blocks", cause, _example((6, 6, 5, 2), False, seed))
-    cause = "The last block has a scale too."
+    cause = "The shorter last block needs its own scale too."
     climb("with a shorter last block", cause, _example((5, 7, 5, 3), False, seed))
     cause = "Multiply both Q and K by R, on the right, before any scale is chosen."
     climb("when R is not the identity", cause, _example((5, 7, 5, 3), True, seed))
     climb(LARGER.when, LARGER.cause, *(_example(size, True, seed) for size in sizes))
-    cause = "A block of zeros has no largest magnitude, and 0/0 is NaN. Give it any positive scale."
+    cause = (
+        "A block of zeros gets a scale of 0, and 0/0 is NaN. Give it any positive scale instead."
+    )
     climb("when a block is all zeros", cause, _example((4, 6, 5, 2), True, seed, silent=2))

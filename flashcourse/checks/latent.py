@@ -34,7 +34,7 @@ def _example(q: Array, C: Array, W_k: Array, W_v: Array) -> Example:
     def mistakes(name: str) -> Mistakes:
         for factor, cause in wrong_scales(d):
             yield copied_out(q * factor, K, V)[0], cause
-        cause = "The scale is 1/√c. Moving a bracket does not change the scores: it is still 1/√d."
+        cause = "It scales by 1/√c. Weight absorption does not change the scores, so the scale is still 1/√d."
         yield copied_out(q * (d / c) ** 0.5, K, V)[0], cause
         yield copied_out(q, K[:1], V[:1])[0], "Every head uses head 0's matrices."
 
@@ -46,9 +46,9 @@ def _ladder(seed: int) -> Iterator[Rung[Example]]:
     shapes = "W_k[h] is (c, d) and W_v[h] is (c, dv). Write down the shape after each product."
     q, *rest = _inputs((3, 6, 3, 4, 2), seed)
     yield Rung("with one head", shapes, _example(*_inputs((1, 5, 3, 4, 7), seed)))
-    cause = "Each head has its own matrices and softmax."
+    cause = "Each head has its own matrices and its own softmax."
     yield Rung("with several heads", cause, _example(*_inputs((2, 5, 3, 4, 7), seed)))
-    cause = f"Is a matrix used the wrong way round? {shapes}"
+    cause = f"Is a matrix transposed by mistake? {shapes}"
     yield Rung("when c equals d", cause, _example(*_inputs((4, 4, 4, 4, 4), seed)))
     yield Rung("for scores in the thousands", OVERFLOW, _example(3000 * q, *rest))
 
@@ -62,8 +62,8 @@ def _require_latent(answer: Answer) -> None:
     q, C, W = np.full((2, 4), 1 / TINY), np.zeros((64, 3)), np.ones((2, 3, 4))
     C[0], C[1] = mark, -mark
     for what, marked, advice in (
-        ("keys", (q, C, TINY * W, W), "Multiply W_k into the query, before it meets the cache."),
-        ("values", (0 * q, C, W, TINY * W), "Average the latent vectors first; apply W_v last."),
+        ("keys", (q, C, TINY * W, W), "Apply W_k to the query first. Multiply by the cache last."),
+        ("values", (0 * q, C, W, TINY * W), "Average the latent vectors first. Apply W_v last."),
     ):
         if run(answer, products.marked_products, marked, (0 * q, C, W, W)) > 0:
             raise Skipped(
@@ -80,8 +80,9 @@ def _require_narrow(answer: Answer, H: int, c: int, d: int) -> None:
     if held > 4 * d:
         raise CheckFailed(
             "it holds an array as large as the expanded cache",
-            f"Each token adds {held:,.0f} bytes of working memory, where its latent vector takes {8 * c}.",
-            "No array should have both an axis of tokens and an axis of width d or dv.",
+            f"Each token adds {held:,.0f} bytes of working memory, but its latent vector takes "
+            f"only {8 * c} bytes.",
+            "No array should have both a token axis and an axis of length d or dv.",
             case=f"H={H}, c={c}, d={d}",
         )
 

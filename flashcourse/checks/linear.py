@@ -33,24 +33,24 @@ def _example(T: int, block: int, resumed: bool, seed: int = 0) -> Example:
 
     def mistakes(name: str) -> Mistakes:
         if name == "state":
-            yield state, "The state comes back as it went in. Return it with every token added."
+            yield state, "The state is returned unchanged. Add every token to it."
             yield final - state, "The state that was passed in is missing from the one returned."
             early = blocks < blocks[-1]
             yield state + K[early].T @ V[early], "The last block is never added to the state."
-            yield K[~early].T @ V[~early], "Each block overwrites the state. Add to it."
+            yield K[~early].T @ V[~early], "Each block overwrites the state. Add to it instead."
             return
         yield O / 2, "The scores are divided by √d. Linear attention has no scale here."
         yield dense.attention(Q, K, V, True)[0], "That is softmax attention. There is no exp here."
         yield O - Q @ state, "The state that was passed in is ignored."
         for weights, cause in (
-            (apart >= 0, "Rows see later rows of their own block: mask the tile."),
-            (past.T & (apart == 0) | (apart > 0), "The tile's mask is the wrong way round."),
-            (np.tri(T, k=-1), "The diagonal is masked. A row sees its own key."),
-            (past & (apart == 0), "Earlier blocks are forgotten. They come in through the state."),
-            (past & (apart <= 1), "Each block overwrites the state. Add to it."),
+            (apart >= 0, "Queries attend to later keys of their own block. Mask the tile."),
+            (past.T & (apart == 0) | (apart > 0), "The tile's mask is transposed."),
+            (np.tri(T, k=-1), "The diagonal is masked. Each query must attend to its own key."),
+            (past & (apart == 0), "Earlier blocks are left out. Get them from the state."),
+            (past & (apart <= 1), "Each block overwrites the state. Add to it instead."),
             (
                 1.0 * past + (apart == 0),
-                "A block is counted twice, future rows included: it joins the state too early.",
+                "Each block is added to the state too early, so it is counted twice, once with no mask.",
             ),
         ):
             yield (S * weights) @ V + Q @ state, cause
@@ -60,13 +60,13 @@ def _example(T: int, block: int, resumed: bool, seed: int = 0) -> Example:
 
 
 def _ladder(seed: int) -> Iterator[Rung[Example]]:
-    cause = "With no exp to follow, a masked score must be 0, not -inf. The state is (d, dv)."
+    cause = "There is no exp, so a masked score must be 0, not -inf. The state has shape (d, dv)."
     yield Rung("even with one block", cause, _example(5, 5, False, seed))
-    cause = "Use the state first, then add to it."
+    cause = "Compute a block's output first, and then add the block to the state."
     yield Rung("once there is more than one block", cause, _example(9, 3, False, seed))
-    cause = "Size the mask by the rows really there."
+    cause = "The last block may have fewer than `block` rows. Give its mask the same size."
     yield Rung("with a shorter last block", cause, _example(8, 3, False, seed))
-    cause = "The state stands for earlier tokens."
+    cause = "The given state holds earlier tokens, so every row of O must use it."
     yield Rung("when it starts from a state", cause, _example(8, 3, True, seed))
     yield Rung(
         "for one token", "Does `squeeze` drop an axis of length 1?", _example(1, 4, True, seed)
@@ -89,7 +89,7 @@ def _require_near(answer: Answer, T: int, block: int, reach: int, kind: type[Che
         raise kind(
             "it scores queries against keys outside their own block",
             "That work is quadratic in T.",
-            "Earlier blocks must reach a query only through the state.",
+            "A query must get the contribution of earlier blocks only from the state.",
             case=f"T={T}, block={block}",
         )
 
@@ -100,9 +100,9 @@ def _require_blocks(answer: Answer, T: int, block: int, kind: type[CheckFailed])
     steps = run(answer, products.marked_products, marked, control)
     if steps > T / 2:
         raise kind(
-            "it updates the state a token at a time",
-            f"Keys met values in {steps} operations.",
-            "The result is right, but a tensor core would idle. Add a whole block with one product.",
+            "it updates the state one token at a time",
+            f"Keys were multiplied by values in {steps} separate operations.",
+            "Such small steps cannot use the tensor cores. Add a whole block with one matmul.",
             case=f"T={T}, block={block}",
         )
 
@@ -115,8 +115,8 @@ def _require_small(
         raise kind(
             f"it holds {what}",
             f"With d=dv={d} and block={block}, each token adds {held:,.0f} bytes of working "
-            f"memory. Its row of O takes {8 * d}.",
-            "Keep one state and one tile, and let each go when the next is made.",
+            f"memory. Its row of O takes only {8 * d} bytes.",
+            "Keep only the current state and the current tile.",
         )
 
 
@@ -138,7 +138,7 @@ def equals_quadratic(answer: Answer, sizes: Iterable[tuple[int, int]], seed: int
     _SPEC.require_rungs(answer, [*_ladder(seed), LARGER.on(*larger)])
 
 
-@check(EXERCISE, "the past is one state that does not grow")
+@check(EXERCISE, "earlier blocks are kept in one state of fixed size")
 def fixed_state(answer: Answer, T: int, block: int) -> None:
     """Needs a block of 8 or more, so that a step for each token stands out from one for each block."""
     states = "a state for every token or block"

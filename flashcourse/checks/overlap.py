@@ -6,20 +6,21 @@ from flashcourse.judging.formulas import Point, formula
 
 def _wrong_times(right: float, stages: list[float], n_tiles: int) -> Mistakes:
     slowest, later = max(stages), n_tiles - 1
-    serial = "That is the time with no overlap: the units work on different tiles at once."
+    serial = "That is the time with no overlap. In a pipeline, the units work on different tiles at once."
     yield n_tiles * sum(stages), serial
-    waits = "It waits for the first tile to reach it, and the last tile has yet to leave."
+    waits = "The first tile must also reach that unit, and the last tile must finish after it."
     yield n_tiles * slowest, f"That is the slowest unit's work alone. {waits}"
-    cause = "One tile too many: the first tile's trip already includes its slowest stage."
+    cause = "It counts one tile too many. The first tile's time already includes the slowest stage."
     yield right + slowest, cause
     lockstep = (len(stages) + later) * slowest
-    yield lockstep, "That makes every stage as slow as the slowest. A fast unit hands on at once."
-    pace = "The pace is set by the slowest stage"
+    cause = "That makes every stage as slow as the slowest. A unit passes a tile on as soon as it is done."
+    yield lockstep, cause
+    pace = "The time between tiles is set by the slowest stage"
     yield right - later * (slowest - stages[-1]), f"{pace}, which need not be the last."
     yield right - later * (slowest - stages[0]), f"{pace}, not by the first or the fastest."
 
 
-_FOLLOW = "Follow the first tile to the end. How long after it does each further tile finish?"
+_FOLLOW = "When does the first tile finish? How much time does each further tile add?"
 pipeline_time = formula(
     "pipeline_time",
     "the pipeline's time is right",

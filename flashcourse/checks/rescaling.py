@@ -46,7 +46,9 @@ def _require_sums(case: Example, m: Array, l: Any, acc: Any) -> None:
     total = np.exp(L - m)
     for name, got, expected in (("l", l / total, 1 + 0 * l), ("acc", acc / total[:, None], P @ V)):
         if not close(got, expected):
-            normalised = [(expected, "acc is already divided by l. Return the state as it is.")]
+            normalised = [
+                (expected, "acc is already divided by l. Return it without that division.")
+            ]
             cause = known(acc, normalised, close) if name == "acc" else ""
             raise Wrong(f"{name} does not match m", worst_error(got, expected), cause)
 
@@ -57,9 +59,9 @@ def _require_lag(case: Example, m: Array) -> None:
         side = "above" if np.any(lag < 0) else "too far below"
         raise Wrong(
             f"m is {side} the maximum",
-            f"The rows' maxima less m are {np.round(lag[:4], 3).tolist()}.",
+            f"Each row's maximum minus its m is {np.round(lag[:4], 3).tolist()}.",
             "m starts at the first block's row maxima. Compare each later block with m itself, and "
-            "move when any one row is more than the threshold above it. No row's m ever falls.",
+            "rescale when any one row exceeds m by more than the threshold. m must never decrease.",
         )
 
 
@@ -71,14 +73,14 @@ def _require_lazy(answer: Answer) -> None:
         _require_sums(case, m, l, acc)
         if close(m, 1):
             raise Skipped(
-                "it moves m at every rise",
-                "It ends with m=[1.0], where [0.0] is right.",
-                "A rise within the threshold leaves m where it is.",
+                "it updates m whenever the maximum increases",
+                "It ends with m=[1.0], but should end with m=[0.0].",
+                "An increase within the threshold must leave m unchanged.",
                 case=case.text,
             )
 
 
-@check(EXERCISE, "the state is exact, however far m lags")
+@check(EXERCISE, "l and acc are exact, even when m is below the maximum")
 def exact(answer: Answer, sizes: Iterable[tuple[int, int, int, float]], seed: int = 0) -> None:
     """Each size is (rows, T, block, threshold)."""
     heads = [dense.scores(head.Q, head.K, causal=True)[64:] for head in gpt2_heads(96)]
@@ -96,7 +98,9 @@ def exact(answer: Answer, sizes: Iterable[tuple[int, int, int, float]], seed: in
             ):
                 raise
             # A wrong m is the other test's. Sums can still match one that lags, within exp's range.
-            answer.note(f"{fairness.ELSEWHERE} Its sums were judged only where its m allows that.")
+            answer.note(
+                f"{fairness.ELSEWHERE} l and acc were checked only in the cases where m allowed it."
+            )
             if strays and np.abs(lag).max() < 100:
                 _require_sums(case, m, l, acc)
 
@@ -105,15 +109,15 @@ def exact(answer: Answer, sizes: Iterable[tuple[int, int, int, float]], seed: in
     climb(
         "with one block", "l and acc are sums of exp(S - m), as in notebook 3.", _example([[1, 2]])
     )
-    cause = "If the old sums stay as they are, so must m, and the new weights are measured from it."
+    cause = "If l and acc are not rescaled, m must not change. Compute the new weights with that m."
     climb("when a rescale is skipped", cause, _example([[0, 1, 2, 0]]))
-    cause = "When m moves, bring both l and acc to the new m, before the block is added."
+    cause = "When m changes, rescale both l and acc to the new m before you add the block."
     climb("after a rescale", cause, _example([[0, 1, 9, 0]]))
-    cause = "One number a row needs `[:, None]` before it meets a matrix."
+    cause = "A vector with one number for each row needs `[:, None]` to broadcast against a matrix."
     climb("with several rows", cause, _example([[0, 1, 9, 0], [5, 3, 0, 1]]))
-    cause = "The last block must be visited too."
+    cause = "The loop must include the shorter last block."
     climb("with a shorter last block", cause, _example([[0, 1, 2, 0, 3]]))
-    cause = "A row may be all -inf in a later block. Measure from m, which is finite."
+    cause = "A row may be all -inf in a later block. Subtract m, which is finite, not the block's maximum."
     climb(
         "with masked scores", cause, _example([[0, -np.inf, -np.inf, -np.inf], [1, 2, 9, -np.inf]])
     )
@@ -136,8 +140,8 @@ def _follows_rule(answer: Answer, worked: Iterable[Worked] = ()) -> None:
         count, right = as_number(count, "rescales"), case.expected
         if count != right["count"] or not close(m, right["m"]):
             raise Wrong(
-                f"it ends with rescales={count:g} and m={np.round(m[:4], 3).tolist()}, where "
-                f"{right['count']} and {np.round(right['m'][:4], 3).tolist()} are right"
+                f"it ends with rescales={count:g} and m={np.round(m[:4], 3).tolist()}, but should "
+                f"end with rescales={right['count']} and m={np.round(right['m'][:4], 3).tolist()}"
             )
 
     climb = diagnosis.climber(examine, on_crash=diagnosis.shape_advice)
@@ -145,22 +149,28 @@ def _follows_rule(answer: Answer, worked: Iterable[Worked] = ()) -> None:
     def ends(cause: str, scores: Any, m: Any, count: int, given: Any = (1, 2)) -> None:
         climb("", cause, _example(scores, *given, m=m, count=count))
 
-    ends("The first block sets m, and is not a rescale.", [[4]], [4], 0)
-    ends("A rise within the threshold leaves m where it is.", [[0, 1]], [0], 0)
-    ends("A rise of exactly the threshold is still within it.", [[0, 2]], [0], 0)
-    ends("A larger rise moves m to the new maximum, and counts once.", [[0, 5]], [5], 1)
-    ends("Only a rise matters, not a fall.", [[5, 0]], [5], 0)
-    ends("Compare with m, not with the block before: small rises add up.", [[0, 1.5, 3]], [3], 1)
-    ends("Count blocks, not rows.", [[0, 5], [0, 7]], [5, 7], 1)
-    cause = "When any one row needs a rescale, every row moves to its new maximum. No row's m ever falls."
+    ends("The first block sets m, and does not count as a rescale.", [[4]], [4], 0)
+    ends("An increase within the threshold must leave m unchanged.", [[0, 1]], [0], 0)
+    ends("An increase of exactly the threshold does not cause a rescale.", [[0, 2]], [0], 0)
+    ends(
+        "An increase above the threshold sets m to the new maximum, and is one rescale.",
+        [[0, 5]],
+        [5],
+        1,
+    )
+    ends("Only an increase can cause a rescale. A lower score never does.", [[5, 0]], [5], 0)
+    cause = "Compare with m, not with the previous block, because small increases add up."
+    ends(cause, [[0, 1.5, 3]], [3], 1)
+    ends("Count the blocks that cause a rescale, not the rows.", [[0, 5], [0, 7]], [5, 7], 1)
+    cause = "When any one row needs a rescale, update m in every row. m must never decrease."
     ends(cause, [[0, 5], [0, 1], [3, 0]], [5, 1, 3], 1)
     cause = "The new m is the larger of the old m and this block's maximum"
-    ends(f"{cause}; skipped blocks are forgotten.", [[0, 0, 5], [0, 2, 1]], [5, 1], 1)
+    ends(f"{cause}. Ignore the maxima of earlier blocks.", [[0, 0, 5], [0, 2, 1]], [5, 1], 1)
     for scores, block, threshold, m, count in worked:
         ends(LARGER.cause, scores, m, count, (block, threshold))
 
 
-@check(EXERCISE, "it rescales exactly when the rule says")
+@check(EXERCISE, "it rescales exactly when the contract says")
 def counts(answer: Answer, worked: Iterable[Worked]) -> None:
     fairness.require_algorithm(answer, _require_lazy)
     _follows_rule(answer, worked)

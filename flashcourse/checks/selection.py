@@ -43,12 +43,15 @@ def _wrong_merits(S: Array, d: int) -> Mistakes:
     P = dense.softmax(S)[0]
     cause = "Those are the least important blocks. np.argsort puts the smallest first."
     yield -P.sum(axis=0), cause
-    yield P[0], "Only the first head is asked. Every head of the group has a vote."
+    yield P[0], "Only the first head is used. Add the probabilities of all the heads."
     yield S.sum(axis=0), "The heads' raw scores are added. Take each head's softmax first."
-    yield P.max(axis=0), "The heads' probabilities are combined by their maximum. Add them."
+    yield P.max(axis=0), "The heads' probabilities are combined by their maximum. Add them instead."
     for factor, cause in wrong_scales(d):
         yield dense.softmax(factor * S)[0].sum(axis=0), cause
-    yield np.abs(S).sum(axis=0), "A very negative score means an unimportant block: keep the sign."
+    yield (
+        np.abs(S).sum(axis=0),
+        "It ranks by magnitude. A very negative score means an unimportant block.",
+    )
 
 
 def _examine(answer: Answer, case: Example) -> None:
@@ -56,19 +59,18 @@ def _examine(answer: Answer, case: Example) -> None:
     chosen, total = _indices(call(answer, q, means, n)), len(means)
     S = dense.scores(q, means)
     if not all(0 <= number < total for number in chosen):
-        broken, cause = "a block number is out of range", f"They run from 0 to {total - 1}."
+        broken, cause = "a block number is out of range", f"Use numbers from 0 to {total - 1}."
     elif len(set(chosen)) < len(chosen):
-        broken, cause = "a block is chosen twice", "The first and last must not compete again."
+        broken = "a block is chosen twice"
+        cause = "The first and the last block are always kept. Do not choose either of them again."
     elif len(chosen) != min(n, total):
-        broken = f"it chooses {len(chosen)} blocks, not {min(n, total)}"
+        broken = f"the number of chosen blocks is {len(chosen)}, not {min(n, total)}"
         cause = "The first and the last block count towards n, and only once each."
         if n == 2 and len(chosen) == total:
-            cause += " That leaves no places here, and `x[-0:]` is the whole of x."
+            cause += " So no other block may be chosen here. Note that `x[-0:]` is the whole of x."
     elif not {0, total - 1} <= set(chosen):
         broken = "the first or last block is missing"
-        cause = (
-            "Both are kept, whatever they score. Another block's importance can be as high as H."
-        )
+        cause = "Both are always kept. Note that another block's importance can be as high as H."
     elif chosen != sorted(chosen):
         broken, cause = "the blocks are out of order", "Return their numbers in increasing order."
     elif not _follows(chosen, dense.softmax(S)[0].sum(axis=0)):
@@ -93,22 +95,30 @@ def top_blocks(answer: Answer, sizes: Iterable[tuple[int, int, int]], seed: int 
         q, means = normal(seed, (H, 9), (total, 9))
         return _choice(2 * q, means, n)
 
-    numbering = "If you rank only the middle blocks, convert their places back to block numbers."
-    votes = "Take each head's softmax over all the blocks, then add the heads' probabilities."
+    numbering = "If you rank only the middle blocks, convert their indices back to block numbers."
+    summing = "Take each head's softmax over all the blocks, then add the heads' probabilities."
     climb = diagnosis.climber(lambda case: _examine(answer, case))
     climb("with one head", numbering, sized(1, 9, 5))
-    climb("with several heads", votes, sized(4, 60, 20))
-    cause = "Only the first and last are kept. `x[-0:]` is the whole of x."
+    climb("with several heads", summing, sized(4, 60, 20))
+    cause = "Only the first and the last block are kept. Note that `x[-0:]` is the whole of x."
     climb("when n is 2", cause, sized(1, 6, 2))
-    climb("when there are no more than n blocks", "Then all are kept.", sized(2, 3, 5))
-    climb("when there is one block", "It is both first and last: list it once.", sized(2, 1, 3))
+    climb("when there are no more than n blocks", "In that case, keep every block.", sized(2, 3, 5))
+    climb(
+        "when there is one block",
+        "That block is both first and last. List it once.",
+        sized(2, 1, 3),
+    )
     climb(LARGER.when, LARGER.cause, *(sized(*size) for size in sizes))
     q, means = normal(seed, (2, 9), (40, 9))
     means[0], means[-1] = 3 * q[0], q[1]
-    climb("when the first and last blocks score highest", votes, _choice(q, means, 12))
+    climb("when the first and last blocks score highest", summing, _choice(q, means, 12))
     unit = np.eye(9)
-    climb("when many heads agree", votes, _choice(30 * unit[[2] * 4 + [5] * 3], unit, 3))
-    climb("when one block has every vote", votes, _choice(3000 * unit[[4, 4]], unit, 2))
+    climb("when many heads agree", summing, _choice(30 * unit[[2] * 4 + [5] * 3], unit, 3))
+    climb(
+        "when every head gives one block all its probability",
+        summing,
+        _choice(3000 * unit[[4, 4]], unit, 2),
+    )
     q, means = normal(seed, (2, 9), (20, 9))
     q[:, 0], means[:, 0] = [3, -3], 1000
     climb("for scores near ±1000", OVERFLOW, _choice(q, means, 7))
@@ -141,7 +151,7 @@ def _example(choice: Choice, seed: int = 0, gain: float = 1) -> Example:
         yield dense.softmax(S)[0] * kept @ V, f"Unchosen keys are in the denominator. {one_softmax}"
         apart = np.array([attend(_kept(T, block, [number])) for number in chosen])
         for values in (apart.sum(axis=0), apart.mean(axis=0)):
-            yield values, f"Each block is normalised by itself. {one_softmax}"
+            yield values, f"Each block is normalised separately. {one_softmax}"
 
     case = f"H=2, T={T}, block={block}, chosen={list(chosen)}"
     return Example(case, (q, K, V, list(chosen), block), {"o": attend(kept)}, mistakes)
@@ -152,7 +162,7 @@ def _ladder(seed: int) -> Iterator[Rung[Example]]:
     yield Rung(
         "with two blocks", "The chosen tokens share one softmax.", _example((12, 3, [0, 2]), seed)
     )
-    cause = "The last block stops at token T - 1."
+    cause = "The last block ends at token T - 1."
     yield Rung("with a shorter last block", cause, _example((10, 4, [0, 2]), seed))
     cause = "Gather K and V in the same order."
     yield Rung("when chosen is out of order", cause, _example((11, 2, [5, 0, 3]), seed))
@@ -160,7 +170,7 @@ def _ladder(seed: int) -> Iterator[Rung[Example]]:
 
 
 _READS = "it reads blocks that were not chosen"
-_GATHER = "Take the chosen rows out of K and V first; only then scale, multiply or mask."
+_GATHER = "Take the chosen rows out of K and V first. Only then scale, multiply or mask."
 
 
 def _require_unscored(
@@ -190,11 +200,14 @@ def _require_unread(answer: Answer, case: Example, kept: Array) -> None:
         return
     _require_unscored(answer, case, ~kept, CheckFailed)
     poisoned = (q, *(np.where(kept[:, None], X, np.nan) for X in (K, V)), *rest)
-    advice = "This check plants NaNs in the other blocks. Do not validate the inputs."
+    advice = "This check puts NaNs in the other blocks. Do not validate the inputs."
     o = arrays.result_on(answer, "with NaNs", advice, case, *poisoned)
     if not close(as_array(o, "o", shape), clean):
         raise CheckFailed(
-            _READS, "NaNs planted in them changed the result.", _GATHER, case=case.text
+            _READS,
+            "The check put NaNs in those blocks, and the result changed.",
+            _GATHER,
+            case=case.text,
         )
 
 
@@ -203,7 +216,7 @@ def _require_uncopied(answer: Answer) -> None:
     short, long = ((*_inputs(rows, d=128, dv=128), [0, 3], 8) for rows in (256, 1280))
     if (held := run(answer, memory.bytes_per_token, short, long, 1024)) > 100:
         evidence = (
-            f"With d=128, each unchosen token adds {held:,.0f} bytes: K or V is copied whole."
+            f"With d=128, each unchosen token adds {held:,.0f} bytes, so all of K or V is copied."
         )
         raise CheckFailed(_READS, evidence, _GATHER)
 

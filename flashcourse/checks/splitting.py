@@ -22,8 +22,8 @@ Array = np.ndarray
 Bounds = Sequence[int]
 _NOT_ONCE = "it does not call attend once for each chunk"
 _CUT = (
-    "Each call stands for one program on the GPU. Cut the cache at `bounds`, and keep both results "
-    "of each call."
+    "Each call stands for one program on the GPU. Split the cache at `bounds`, and keep both the o "
+    "and the lse of each call."
 )
 
 
@@ -31,7 +31,7 @@ def stand_in(q: Array, K: Array, V: Array, temperature: float = 1.0) -> tuple[Ar
     if K.ndim != 3 or V.ndim != 3 or K.shape[:2] != V.shape[:2] or 0 in K.shape:
         raise ValueError(
             f"attend got K of shape {K.shape} and V of shape {V.shape}. It needs every KV head, "
-            "and at least one token: tokens lie along axis 1"
+            "and at least one token. The tokens lie along axis 1"
         )
     return copied_out(q, K, V, temperature)
 
@@ -52,34 +52,42 @@ def _example(bounds: Bounds, seed: int, offset: float = 0, temperature: float = 
         os, Ls = (np.array(column) for column in zip(*parts, strict=True))
         halved = Ls.astype(np.float16).astype(float)
         shares, total = dense.softmax(halved.T)
-        cause = (
-            "The chunks' lse are rounded to float16. An error in a logarithm is one in a weight."
-        )
+        cause = "Each chunk's lse is rounded to float16. An error in lse makes the chunk's weight wrong."
         yield total if name == "lse" else np.einsum("hs,shd->hd", shares, os), cause
         if name == "lse":
-            yield Ls.sum(axis=0), "The chunks' lse are added. It is their exponentials that add."
-            yield Ls.max(axis=0), "That is only the largest chunk's lse. The others add to it."
+            yield (
+                Ls.sum(axis=0),
+                "The lse values are added. Add their exponentials, then take the log.",
+            )
+            yield Ls.max(axis=0), "That is only the largest chunk's lse. Every chunk contributes."
             yield Ls[-1], "That is only the last chunk's lse."
-            yield lse - Ls.max(axis=0), "The maximum that was subtracted is not put back."
+            yield lse - Ls.max(axis=0), "The maximum that was subtracted is not added back."
             return
-        share = "A chunk's weight is its share of the softmax's denominator, which its lse tells."
+        share = (
+            "A chunk's weight is its share of the softmax's denominator. Compute that from its lse."
+        )
         yield os.mean(axis=0), f"The chunks are averaged with equal weights. {share}"
         yield os.sum(axis=0), f"The chunks' outputs are simply added. {share}"
         lengths = [len(span) for span in _spans(bounds)]
         yield np.average(os, 0, lengths), f"The chunks are weighted by their length. {share}"
         for weights, cause in (
-            (Ls / Ls.sum(axis=0), "The weights are in proportion to lse, which is a logarithm."),
+            (Ls / Ls.sum(axis=0), "The weights are proportional to lse, which is a logarithm."),
             (np.exp(Ls - Ls.max(axis=0)), "The weights do not sum to 1."),
             (dense.softmax(Ls)[0], "The weights are normalised across heads, not across chunks."),
         ):
             yield (weights[..., None] * os).sum(axis=0), f"{cause} {share}"
-        cause = "The running lse starts at 0, which is a sum of 1. An empty sum has an lse of -inf."
+        cause = (
+            "The running lse starts at 0, which means a sum of 1. An empty sum has an lse of -inf."
+        )
         yield o * np.exp(lse - np.logaddexp(0, lse))[:, None], cause
         if longer := [token for span in _spans(bounds) if len(span) > 1 for token in span]:
-            cause = "A chunk of one token is left out. Only a chunk whose two bounds are equal is empty."
+            cause = "A chunk of one token is left out. A chunk is empty only if its two bounds are equal."
             yield attend(q, K[:, longer], V[:, longer])[0], cause
-        yield os[-1], "Only the last chunk counts."
-        yield os[0], "Only the first chunk counts: does the loop stop one chunk early?"
+        yield os[-1], "That is the output of the last chunk alone."
+        yield (
+            os[0],
+            "That is the output of the first chunk alone. Does the loop stop one chunk early?",
+        )
 
     shown = list(bounds) if len(bounds) < 20 else f"[{bounds[0]}, {bounds[1]}, …, {bounds[-1]}]"
     case = f"H=4, G=2, bounds={shown}"
@@ -89,17 +97,19 @@ def _example(bounds: Bounds, seed: int, offset: float = 0, temperature: float = 
 def _ladder(seed: int) -> Iterator[Rung[Example]]:
     yield Rung(
         "with two chunks",
-        "Chunk i is tokens bounds[i] to bounds[i + 1] - 1, along axis 1. Each head weighs the "
-        "chunks by its own lse.",
+        "Chunk i is tokens bounds[i] to bounds[i + 1] - 1, along axis 1. Each head weights "
+        "the chunks by its own lse values.",
         _example([0, 2, 7], seed),
     )
-    cause = "One chunk has weight 1: the result is attend's own."
+    cause = "A single chunk has weight 1, so the result is what attend returns."
     yield Rung("with one chunk", cause, _example([0, 5], seed))
-    cause = "It is right for two. If you merge in pairs, carry the merged lse on as well as o."
+    cause = "It is right for two chunks. If you merge in pairs, update lse as well as o each time."
     yield Rung("with three chunks", cause, _example([0, 1, 4, 9], seed))
-    cause = "A chunk with no tokens has no softmax: leave it out."
+    cause = "A chunk with no tokens has no softmax. Do not call attend for it."
     yield Rung("when a chunk is empty", cause, _example([0, 0, 3, 3, 5, 5], seed))
-    cause = "It is right for a few. Is there a fixed number of places, or a loop that stops at one?"
+    cause = (
+        "It is right for a few chunks. Does an array or a loop allow only a fixed number of chunks?"
+    )
     yield Rung("with hundreds of chunks", cause, _example(range(301), seed))
 
 
@@ -110,7 +120,7 @@ def _require_chunks(answer: Answer) -> None:
     if not 0 < min(sizes, default=0) < 9:
         raise Skipped(
             _NOT_ONCE,
-            f"attend should get chunks of [2, 3, 4] tokens, and got {sizes}.",
+            f"attend should get chunks of lengths [2, 3, 4], but got lengths {sizes}.",
             _CUT,
             case=case.text,
         )
@@ -125,16 +135,16 @@ def any_split(answer: Answer, splits: Iterable[Bounds], seed: int = 0) -> None:
     _SPEC.require_rungs(answer, [*_ladder(seed), LARGER.on(*larger)])
 
 
-@check(EXERCISE, "extreme scores do no harm")
+@check(EXERCISE, "it is right for extreme scores")
 def extreme_scores(answer: Answer, bounds: Bounds, seed: int = 0) -> None:
     climb = arrays.climber(answer)
     climb(LARGER.when, LARGER.cause, _example(bounds, seed))
-    cure = "Exponentiate only differences, and give each head its own maximum."
+    fix = "Exponentiate only differences, and give each head its own maximum."
     extreme = _example(bounds, seed, 1000)
-    climb("for scores near ±1000", f"exp(lse) overflows or underflows. {cure}", extreme)
+    climb("for scores near ±1000", f"exp(lse) overflows or underflows. {fix}", extreme)
 
 
-@check(EXERCISE, "each chunk is attended to once, by itself")
+@check(EXERCISE, "attend is called once for each chunk")
 def chunk_by_chunk(answer: Answer, bounds: Bounds, seed: int = 0) -> None:
     case = _example(bounds, seed)
 
@@ -143,7 +153,7 @@ def chunk_by_chunk(answer: Answer, bounds: Bounds, seed: int = 0) -> None:
         wanted = [list(span) for span in _spans(bounds)]
         if sorted(calls) != wanted:
             should, got = ([len(chunk) for chunk in listed] for listed in (wanted, calls))
-            evidence = f"attend should get chunks of {should} tokens, and got {got}."
+            evidence = f"attend should get chunks of lengths {should}, but got lengths {got}."
             raise CheckFailed(_NOT_ONCE, evidence, _CUT, case=case.text)
         advice = "Build the result from what attend returns; do not compute scores of your own."
         arrays.climber(answer)(

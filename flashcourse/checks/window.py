@@ -25,6 +25,7 @@ EXERCISE = "window_attention"
 Array = np.ndarray
 Sizes = Iterable[tuple[int, int, int]]
 """Each is (T, window, block)."""
+_NEGATIVE_START = "NumPy counts a negative slice start from the end of the array."
 
 
 def _inputs(T: int, seed: int = 0, d: int = 4, dv: int = 7) -> list[Array]:
@@ -45,14 +46,17 @@ def _example(QKV: list[Array], window: int, block: int) -> Example:
     def mistakes(name: str) -> Mistakes:
         for factor, cause in wrong_scales(Q.shape[1]):
             yield attend(band(window), factor), cause
-        counted = "A row sees `window` keys, its own among them."
-        yield attend(band(window) | band(window).T), "Rows see the future. The window looks back."
+        counted = "A query attends to `window` keys, including its own."
+        cause = "Queries attend to future keys. The window must end at the query's own key."
+        yield attend(band(window) | band(window).T), cause
         yield attend(past), "`window` is ignored: this is causal attention."
         yield attend(band(window + 1)), f"The window is one key too long. {counted}"
         yield attend(band(window - 1)), f"The window is one key too short. {counted}"
-        yield attend(band(window), fill=0), "Masked scores are set to 0, whose weight is 1."
+        yield attend(band(window), fill=0), "Masked scores are set to 0, but exp(0) is 1. Use -inf."
         own_block = np.equal.outer(*[np.arange(T) // block] * 2)
-        cause = "Rows see only their own block. A window reaches back into the blocks before it."
+        cause = (
+            "Queries attend only to their own block. A window can include keys of earlier blocks."
+        )
         yield attend(band(window) & own_block), cause
         starts = np.arange(T) // block * block
         last_row = np.minimum(starts + block, T) - window, "at the window of the block's last row"
@@ -73,31 +77,35 @@ def _ladder(seed: int) -> Iterator[Rung[Example]]:
     Q, K, V = _inputs(9, seed)
     Q[:, 0], K[:, 0] = 2, -2000 * np.arange(9)
     mask_first = "Mask with -inf first, and only then take each row's maximum, as `softmax` does."
-    cause = (
-        "Row i sees keys i - window < j ≤ i. A slice that starts below 0 wraps round to the end."
-    )
+    cause = f"Query i attends to the keys i - window < j ≤ i. {_NEGATIVE_START}"
     yield Rung("even with one block", cause, sized(7, 3, 7))
     yield Rung(
         "once there is more than one block",
-        "The block's first row reaches furthest back, but never below key 0. The mask must "
+        "The slice must start where the first row's window starts, but not below 0. The mask must "
         "compare positions in the whole sequence.",
         sized(12, 3, 4),
     )
     yield Rung(
-        "with a shorter last block", "Size the mask by the rows really there.", sized(10, 3, 4)
+        "with a shorter last block",
+        "The last block may have fewer than `block` rows. Give its mask the same number of rows.",
+        sized(10, 3, 4),
     )
     yield Rung(
-        "when the window spans several blocks", "One block back is not enough.", sized(12, 7, 2)
+        "when the window spans several blocks",
+        "One earlier block is not enough. Where the slice starts depends on `window`.",
+        sized(12, 7, 2),
     )
-    yield Rung("with a window of 1", "Each row sees its own key only.", sized(5, 1, 2))
+    yield Rung("with a window of 1", "Each query attends only to its own key.", sized(5, 1, 2))
     yield Rung(
-        "when the window is longer than T", "That is plain causal attention.", sized(5, 9, 2)
+        "when the window is longer than T",
+        "The result should equal ordinary causal attention.",
+        sized(5, 9, 2),
     )
     yield Rung("when old keys score far higher", mask_first, _example([Q, K, V], 3, 4))
     K = K.copy()
     K[:, 0] = np.where(np.arange(9) % 4, 9e4, -9e4)
-    cause = f"Subtracting a large number does not hide such a key. {mask_first}"
-    yield Rung("when hidden keys score far higher", cause, _example([Q, K, V], 1, 4))
+    cause = f"A finite mask value is not low enough for such scores. {mask_first}"
+    yield Rung("when masked keys score far higher", cause, _example([Q, K, V], 1, 4))
 
 
 def _uses(answer: Answer, far: Array, key: int, window: int, block: int) -> bool:
@@ -115,7 +123,7 @@ def _uses(answer: Answer, far: Array, key: int, window: int, block: int) -> bool
         return True
     clean = as_array(run(answer, operator.call, Q, apart, V, window, block), "O", V.shape)
     V[key] = np.nan
-    advice = "This check plants a NaN in V to see what is read. Do not validate the inputs."
+    advice = "This check puts a NaN in V to see what is read. Do not validate the inputs."
     case = f"T={T}, window={window}, block={block}"
     O = arrays.result_on(answer, "with a NaN", advice, case, Q, apart, V, window, block)
     return bool((np.isnan(as_array(O, "O", V.shape)) & ~np.isnan(clean))[far[:, key]].any())
@@ -124,8 +132,8 @@ def _uses(answer: Answer, far: Array, key: int, window: int, block: int) -> bool
 def _waste(where: str, kind: type[CheckFailed], T: int, window: int, block: int) -> CheckFailed:
     return kind(
         f"it does arithmetic on keys {where}",
-        "They were used and then masked.",
-        "Masking saves nothing. Slice K and V down to what the block can see, then multiply.",
+        "Those keys, or their values, were used and then masked.",
+        "Masking saves no work. Slice K and V to the keys that the block needs, then multiply.",
         case=f"T={T}, window={window}, block={block}",
     )
 
@@ -138,12 +146,12 @@ def _require_window(answer: Answer) -> None:
     """A slip may reach a little too far back. Only attention to the whole past reaches this far."""
     libraries.require_no_library(answer, *_inputs(4, dv=4), 2, 2)
     if _uses(answer, _ages(32) >= 24, 0, 2, 4):
-        raise _waste("far behind the window", Skipped, 32, 2, 4)
+        raise _waste("far before the window", Skipped, 32, 2, 4)
 
 
 def _require_near(answer: Answer, T: int, window: int, block: int) -> None:
     for where, far, key in (
-        ("far behind the window", _ages(T) >= window - 1 + 2 * block, 0),
+        ("far before the window", _ages(T) >= window - 1 + 2 * block, 0),
         ("far in the future", _ages(T) <= -2 * block, T - 1),
     ):
         if _uses(answer, far, key, window, block):
@@ -167,15 +175,14 @@ def _examine(answer: Answer, case: Example, scope: Scope) -> None:
         if crash.kind == "ValueError" and case is _SPEC.difficulties[0].cases[0]:
             narrow = _example(_inputs(7), 1, 7)  # only a window of 1 never reaches below key 0
             if not failure_of(answer, lambda: arrays.examine(answer, narrow)):
-                wraps = "A slice that starts below 0 wraps round to the end."
-                crash.amend(cause=f"It works with a window of 1. {wraps}")
+                crash.amend(cause=f"It works with a window of 1. {_NEGATIVE_START}")
         raise
 
 
 _SPEC = replace(arrays.spec(EXERCISE, _ladder(0), _require_window), examine=_examine)
 
 
-@check(EXERCISE, "each row sees exactly its window")
+@check(EXERCISE, "each query attends to exactly its window")
 def equals_dense(answer: Answer, sizes: Sizes, real: Sizes = (), seed: int = 0) -> None:
     larger = (_example(_inputs(T, seed), window, block) for T, window, block in sizes)
     heads = ((gpt2_heads(T)[2], window, block) for T, window, block in real)
@@ -184,7 +191,7 @@ def equals_dense(answer: Answer, sizes: Sizes, real: Sizes = (), seed: int = 0) 
     _SPEC.require_rungs(answer, [*_ladder(seed), *rungs])
 
 
-@check(EXERCISE, "keys far from the window cost nothing")
+@check(EXERCISE, "keys far from the window are not read")
 def skips(answer: Answer, T: int, window: int, block: int) -> None:
     _SPEC.require_method(
         answer,

@@ -1,4 +1,4 @@
-"""The pipeline model: who works when, and the rate that results."""
+"""The pipeline model: each unit's schedule, and the rate that results."""
 
 from collections.abc import Mapping, Sequence
 
@@ -11,8 +11,11 @@ from flashcourse.plots.style import COLOURS
 def schedule(durations: Mapping[str, float], finishes: Sequence[Sequence[float]]) -> None:
     """`finishes[unit][tile]` is the moment at which that unit is done with that tile."""
     tiles, end = len(finishes[0]), finishes[-1][-1]
-    finding = f"{tiles} tiles take {end:g} ticks overlapped, and {tiles * sum(durations.values()):g} in turn"
-    basis = "Modelled by your pipeline_time, with made-up durations. Each tile has a number."
+    serial = tiles * sum(durations.values())
+    finding = f"{tiles} tiles take {end:g} units of time with overlap, and {serial:g} without it"
+    basis = (
+        "Modelled by your pipeline_time, with example durations. Each bar shows its tile's number."
+    )
     with style.figure(finding, basis, height=2.8) as ax:
         for row, (duration, moments) in enumerate(zip(durations.values(), finishes, strict=True)):
             starts = np.subtract(moments, duration)
@@ -21,7 +24,7 @@ def schedule(durations: Mapping[str, float], finishes: Sequence[Sequence[float]]
             numbers = [str(tile + 1) for tile in range(tiles)]
             ax.bar_label(bars, numbers, label_type="center", color="white", fontweight="bold")
         ax.set_yticks(range(len(durations)), list(durations))
-        ax.set_xlabel("time (ticks)")
+        ax.set_xlabel("time (arbitrary units)")
         ax.locator_params(axis="x", integer=True)
         ax.invert_yaxis()
 
@@ -48,7 +51,7 @@ def rates(
             color="white",
             edgecolor="black",
             hatch="//",
-            label="quoted: the paper's best",
+            label="quoted: the paper's best rate",
         )
         ax.bar_label(bars, fmt="%.0f")
         ax.set_xticks(places + len(schedules) * width / 2, list(modelled))

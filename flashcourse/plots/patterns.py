@@ -1,4 +1,4 @@
-"""Where attention's weight lies."""
+"""Heat maps of attention weights."""
 
 from collections.abc import Mapping
 

@@ -38,7 +38,7 @@ def roofs(gpu: Gpu, intensities: Mapping[str, float], finding: str) -> None:
 
 def grids(values: Mapping[str, np.ndarray], finding: str) -> None:
     """Each format's positive values, as fractions of its largest."""
-    basis = "Computed from every bit pattern of each dtype. Negative values mirror these."
+    basis = "Computed from every bit pattern of each dtype. Only the positive values are shown."
     with style.figure(finding, basis, columns=2, height=2.6) as axes:
         for ax, scale in zip(axes, ("linear", "log"), strict=True):
             rows = [np.asarray(row, float) / np.max(row) for row in values.values()]

@@ -47,7 +47,7 @@ def test_decoding_is_one_flop_a_byte():
     ridge = gpus.ridge_point(names["gpu"])
     says(
         DECODING,
-        f"It is {names['flops'] / names['n_bytes']:g} FLOP per byte",
+        f"The intensity is {names['flops'] / names['n_bytes']:g} FLOP per byte",
         f"is {ridge:.0f}. That is far worse",
         f"H100's {names['gpu'].sms} SMs",
     )
@@ -86,7 +86,7 @@ def test_the_three_caches():
         f"from {mha:.0f} to {gqa:.0f} to {mla:.0f}",
         f"{names['more_arithmetic']:.2f} times the arithmetic",
         f"{names['rotary']} extra numbers",
-        f"the {names['c']} latent ones",
+        f"the {names['c']} latent numbers",
     )
     assert 0.8 < mla / gpus.ridge_point(names["gpu"]) < 1
     caches = demo(DECODING, "caches =")["caches"]
@@ -115,7 +115,7 @@ def test_a_window_loses_the_sink_and_a_choice_keeps_it():
     assert chosen[ONE_BACK][1] < 1e-3
 
 
-def test_the_vote_by_hand():
+def test_the_importance_by_hand():
     votes = np.array([[0.1, 0.5, 0.3, 1e-9, 0.1], [0.1, 1e-9, 0.3, 0.4, 0.2]])
     chosen = course.reference("choose_blocks")(math.sqrt(2) * np.eye(2), np.log(votes).T, 3)
     says(SPARSE, "we keep blocks {}, {} and {}".format(*chosen))
@@ -123,7 +123,7 @@ def test_the_vote_by_hand():
 
 def test_linear_attention_is_another_function_with_a_limited_memory():
     changes = demo(SPARSE, "with_ones")["changes"].values()
-    says(SPARSE, f"From {min(changes):.0%} to {max(changes):.0%}")
+    says(SPARSE, f"between {min(changes):.0%} and {max(changes):.0%}")
     names = demo(SPARSE, "recalled")
     linear = dict(zip(names["lengths"], names["recalled"]["linear attention"], strict=True))
     assert min(names["recalled"]["softmax attention"]) == linear[64] == 1
@@ -141,7 +141,7 @@ def test_fp8_and_int8_by_hand():
     fp8 = demo(PRECISION, "patterns")["fp8"]
     normal = fp8[fp8 >= 2**-6]
     worst = np.max(np.diff(normal) / (normal[1:] + normal[:-1]))
-    says(PRECISION, f"up to {fp8.max():.0f}.", f"of up to {worst:.0%}")
+    says(PRECISION, f"up to {fp8.max():.0f}.", f"can reach {worst:.0%} of it")
     quantize = course.reference("quantize_int8")
     for row in ([0.304, -1.27, 0.018], [0.304, -1.27, 0.018, 127]):
         says(PRECISION, "$({}, {}, {})$".format(*quantize(np.array([row]), 1)[0][0]))
@@ -159,25 +159,25 @@ def table():
 @pytest.mark.parametrize(
     ("kind", "before", "after", "least", "most"),
     [
-        ("no outliers", "FP8, blocks", "INT8, blocks", 2.5, 3.5),
-        ("one loud token", "INT8, one scale", "INT8, blocks", 2, math.inf),
-        ("one loud token", "FP8, one scale", "FP8, blocks", 0.9, 1.1),
-        ("offset in all keys", "INT8, one scale", "INT8, blocks", 0.9, 1.1),
-        ("offset in all keys", "INT8, blocks", "INT8, blocks, smoothed", 5, math.inf),
-        ("offset in all keys", "FP8, blocks", "FP8, blocks, rotated", 0, 1),
-        ("one loud column", "INT8, blocks", "INT8, blocks, smoothed", 0.9, 1.1),
-        ("one loud column", "INT8, blocks", "INT8, blocks, rotated", 3, math.inf),
-        ("one loud column", "FP8, blocks", "FP8, blocks, rotated", 1.5, math.inf),
-        ("rare spikes", "INT8, blocks", "INT8, blocks, rotated", 2.7, 3.3),
-        ("rare spikes", "FP8, one scale", "FP8, blocks, rotated", 1, 2.6),
+        ("no outliers", "FP8, per-block", "INT8, per-block", 2.5, 3.5),
+        ("one outlier token", "INT8, per-tensor", "INT8, per-block", 2, math.inf),
+        ("one outlier token", "FP8, per-tensor", "FP8, per-block", 0.9, 1.1),
+        ("offset in all keys", "INT8, per-tensor", "INT8, per-block", 0.9, 1.1),
+        ("offset in all keys", "INT8, per-block", "INT8, per-block, smoothed", 5, math.inf),
+        ("offset in all keys", "FP8, per-block", "FP8, per-block, rotated", 0, 1),
+        ("one outlier column", "INT8, per-block", "INT8, per-block, smoothed", 0.9, 1.1),
+        ("one outlier column", "INT8, per-block", "INT8, per-block, rotated", 3, math.inf),
+        ("one outlier column", "FP8, per-block", "FP8, per-block, rotated", 1.5, math.inf),
+        ("rare large entries", "INT8, per-block", "INT8, per-block, rotated", 2.7, 3.3),
+        ("rare large entries", "FP8, per-tensor", "FP8, per-block, rotated", 1, 2.6),
     ],
 )
-def test_what_each_cure_buys(table, kind, before, after, least, most):
+def test_how_much_each_fix_helps(table, kind, before, after, least, most):
     assert least < table["errors"][kind][before] / table["errors"][kind][after] < most
 
 
 @pytest.mark.slow
-def test_fp8_gains_from_blocks_in_a_loud_column_mostly_because_their_peaks_are_exact(table):
+def test_fp8_gains_from_blocks_in_an_outlier_column_mostly_because_their_peaks_are_exact(table):
     exact_peaks = table["to_fp8"]
 
     def gain(shift):
@@ -187,10 +187,10 @@ def test_fp8_gains_from_blocks_in_a_loud_column_mostly_because_their_peaks_are_e
                 np.median(
                     [
                         table["output_error"](table["methods"][name](Q, K), Q, K, V)
-                        for Q, K, V in table["inputs"]["one loud column"]
+                        for Q, K, V in table["inputs"]["one outlier column"]
                     ]
                 )
-                for name in ("FP8, one scale", "FP8, blocks")
+                for name in ("FP8, per-tensor", "FP8, per-block")
             )
         return one / blocks
 
@@ -213,11 +213,13 @@ def test_real_heads_in_eight_bits(table):
 
 def test_the_overlap_model():
     names = demo(PRECISION, "b200_exp_per_s")
-    gains = [row["all overlap"] / row["copies overlap"] for row in names["modelled"].values()]
+    gains = [
+        row["all stages overlap"] / row["copies overlap"] for row in names["modelled"].values()
+    ]
     says(PRECISION, f"a factor of {gains[0]:.1f} on an H100", "This is a model, not a measurement.")
     assert [round(gain, 1) for gain in gains[1:]] == [2, 2]
     modelled, quoted = names["plots"].overlap.rates.call_args.args
-    assert all(quoted[name] < 0.8 * row["all overlap"] for name, row in modelled.items())
+    assert all(quoted[name] < 0.8 * row["all stages overlap"] for name, row in modelled.items())
     finishes = demo(PRECISION, "finishes")["finishes"]
     assert [unit[:3] for unit in finishes] == [[1, 2, 3], [4, 7, 10], [6, 9, 12]]
 
@@ -245,7 +247,7 @@ def test_the_threshold_saves_rescales_and_stays_exact():
         (
             SPARSE,
             "native_sparse_attention",
-            "{forward_speedup:g} times the speed forward and {backward_speedup:g}",
+            "speed-up of {forward_speedup:g} in the forward pass and {backward_speedup:g} in the",
         ),
         (
             PRECISION,
@@ -253,7 +255,7 @@ def test_the_threshold_saves_rescales_and_stays_exact():
             "{int8_speedup} times FlashAttention-2's speed with INT8, and {int4_speedup}",
         ),
         (PRECISION, "flash_attention_3", "{fp16_tflops} TFLOP/s in fp16 and close to {fp8_tflops}"),
-        (PRECISION, "flash_attention_3", "cut the error {fp8_error_reduction} times"),
+        (PRECISION, "flash_attention_3", "FP8 error {fp8_error_reduction} times smaller"),
         (PRECISION, "flash_attention_3", "from {without_pingpong_tflops} TFLOP/s"),
         (PRECISION, "flash_attention_3", "{with_pingpong_tflops[0]} and {with_pingpong_tflops[1]}"),
         (PRECISION, "flash_attention_4", "up to {tflops} TFLOP/s"),
