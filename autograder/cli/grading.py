@@ -180,17 +180,17 @@ def similar(
     folder: CourseFolder, json_file: JsonFile = None, no_sandbox: NoSandbox = False
 ) -> None:
     """List the answers that match each other or the reference. No score changes."""
-    from autograder.reports.similarity.pairs import find
+    from autograder.reports.similarity import groups, pairs
 
     with common.record_of(folder) as record:
-        pairs = find(record.course, common.current(record.term(), no_sandbox).grades)
+        found = pairs.find(record.course, common.current(record.term(), no_sandbox).grades)
         if json_file:
-            storage.write(
-                json_file, json.dumps([p._asdict() for p in pairs], indent=1, ensure_ascii=False)
-            )
-    for pair in pairs:
-        say(f"{pair.similarity:4.0%}  {pair.exercise}: {pair.a} and {pair.b}")
-    say(f"Pairs worth a look: {len(pairs)}. See them side by side in {folder / 'report.html'}.")
+            storage.write(json_file, json.dumps(pairs.as_json(found), indent=1, ensure_ascii=False))
+    alike = groups.of(found)
+    for group in alike:
+        *others, last = [*group.students, *(["reference"] if group.has_reference else [])]
+        say(f"{group.percentages:>4}  {group.subject}: {', '.join(others)} and {last}")
+    say(f"Groups worth a look: {len(alike)}. See them side by side in {folder / 'report.html'}.")
 
 
 @app.command(hidden=True)

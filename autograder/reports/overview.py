@@ -19,14 +19,13 @@ from autograder.grading.term import Term
 from autograder.reports import causes
 from autograder.reports.explain import Accounts
 from autograder.reports.html import TEMPLATES, script
-from autograder.reports.similarity import clusters
-from autograder.reports.similarity.pairs import Pair, answer_of
+from autograder.reports.similarity import groups
+from autograder.reports.similarity.pairs import Pair
 from flashcourse.core.verdict import State, Verdict
 from flashcourse.running.marking import Mark
 
 BINS = 10
 MISTAKES_SHOWN = 8
-VERSIONS_SHOWN = 12
 _WAITS = "open question"
 
 
@@ -90,24 +89,11 @@ def page(
         questions=questions,
         notes=notes,
         changes=changes,
-        clusters=[(c, *_versions(term, c, by_key)) for c in clusters.of(pairs)],
-        versions_shown=VERSIONS_SHOWN,
+        groups=groups.of(pairs),
+        by_key=by_key,
         shown=lambda moment: times.shown(moment, course.zone),
         script=script("report.js"),
     )
-
-
-def _versions(
-    term: Term, cluster: clusters.Cluster, by_key: Mapping[Key, Grade]
-) -> tuple[list[tuple[str, list[str]]], str]:
-    """Each text in the cluster with those who handed it in, and the reference answer."""
-    assignment = next(
-        a for a in term.course.assignments.values() if cluster.exercise in a.exercises
-    )
-    holders = defaultdict(list)
-    for student in cluster.students:
-        holders[answer_of(by_key[student, assignment.name], cluster.exercise)].append(student)
-    return list(holders.items()), assignment.exercises[cluster.exercise].source
 
 
 def _is_late(grade: Grade) -> bool:

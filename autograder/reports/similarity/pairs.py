@@ -1,71 +1,73 @@
 """The pairs of answers that are worth a look."""
 
-import functools
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
-
-from rapidfuzz import process
-from rapidfuzz.distance import Indel
 
 from autograder.course.folder import Course
 from autograder.formats import storage
 from autograder.grading import versions
 from autograder.grading.grades import Grade
-from autograder.reports.similarity.shapes import Shape, shape
+from autograder.reports.similarity.fingerprints import Fingerprint, fingerprint
+from autograder.reports.similarity.nearness import REFERENCE, Linked, close_pairs, similarity
+from flashcourse.notebook.assignment import Assignment
 
-REFERENCE = "reference"
 # Right answers of a few lines are alike by nature. This is about ten lines of NumPy.
-MIN_TOKENS = 100
-MAX_TOKENS = 10_000
-MIN_SIMILARITY = 0.92
-# So that an answer which goes round a whole class does not make a pair of every two students.
-NEAREST = 10
+MIN_OPERATIONS = 45
+MIN_SIMILARITY = 0.88
+# A notebook's short answers are compared as one, and must be nearer.
+MIN_SHORT_ANSWERS = 3
+MIN_SHORT_SIMILARITY = 0.95
+
+Answers = Mapping[str, str]
+"""One student's code for a notebook, by exercise."""
 
 
 class Pair(NamedTuple):
     a: str
     b: str
-    exercise: str
+    notebook: str
+    similarities: dict[str, float]
+    """By exercise: one long answer, or all of the notebook's short answers."""
     similarity: float
+    needs_support: bool
+    """So little code can match by chance. It counts only between students who match elsewhere."""
 
 
 def answer_of(grade: Grade, exercise: str) -> str:
     return "\n".join(piece.text for piece in grade.result.code if exercise in piece.graded)
 
 
-def matches(answers: Mapping[str, str], reference: str) -> Iterator[tuple[str, str, float]]:
-    """Similarity is the share of two answers' tokens that they have in common, in order."""
-    letters: dict[str, str] = {}
+def _joined(prints: Mapping[str, Fingerprint]) -> Fingerprint:
+    return tuple(f"{name}: {operation}" for name, own in prints.items() for operation in own)
 
-    @functools.cache
-    def spelt(tokens: Shape) -> str:
-        return "".join(
-            letters.setdefault(t, chr(len(letters) % 0xD800)) for t in tokens[:MAX_TOKENS]
-        )
 
-    holders = defaultdict(list)
-    for student, source in sorted(answers.items()):
-        if len(tokens := shape(source, reference)) >= MIN_TOKENS:
-            holders[spelt(tokens)].append(student)
-    texts, model = list(holders), spelt(shape(reference, reference))
-    found: dict[tuple[str, str], float] = {}
-    for text, students in holders.items():
-        if (score := Indel.normalized_similarity(text, model)) >= MIN_SIMILARITY:
-            found |= {(student, REFERENCE): score for student in students}
-        close = process.extract(
-            text,
-            texts,
-            scorer=Indel.normalized_similarity,
-            score_cutoff=MIN_SIMILARITY,
-            limit=NEAREST,
-        )
-        nearest = [(other, score) for its, score, _ in close for other in holders[its][:NEAREST]]
-        for student in students:
-            for other, score in nearest[:NEAREST]:
-                if other != student:
-                    found[min(student, other), max(student, other)] = score
-    return ((a, b, round(score, 3)) for (a, b), score in found.items())
+def in_notebook(assignment: Assignment, answers: Mapping[str, Answers]) -> Iterator[Pair]:
+    """`answers` is by student."""
+    references = {name: exercise.source for name, exercise in assignment.exercises.items()}
+    prints = {
+        who: {name: fingerprint(own.get(name, ""), source) for name, source in references.items()}
+        for who, own in {**answers, REFERENCE: references}.items()
+    }
+    for name in references:
+        long = {s: prints[s][name] for s in answers if len(prints[s][name]) >= MIN_OPERATIONS}
+        for (a, b), score in close_pairs(long, prints[REFERENCE][name], MIN_SIMILARITY).items():
+            yield Pair(a, b, assignment.name, {name: score}, score, needs_support=False)
+
+    short = [name for name, own in prints[REFERENCE].items() if 0 < len(own) < MIN_OPERATIONS]
+    started = {who: {n: own[n] for n in short if own[n]} for who, own in prints.items()}
+    joined = {s: _joined(started[s]) for s in answers if len(started[s]) >= MIN_SHORT_ANSWERS}
+    model = _joined(started[REFERENCE])
+    for (a, b), score in close_pairs(joined, model, MIN_SHORT_SIMILARITY).items():
+        each = {
+            n: similarity(own, started[b][n]) for n, own in started[a].items() if n in started[b]
+        }
+        size = min(len(joined[a]), len(joined.get(b, model)))
+        yield Pair(a, b, assignment.name, each, score, needs_support=size < MIN_OPERATIONS)
+
+
+def supported(pairs: Sequence[Pair]) -> list[Pair]:
+    linked = Linked((pair.a, pair.b) for pair in pairs if not pair.needs_support)
+    return [pair for pair in pairs if pair.b in linked.with_(pair.a)]
 
 
 def find(course: Course, grades: Sequence[Grade]) -> list[Pair]:
@@ -75,21 +77,27 @@ def find(course: Course, grades: Sequence[Grade]) -> list[Pair]:
         own = {s.student: s for s in grades if s.notebook == name}
         work = [(student, s.result.digest) for student, s in own.items()]
         key = storage.digest((work, assignment.exercises, versions.of_grader()))
-        cache[key] = (
-            stored[key]
-            if key in stored
-            else [
-                (a, b, exercise, score)
-                for exercise, asked in assignment.exercises.items()
-                for a, b, score in matches(
-                    {k: answer_of(s, exercise) for k, s in own.items()}, asked.source
-                )
-            ]
-        )
-        pairs += [Pair(*p) for p in cache[key] if p[1] not in own[p[0]].submission.partners]
+        if key in stored:
+            cache[key] = [Pair(*fields) for fields in stored[key]]
+        else:
+            answers = {
+                k: {e: answer_of(s, e) for e in assignment.exercises} for k, s in own.items()
+            }
+            cache[key] = list(in_notebook(assignment, answers))
+        pairs += [pair for pair in cache[key] if pair.b not in own[pair.a].submission.partners]
     if cache.keys() != stored.keys() - {"seal"}:
         storage.save_cache(course.cache("similar"), cache)
     return sorted(
-        pairs,
-        key=lambda pair: (-pair.similarity, pair.b != REFERENCE, pair.a, pair.b, pair.exercise),
+        supported(pairs),
+        key=lambda p: (-p.similarity, p.b != REFERENCE, p.a, p.b, p.notebook, list(p.similarities)),
     )
+
+
+def as_json(pairs: Sequence[Pair]) -> list[dict[str, str | float]]:
+    """A row for each two answers."""
+    rows = {
+        (pair.a, pair.b, exercise): score
+        for pair in pairs
+        for exercise, score in pair.similarities.items()
+    }
+    return [{"a": a, "b": b, "exercise": e, "similarity": s} for (a, b, e), s in rows.items()]
