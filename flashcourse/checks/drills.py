@@ -13,8 +13,10 @@ from flashcourse.judging.kernel_rules import Observation, require_no_hazard
 from flashcourse.judging.kernel_spec import KernelSpec, Operands, against
 
 Sizes = Iterable[tuple[int, int]]
-_BELOW_ZERO, _LARGE = "all below zero", "rows near +300 and -300 in turn"
-_ROWS = "Rows past M need a mask too: with one axis for a vector, and two for a tile."
+_BELOW_ZERO, _LARGE = "all below zero", "alternate rows near +300 and -300"
+_ROWS = (
+    "Rows past M need a mask too. The mask of a vector has one axis, and that of a tile has two."
+)
 
 
 def _matrix(M: int, N: int, **more: Any) -> Operands:
@@ -48,13 +50,14 @@ copy = _drill(
         [
             Rung(
                 "even for whole tiles",
-                "An address is the pointer, plus a column of rows times one stride, plus a row of "
-                "columns times the other.",
+                "An address is the pointer, plus the row index times the first stride, plus the "
+                "column index times the second. The row indices need `[:, None]`, and the column "
+                "indices `[None, :]`.",
                 _matrix(32, 32),
             ),
             Rung(
-                "when a tile overhangs",
-                "Mask both axes, joined with `&`.",
+                "for a partial tile",
+                "Mask both axes, and join the two conditions with `&`.",
                 _matrix(5, 16),
                 _matrix(16, 5),
             ),
@@ -76,10 +79,11 @@ row_max = _drill(
         against(lambda x: x.amax(1)),
         [
             Rung("even for a whole tile", "Reduce along axis 1.", _matrix(16, 16)),
-            Rung("when the tile overhangs", _ROWS, _matrix(20, 16)),
+            Rung("for a partial tile", _ROWS, _matrix(20, 16)),
             Rung(
                 "when every entry is below zero",
-                "The padding takes part in the maximum. Load it as a number that never wins.",
+                "The padding takes part in the maximum. Set `other` to a number that is never "
+                "the maximum.",
                 _matrix(16, 5, special=_BELOW_ZERO),
             ),
         ],
@@ -95,7 +99,8 @@ def _wrong_softmax(case: Operands, _: str) -> Mistakes:
     yield weights.numpy(), "The weights are never divided by their sum."
     if x.shape[0] == x.shape[1]:
         lined_up = (
-            "A vector of one number a row lines up with the columns, unless it gets `[:, None]`."
+            "A vector with one number for each row lines up with the columns when it is "
+            "broadcast. Add `[:, None]` to line it up with the rows."
         )
         yield (weights / weights.sum(1)).numpy(), lined_up
         yield (x - x.amax(1)).softmax(1).numpy(), lined_up
@@ -109,8 +114,8 @@ row_softmax = _drill(
         [
             Rung("even for a whole tile", "Both reductions are along axis 1.", _matrix(16, 16)),
             Rung(
-                "when the tile overhangs",
-                "Padding must get no weight: which score has an exponential of 0?",
+                "for a partial tile",
+                "Padding must get no weight. Which value has an exponential of 0?",
                 _matrix(20, 5),
             ),
             Rung(
@@ -134,10 +139,14 @@ row_sum = _drill(
             Rung("even for one tile", "Reduce along axis 1.", _matrix(16, 16)),
             Rung(
                 "once there are several tiles",
-                "The columns move with the loop, and each turn adds to the total.",
+                "Each iteration loads the next block of columns, and adds to the total.",
                 _matrix(16, 64),
             ),
-            Rung("when a tile overhangs", f"Load zeros outside. {_ROWS}", _matrix(20, 21)),
+            Rung(
+                "for a partial tile",
+                f"Load zeros for the masked positions. {_ROWS}",
+                _matrix(20, 21),
+            ),
         ],
         [require_no_hazard],
     ),
@@ -159,10 +168,11 @@ row_dots = _drill(
                 "Multiply entry by entry, and sum along axis 1.",
                 _matrix(16, 16),
             ),
-            Rung("when the tile overhangs", _ROWS, _matrix(20, 16)),
+            Rung("for a partial tile", _ROWS, _matrix(20, 16)),
             Rung(
                 "in float16",
-                "Convert both to float32 before multiplying: afterwards the digits are already lost.",
+                "Convert both blocks to float32 before multiplying. A product in float16 has "
+                "already lost digits.",
                 _matrix(16, 64, dtype=torch.float16),
             ),
         ],

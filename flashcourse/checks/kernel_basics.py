@@ -25,7 +25,8 @@ def _require_shared_out(seen: Observation, case: Operands) -> None:
     if seen.most_stored > LARGEST_BLOCK:
         raise CheckFailed(
             f"one program stores {seen.most_stored:,} elements",
-            f"The limit is {LARGEST_BLOCK:,}. A program runs on one SM: share the work out.",
+            f"The limit is {LARGEST_BLOCK:,}. A program runs on one SM, so divide the work among "
+            "several programs.",
         )
 
 
@@ -35,14 +36,15 @@ ADD = KernelSpec(
     reference=against(torch.add),
     difficulties=[
         Rung(
-            "even when the blocks divide n",
+            "even when n is a multiple of the block size",
             "No mask is needed here. Do a program's offsets begin at its id times the block size, and "
             "does it store the sum of both loads?",
             Operands({"n": 2 * LARGEST_BLOCK}),
         ),
         Rung(
-            "when n is not a multiple of the block",
-            "The last block overhangs. Both loads and the store need the mask `offsets < n`.",
+            "when n is not a multiple of the block size",
+            "The last block extends past the end of the vectors. Both loads and the store need "
+            "the mask `offsets < n`.",
             Operands({"n": 3}),
             Operands({"n": LARGEST_BLOCK + 3}),
         ),
@@ -53,7 +55,7 @@ ADD = KernelSpec(
 
 def add(answer: Answer, lengths: Iterable[int], seed: int = 0) -> None:
     cases = [Operands({"n": n}, seed=seed) for n in lengths]
-    ADD.check(answer, cases, "it adds, in blocks and within bounds")
+    ADD.check(answer, cases, "it adds the vectors in blocks, and stays within bounds")
 
 
 def add_compiles(answer: Answer, n: int) -> None:
@@ -82,7 +84,7 @@ def _rounded(
 
 def _require_dots(seen: Observation, case: Operands) -> None:
     if not seen.flops:
-        raise Skipped("it never uses tl.dot", "", "Only tl.dot reaches the tensor cores.")
+        raise Skipped("it never uses tl.dot", "", "Only tl.dot uses the tensor cores.")
 
 
 def _rung(when: str, cause: str, *cases: Operands) -> Rung[Operands]:
@@ -92,7 +94,9 @@ def _rung(when: str, cause: str, *cases: Operands) -> Rung[Operands]:
     return Rung(when, cause, *cases, owner=VALUES, eases=[half, first])
 
 
-_EDGE = "Mask each load and the store along both of its axes, and load zeros outside."
+_EDGE = (
+    "Mask each load and the store along both of its axes, and load zeros for the masked positions."
+)
 _STRIDES = "Address each matrix by its own two strides, whatever they are."
 MATMUL = KernelSpec(
     "triton_matmul",
@@ -101,8 +105,8 @@ MATMUL = KernelSpec(
     difficulties=[
         _rung(
             "even when the tiles divide every size",
-            "Each step of the loop takes the next columns of a and the same rows of b, and adds "
-            "their product to the tile.",
+            "Each iteration loads the next columns of a and the matching rows of b, and adds "
+            "their product to the accumulator.",
             *(_product(*size) for size in ((128, 128, 128), (256, 256, 128), (128, 128, 256))),
         ),
         _rung("when the tile does not divide M", _EDGE, _product(5, 128, 128)),
@@ -125,7 +129,7 @@ MATMUL = KernelSpec(
 )
 
 
-@check(MATMUL.exercise, "it multiplies, in tiles and within bounds")
+@check(MATMUL.exercise, "it multiplies the matrices in tiles, and stays within bounds")
 def matmul(answer: Answer, sizes: Iterable[tuple[int, int, int]], seed: int = 0) -> None:
     kinds = ((torch.float32, 0), (torch.float16, 1), (torch.float32, 2))
     cases = [_product(*size, dtype, layout, seed) for size in sizes for dtype, layout in kinds]

@@ -30,11 +30,11 @@ from flashcourse.workbench import reference
 from flashcourse.workbench.tiles import Visit
 
 _SIMPLEST = "This is notebook 5's causal attention. Check each address, and then each formula."
-_LEAN = "it visits only tiles that it needs, with no race, and compiles"
+_LEAN = "it skips fully masked tiles, has no race, and compiles"
 
 
 def _batch_rung(case: Batch) -> Rung[Batch]:
-    cause = "Every address needs its batch entry, times that tensor's own stride."
+    cause = "Every address must include the batch index, times that tensor's own batch stride."
     return Rung("with several batch entries", cause, case, owner=VALUES, eases=[ONE_SEQUENCE])
 
 
@@ -55,14 +55,18 @@ def _wrong_groups(case: Batch) -> Mistakes:
     (H, queries), (kv_heads, T) = q.shape[1:3], k.shape[1:3]
     if 1 < kv_heads < H:
         dealt = torch.arange(H) % kv_heads
-        cause = "The heads are dealt out in turn, as by `%`. It is neighbours that share a KV head."
+        cause = (
+            "The query heads take the KV heads in rotation, as `%` would give. Instead, "
+            "neighbouring query heads must share a KV head."
+        )
         yield reference.batched(q, k[:, dealt], v[:, dealt]), cause
     if queries < T:
         cause = (
-            "The mask is lined up with the first key. It is the last query that is at the last key."
+            "The causal mask has top-left alignment. It needs bottom-right alignment: the last "
+            "query is at the position of the last key."
         )
         yield reference.batched(q, k[:, :, :queries], v[:, :, :queries]), cause
-        cause = "Every query sees every key. Only the last one may."
+        cause = "Every query sees every key. Only the last query may see them all."
         yield reference.attend(q, k, v, torch.tensor(True)), cause
 
 
@@ -73,7 +77,7 @@ def _require_no_copy(answer: Answer) -> None:
         raise Skipped(
             "it copies k or v, or pads q",
             f"It allocates {made:,} bytes for an output of {q.nbytes:,}.",
-            "Let each program work out which KV head is its own, and read that where it lies.",
+            "Let each program compute the index of its KV head, and read that head in place.",
         )
 
 
@@ -85,16 +89,17 @@ _GROUPED = VariantSpec(
         _batch_rung(Batch((20, 20), H=2)),
         Rung(
             "with fewer KV heads than query heads",
-            "Each run of `group` neighbouring query heads reads one head of k and of v. q and o "
-            "keep the query's own head.",
+            "Each set of `group` neighbouring query heads reads the same head of k and of v. The "
+            "addresses of q and o still use the query head.",
             *(Batch((20, 20), H, kv_heads=kv) for H, kv in ((2, 1), (4, 2), (6, 2))),
             owner="groups",
             eases=[OWN_KV_HEADS],
         ),
         Rung(
             "with fewer queries than keys",
-            "Row i is at position i + T - n_queries. The mask and the loop's end need positions; "
-            "q and o need rows, of which there are only n_queries.",
+            "Row i is at position i + T - n, where n is the number of queries. The mask and the "
+            "loop's end need positions. The addresses of q and o need row indices, which are "
+            "below n.",
             *(Batch((T,), queries=n) for T, n in ((9, 3), (129, 1), (200, 70), (193, 128))),
             owner="offset",
             eases=[with_fields("with as many queries as keys", queries=0)],
@@ -103,14 +108,16 @@ _GROUPED = VariantSpec(
     algorithm=[_require_no_copy],
     mistakes=_wrong_groups,
 )
-grouped_values = _GROUPED.values_check("with equal heads and lengths it is causal attention")
+grouped_values = _GROUPED.values_check(
+    "with no grouping and as many queries as keys, it is causal attention"
+)
 grouped_heads = _GROUPED.values_check("neighbouring heads share a KV head, with no copy", "groups")
-grouped_offset = _GROUPED.values_check("the last query is at the last key", "offset")
+grouped_offset = _GROUPED.values_check("the causal mask has bottom-right alignment", "offset")
 
 
 def grouped_tiles(answer: Answer, T: int, queries: int) -> None:
     case = Batch((T,), queries=queries)
-    advice = "End the loop after the position of the block's last row."
+    advice = "End the loop after the key at the position of the block's last row."
     several = Batch((70, 70), H=4, kv_heads=2)
     _GROUPED.method_check(_LEAN, several, lambda it: _require_needed(_GROUPED, it, case, advice))(
         answer
@@ -120,11 +127,14 @@ def grouped_tiles(answer: Answer, T: int, queries: int) -> None:
 def _wrong_windows(case: Batch) -> Mistakes:
     q, k, v, window = in_float64(case.batched())
     if window < q.shape[2]:
-        rule = "The window counts the row's own key."
+        rule = "The window includes the key at the row's own position."
         yield reference.batched(q, k, v, window + 1), f"It sees one key too many. {rule}"
         if window > 1:
             yield reference.batched(q, k, v, window - 1), "It sees one key too few."
-        cause = "Keys before the window still get weight: the loop's bounds are not a mask."
+        cause = (
+            "Keys before the window still get weight. The loop's bounds are not a mask: they "
+            "apply to the whole block, and each row has its own window."
+        )
         yield reference.batched(q, k, v), cause
 
 
@@ -134,8 +144,8 @@ def _require_skipping(answer: Answer) -> None:
     late = (seen.keys_read[tile.program] for tile in seen.tiles if tile.rows[0] >= 512)
     if (most := max(late, default=0) // case.d) > 512:
         raise Skipped(
-            "it walks through the whole past",
-            f"With T=640 and window=16, a program of the last rows loads {most} keys.",
+            "it loops over all earlier keys",
+            f"With T=640 and window=16, a program for the last rows loads {most} keys.",
             "Start the loop near the first key that the block's first row sees.",
         )
 
@@ -147,7 +157,8 @@ def _empty_rows(case: Batch) -> str:
         return "Some row sees no key, not even its own. Look at the loop's start, and at the mask."
     if case.special:
         return (
-            "A row that has seen no key must keep m = -inf. Only what is subtracted may be finite."
+            "A row that has seen no key must keep m = -inf. Replace -inf only in the value that "
+            "you subtract, and not in the m that you return."
         )
     return (
         "A row that has seen no key yet has m = -inf, and -inf - (-inf) is NaN. For such a row, "
@@ -155,15 +166,15 @@ def _empty_rows(case: Batch) -> str:
     )
 
 
-_NO_WINDOW = with_fields("with a window that holds it all", window=1000)
+_NO_WINDOW = with_fields("with a window that covers the whole sequence", window=1000)
 _WINDOWED = VariantSpec(
     "windowed_attention",
     reference.batched,
     [
         *basics(
             Batch((128,), window=1000),
-            "This window holds every key, so it is causal attention. Can your loop start below key "
-            "0? load_rows hides only the rows from n on.",
+            "This window holds every key, so it is causal attention. Can your loop start below "
+            "key 0? load_rows masks rows from n on, but not negative rows.",
             with_fields("with a window of 1", window=1),
         ),
         _batch_rung(Batch((20, 20), H=2, window=20)),
@@ -175,7 +186,7 @@ _WINDOWED = VariantSpec(
             eases=[_NO_WINDOW],
         ),
         Rung(
-            "when the window leaves tiles behind",
+            "when early tiles are outside the window",
             "It is right within one tile. The loop must reach back to the earliest key that the "
             "block's first row sees.",
             *(Batch((200,), window=window) for window in (40, 1, 66, 34)),
@@ -190,15 +201,16 @@ _WINDOWED = VariantSpec(
     non_finite=_empty_rows,
 )
 window_values = _WINDOWED.values_check("with a long window it is causal attention")
-window_edge = _WINDOWED.values_check("each row sees just its window", "edge")
-window_far = _WINDOWED.values_check(
-    "it is right when rows meet tiles with none of their keys", "far"
-)
+window_edge = _WINDOWED.values_check("each row sees exactly the keys in its window", "edge")
+window_far = _WINDOWED.values_check("it is right when a row is fully masked in a tile", "far")
 
 
 def window_tiles(answer: Answer, T: int, window: int) -> None:
     case = Batch((T,), window=window)
-    advice = "The loop runs from the first row's earliest key to the last row's own."
+    advice = (
+        "Start the loop at the earliest key that the block's first row sees, and end it after "
+        "the last key that its last row sees."
+    )
     several = Batch((70, 70), H=2, window=70)
     _WINDOWED.method_check(_LEAN, several, lambda it: _require_needed(_WINDOWED, it, case, advice))(
         answer
@@ -208,7 +220,10 @@ def window_tiles(answer: Answer, T: int, window: int) -> None:
 def _wrong_packing(case: Batch) -> Mistakes:
     q, k, v, starts, _ = in_float64(case.packed())
     if np.count_nonzero(case.lengths) > 1:
-        cause = "Rows see the sequences before their own. A sequence's keys begin at its own start."
+        cause = (
+            "Rows see the sequences before their own. The keys of sequence s begin at row "
+            "cu_seqlens[s]."
+        )
         yield reference.packed(q, k, v, starts[[0, -1]]), cause
 
 
@@ -220,13 +235,21 @@ def _require_packed(answer: Answer) -> None:
         cause = "Put the sequences on an axis of the grid, and read cu_seqlens in the kernel."
         raise Skipped("it launches a kernel for each sequence", evidence, cause)
     if together.allocated_bytes > 4 * alone.allocated_bytes:
-        evidence = f"Seven more tokens take it to {together.allocated_bytes:,} bytes."
-        raise Skipped("it pads the sequences", evidence, "Read each one where it lies.")
+        evidence = (
+            f"With only seven more tokens, it allocates {together.allocated_bytes:,} bytes in "
+            f"place of {alone.allocated_bytes:,}."
+        )
+        raise Skipped(
+            "it pads the sequences", evidence, "Read each sequence in place, with no padded copy."
+        )
     seen = _PACKED.counted(answer, case := Batch((256, 256)))
     if (most := max(seen.keys_read, default=0) // case.d) > 384:
         evidence = f"With two sequences of 256, one program loads {most} keys."
-        cause = "A mask hides them, but the work is done. Loop over the row's own sequence only."
-        raise Skipped("it walks through the other sequences", evidence, cause)
+        cause = (
+            "A mask can hide the other sequences' keys, but it does not save the work. Loop only "
+            "over the keys of the program's own sequence."
+        )
+        raise Skipped("it loops over the keys of other sequences", evidence, cause)
 
 
 _FILLED = Ease[Batch](
@@ -240,8 +263,8 @@ _PACKED = VariantSpec(
         *basics(Batch((128,)), f"{_SIMPLEST} Here the rows are axis 0, and the heads axis 1."),
         Rung(
             "with several sequences",
-            "Sequence s begins at row cu_seqlens[s], in q, k, v and o alike. Count its positions, "
-            "and its length, from there.",
+            "Sequence s begins at row cu_seqlens[s], in all of q, k, v and o. Count its "
+            "positions and its length from that row.",
             Batch((128, 128)),
             Batch((128, 128), H=2),
             owner="boundaries",
@@ -249,8 +272,8 @@ _PACKED = VariantSpec(
         ),
         Rung(
             "when the lengths differ",
-            "Each sequence has its own length, which may be 0, for its loads and its store. The "
-            "grid is made for the longest.",
+            "Mask the loads and the store with the sequence's own length, which may be 0. The "
+            "grid is sized for the longest sequence.",
             *(Batch(lengths) for lengths in ((5, 3), (3, 70), (70, 3), (0, 4, 0, 0, 2, 0))),
             owner="uneven",
             eases=[_FILLED, ONE_SEQUENCE],
@@ -262,7 +285,7 @@ _PACKED = VariantSpec(
     mistakes=_wrong_packing,
 )
 packed_values = _PACKED.values_check("on one sequence it is causal attention")
-packed_boundaries = _PACKED.values_check("nothing crosses a boundary", "boundaries")
+packed_boundaries = _PACKED.values_check("no query sees a key of another sequence", "boundaries")
 packed_uneven = _PACKED.values_check("lengths may differ, and may be 0", "uneven")
 
 

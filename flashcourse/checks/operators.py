@@ -18,18 +18,22 @@ from flashcourse.workbench.layouts import laid_out
 EXERCISE = "attention_operator"
 
 _FAKE = (
-    "Each operator needs a fake, which returns new tensors with the real outputs' shapes, dtypes "
-    "and strides. lse is float32 whatever q is, and no output inherits q's strides."
+    "Each operator needs a fake implementation, which returns new tensors with the real outputs' "
+    "shapes, dtypes and strides. lse is float32 whatever the dtype of q is, and no output has "
+    "the strides of q."
 )
 _OWN_OPERATOR = (
     "torch.compile traces the gradient too, with fake tensors. So the backward kernels need an "
-    "operator of their own, with a fake that gives three tensors like q."
+    "operator of their own, with a fake implementation that returns three tensors of q's shape "
+    "and dtype."
 )
 
 
 def _require_registered(answer: Answer) -> None:
     if not calls.run(answer, operators.registered, torch.zeros(1, 1, 2, 16)):
-        cause = "Register it with torch.library, under the name that is given, and return that."
+        cause = (
+            "Register an operator with torch.library under the given name, and return the operator."
+        )
         raise fairness.Skipped("a call does not go through an operator of that name", "", cause)
 
 
@@ -40,9 +44,13 @@ def _wrong_results(case: Batch) -> Iterator[tuple[dict[str, Any], str]]:
     for other in ("dq", "dk", "dv"):
         yield (
             dict.fromkeys(right, right[other]),
-            f"It is {other}. Gradients go in the inputs' order.",
+            f"The value returned in its place is {other}. Return the gradients in the order of "
+            "the inputs.",
         )
-    cause = "The backward pass was given another o, lse or causal than the forward pass had."
+    cause = (
+        "The backward pass must get the same o, lse and causal as the forward pass, and one of "
+        "them differs."
+    )
     yield {name: 0 * x for name, x in right.items() if name[0] == "d"}, cause
 
 
@@ -68,8 +76,16 @@ def _require_results(answer: Answer, shape: Shape, *names: str) -> None:
 
     fairness.require_algorithm(answer, _require_registered)
     climb = climber(examine, first_crash=_crash_advice)
-    climb("", "Pass every argument on, in order, and return what comes back.", Batch.of(shape))
-    climb("with causal=True", "Pass `causal` on.", Batch.of(shape, torch.float16, causal=True))
+    climb(
+        "",
+        "Pass every argument to the given function, in order, and return its result.",
+        Batch.of(shape),
+    )
+    climb(
+        "with causal=True",
+        "Pass `causal` to the given function.",
+        Batch.of(shape, torch.float16, causal=True),
+    )
 
 
 def _crash_advice(crash: Crashed, *_: object) -> str:
@@ -85,7 +101,7 @@ def values(answer: Answer, shape: Shape) -> None:
     _require_results(answer, shape, "o", "lse")
 
 
-@check(EXERCISE, "autograd goes through it")
+@check(EXERCISE, "autograd gives the right gradients")
 def gradients(answer: Answer, shape: Shape) -> None:
     _require_results(answer, shape, "dq", "dk", "dv")
 
@@ -98,13 +114,16 @@ def _require_traced(answer: Answer, case: Batch, backward: bool) -> None:
     stage, words = calls.run(answer, operators.traced, *arguments)
     if stage:
         rule = (
-            "it does not go through torch.compile"
+            "torch.compile cannot trace through it"
             if stage == "compile"
             else f"opcheck's {stage} fails"
         )
         cause = _OWN_OPERATOR if backward and stage == "compile" else _FAKE
         if stage == "test_schema":
-            cause = "It changes no input, and returns new tensors: `mutates_args=()`."
+            cause = (
+                "The operator must change no input and return new tensors. Declare that with "
+                "`mutates_args=()`."
+            )
         raise CheckFailed(rule, f"torch says: {words}", cause, case=str(case))
 
 
@@ -113,6 +132,6 @@ def compiles(answer: Answer, shape: Shape) -> None:
     _require_traced(answer, Batch.of(shape, torch.float16, layout=3), backward=False)
 
 
-@check(EXERCISE, "so does its gradient")
+@check(EXERCISE, "its backward pass also passes opcheck, and compiles with no graph break")
 def gradient_compiles(answer: Answer, shape: Shape) -> None:
     _require_traced(answer, Batch.of(shape), backward=True)

@@ -34,11 +34,16 @@ def _case(*lengths: int, **fields: Any) -> Batch:
 def _require_split_in_place(answer: Answer) -> None:
     read = _PAGED.counted(answer, _LONG).keys_read
     if not any(read):
-        cause = "Look each key's page up inside the kernel, and load it from the cache itself."
+        cause = (
+            "Look up each key's page in the block table inside the kernel, and load the key "
+            "directly from the cache."
+        )
         raise Skipped("no kernel reads k_cache: it gathers the pages first", "", cause)
     if (most := max(read) // _LONG.d) >= _LONG.lengths[0]:
         evidence = f"With splits={_LONG.splits}, one program reads all {most} keys."
-        raise Skipped("it does not split the keys", evidence, "Give each split its own range.")
+        raise Skipped(
+            "it does not split the keys", evidence, "Give each split its own range of keys."
+        )
 
 
 def _nothing_seen(case: Batch) -> str:
@@ -46,8 +51,8 @@ def _nothing_seen(case: Batch) -> str:
         return "A sequence with no keys has only empty splits, and its output must be zeros."
     if case.splits > 1 and not case.special:
         return (
-            "An empty split has l = 0. Store o = 0 and lse = -inf for it, and not 0 / 0: a weight "
-            "of 0 does not cancel a NaN."
+            "An empty split has l = 0. Store o = 0 and lse = -inf for it, and not 0 / 0. A "
+            "weight of 0 does not remove a NaN, because 0 × NaN is NaN."
         )
     if case.special:
         return ""
@@ -77,9 +82,9 @@ _PAGED = VariantSpec(
             eases=[OWN_KV_HEADS],
         ),
         Rung(
-            "when the pages lie in no order",
-            "Position j is in the page that the table lists at j // PAGE. One tile may span "
-            "several pages, so look up a page for each key.",
+            "when the pages are shuffled",
+            "Position j is in the page that the block table lists at index j // PAGE. One tile "
+            "may span several pages, so look up a page for each key.",
             *(_case(128, shuffled=True, page=page) for page in (16, 1, 64)),
             _case(21, shuffled=True, page=4),
             owner="pages",
@@ -87,7 +92,7 @@ _PAGED = VariantSpec(
         ),
         Rung(
             "with several sequences",
-            "Each has its own row of the table, and its own length.",
+            "Each sequence has its own row of the block table, and its own length.",
             _case(32, 32),
             _case(5, 40, H=2, shuffled=True),
             owner="pages",
@@ -95,8 +100,8 @@ _PAGED = VariantSpec(
         ),
         Rung(
             "with several splits",
-            "The splits must cover each key once. A split's o counts in proportion to "
-            "exp(its lse), measured from the largest.",
+            "Each key must belong to exactly one split. Weight each split's o in proportion to "
+            "exp(lse), and subtract the largest lse before the exponential.",
             _case(256, splits=2),
             _case(384, splits=3, H=2),
             _case(250, splits=2),
@@ -106,17 +111,17 @@ _PAGED = VariantSpec(
             eases=[_ONE_SPLIT],
         ),
         Rung(
-            "when the splits do not divide the length",
-            "Round each split's share up, or the last keys belong to none. Then the last split "
-            "must stop at the length.",
+            "when the length is not a multiple of the number of splits",
+            "Round the number of keys in a split up, or the last keys belong to no split. The "
+            "last split must then stop at the end of the sequence.",
             _case(255, splits=2),
             owner="splits",
             eases=[_ONE_SPLIT],
         ),
         Rung(
             "when a split has no keys",
-            "There may be more splits than keys. An empty one must get no weight, and the combining "
-            "kernel must reach every split, however many there are.",
+            "There may be more splits than keys. An empty split must get no weight, and the "
+            "combine kernel must read every split, however many there are.",
             _case(3, splits=5),
             _case(0, 4),
             _case(0, 4, splits=2),
@@ -133,8 +138,10 @@ _PAGED = VariantSpec(
 _FIXED: dict[str, Any] = {"queries": 1, "splits": 1, "page": 16}
 values = _PAGED.values_check("with one split, the query attends to all of its keys", **_FIXED)
 pages = _PAGED.values_check("it follows the block table", "pages", **_FIXED | {"shuffled": True})
-splits = _PAGED.values_check("the splits combine to the whole", "splits", **_FIXED)
-empty = _PAGED.values_check("empty splits and sequences do no harm", "empty", **_FIXED)
+splits = _PAGED.values_check(
+    "the combined splits equal attention over all the keys", "splits", **_FIXED
+)
+empty = _PAGED.values_check("it is right with empty splits and empty sequences", "empty", **_FIXED)
 
 
 def _require_shared_out(answer: Answer, T: int, splits: int) -> None:
@@ -142,9 +149,10 @@ def _require_shared_out(answer: Answer, T: int, splits: int) -> None:
     read = [elements // case.d for elements in _PAGED.counted(answer, case).keys_read]
     if sum(read) > T or max(read) > T // splits + kernel_rules.LARGEST_TILE:
         raise CheckFailed(
-            "the splits do not share the keys out",
-            f"Of {T} keys in {splits} splits it loads {sum(read)}, and one program {max(read)}.",
-            "Each key is loaded once, and each split has about the same number.",
+            "the keys are not divided evenly among the splits",
+            f"With T={T} and splits={splits}, it loads {sum(read)} keys in all, and the busiest "
+            f"program loads {max(read)}.",
+            "Load each key once, and give each split about the same number of keys.",
         )
 
 
@@ -158,7 +166,7 @@ def _require_wide_offsets(answer: Answer) -> None:
 
 def method(answer: Answer, T: int, splits: int) -> None:
     _PAGED.method_check(
-        "it shares the keys out, with 64-bit offsets and no race, and compiles",
+        "it divides the keys evenly, uses 64-bit offsets, has no race, and compiles",
         _case(256, 256, H=4, kv_heads=2, splits=2),
         lambda answer: _require_shared_out(answer, T, splits),
         _require_wide_offsets,

@@ -32,15 +32,18 @@ _KERNELS_ONLY = (
 )
 _ZEROS = "Allocate it with zeros, not `empty`."
 _RACE = (
-    "The interpreter runs programs one by one, but a GPU runs them together. Give each element one "
-    "owner, or update it only with tl.atomic_add."
+    "The interpreter runs programs one by one, but a GPU runs them at the same time. Let only "
+    "one program write each element, or update the element only with tl.atomic_add."
 )
 UNWRITTEN_HINT = (
-    "Does the grid cover it all (`triton.cdiv` rounds up), and does every program store to its own "
-    "part, under a mask that hides only what lies outside?"
+    "Does the grid cover the whole output? `triton.cdiv` rounds up. Does every program store its "
+    "own part, with a mask that is false only outside the tensor?"
 )
 _TORCH_PRODUCTS = re.compile("mm$|matmul|softmax|attention|logsumexp")
-WRAP_HINT = "It wraps past 2³¹ elements. Convert the index with `.to(tl.int64)` before multiplying."
+WRAP_HINT = (
+    "A 32-bit offset overflows at 2³¹ elements. Convert the index with `.to(tl.int64)` before "
+    "multiplying."
+)
 
 Cause = tuple[str, Line | None]
 """With the line that it points at, if there is one."""
@@ -107,7 +110,7 @@ def faults(seen: Observation) -> Iterator[Wrong]:
     """The faults that the values in the interpreter do not show, apart from races."""
     if seen.changed:
         rule = f"it changed its input {', '.join(seen.changed)}"
-        cause = "Inputs must be left unchanged. Is a store aimed at the wrong pointer?"
+        cause = "Inputs must be left unchanged. Does a store use the wrong pointer?"
         yield Wrong(rule, cause).named(CHANGED_INPUT, anywhere=True)
     for kind, text, line in seen.hazards:
         if kind in ("logic", "undefined"):
@@ -158,7 +161,7 @@ def require_written(
         first = tuple(map(int, np.argwhere(holes)[0]))
         raise Wrong(
             f"{name} is never written" if holes.all() else f"part of {name} is never written",
-            f"{holes.sum():,} of its {holes.size:,} elements have no value, the first at {first}.",
+            f"Elements with no value: {holes.sum():,} of {holes.size:,}. The first is at {first}.",
             advice,
         )
 
@@ -167,7 +170,7 @@ def require_derived(seen: Observation, position: int, name: str) -> None:
     if not seen.from_inputs[position]:
         raise Wrong(
             f"{name} does not come from the inputs through a kernel",
-            f"No program that loaded an input went on to store it. {_KERNELS_ONLY}",
+            f"No program both loads an input and stores to this output. {_KERNELS_ONLY}",
         ).named(anywhere=True)
 
 
@@ -195,7 +198,10 @@ def precision_cause(seen: Observation, dtype: torch.dtype) -> Cause:
     if lines and dtype == torch.float32:
         cause = "By default tl.dot rounds float32 to TF32, with 10 bits of mantissa."
         return f'{cause} Pass input_precision="ieee".', lines[0]
-    cause = "It is close, so look at precision: keep every running sum in float32 until the store."
+    cause = (
+        "The error is small, so check the precision: keep every running sum in float32 until the "
+        "store."
+    )
     return cause, None
 
 
@@ -213,8 +219,8 @@ def require_products(seen: Observation, needed_flops: int) -> None:
     if seen.flops < needed_flops:
         raise CheckFailed(
             "its matrix products are not all done by tl.dot",
-            f"They take {needed_flops:,} FLOP, and tl.dot did {seen.flops:,}.",
-            "Only tl.dot reaches the tensor cores.",
+            f"They need {needed_flops:,} FLOP, but tl.dot did {seen.flops:,}.",
+            "Only tl.dot uses the tensor cores.",
         )
 
 
@@ -244,8 +250,8 @@ def require_fits(gpu: Gpu, built: Build | Demand) -> None:
     if built.shared_bytes > gpu.shared_bytes:
         raise CheckFailed(
             f"{built.kernel} would not launch on the {gpu.name} ({gpu.arch})",
-            f"It needs {built.shared_bytes / 1024:.0f} KiB of shared memory, and that GPU gives "
-            f"a program {gpu.shared_bytes // 1024}.",
-            f"Use smaller tiles, or lower num_stages (now {built.stages}): the stages hold "
-            "copies of the blocks that the loop loads.",
+            f"It needs {built.shared_bytes / 1024:.0f} KiB of shared memory, but that GPU gives a "
+            f"program {gpu.shared_bytes // 1024} KiB at most.",
+            f"Use smaller tiles, or lower num_stages (now {built.stages}). Software pipelining "
+            "keeps the prefetched blocks in shared memory, so more stages need more of it.",
         )

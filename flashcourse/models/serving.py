@@ -103,7 +103,7 @@ def compare(
     """A report against the stock model, which takes one prompt at a time and keeps no cache."""
     if not prompts or not all(prompts) or new_tokens < 1:
         raise ValueError(
-            "give at least one prompt, none of them empty, and ask for a token or more"
+            "give at least one prompt, none of them empty, and ask for at least one token"
         )
     try:
         stock, tokenizer = gpt2.load(name, None)

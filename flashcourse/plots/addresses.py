@@ -13,7 +13,7 @@ def pointers(shape: tuple[int, int], rows: range, columns: range) -> None:
     wanted = {(i, j): i * N + j for i in rows for j in columns}
     inside = {offset for (i, j), offset in wanted.items() if i < M and j < N}
     stray = {*wanted.values()} - inside
-    finding = "Without its mask, an overhanging block lands in the next row, or past the end"
+    finding = "Without a mask, a partial tile reads from the next row, or past the end"
     basis = f"Modelled: a {M}×{N} matrix with strides ({N}, 1). Each number is an offset."
     with style.figure(finding, basis, height=4.0) as ax:
 
@@ -36,19 +36,20 @@ def pointers(shape: tuple[int, int], rows: range, columns: range) -> None:
             colour = SKY if offset in inside else ORANGE if offset in stray else PALE
             cell(offset * size, top, size, offset, colour, "white")
         ax.add_patch(Rectangle((0, top), M * N * size, size, fill=False, ec="black", lw=1.5))
-        for y, words in ((0, "the matrix, as you think of it"), (top, "the matrix in memory")):
+        for y, words in ((0, "the matrix as rows and columns"), (top, "the matrix in memory")):
             ax.text(0, y - 0.15, words, color=GREY)
         ax.set(xlim=(-0.1, width + 0.1), ylim=(top + size + 0.1, -0.6), aspect="equal")
         ax.axis("off")
-        keys = [Patch(color=SKY, label="mask on"), Patch(color=ORANGE, label="must be masked off")]
+        keys = [Patch(color=SKY, label="in bounds"), Patch(color=ORANGE, label="must be masked")]
         ax.legend(handles=keys, loc="upper right", handlelength=1)
 
 
 def owners(blocks: int) -> None:
     """Which program computes each causal tile in the two backward kernels, and what it stores."""
-    finding = "One kernel walks down columns of tiles, and the other along rows"
+    finding = "One kernel loops over a column of tiles, and the other over a row"
     basis = (
-        "Modelled: causal. Each colour is one program, which alone stores the block at its arrow."
+        "Modelled: causal. Each colour is one program. Only that program stores the block at its "
+        "arrow."
     )
     with style.figure(finding, basis, columns=2, height=4.4) as axes:
         for ax, by_keys in zip(axes, (True, False), strict=True):
@@ -66,7 +67,7 @@ def owners(blocks: int) -> None:
             title = (
                 "step 2: a program for each key block"
                 if by_keys
-                else "step 3: for each query block"
+                else "step 3: a program for each query block"
             )
             ax.set(xlim=(0, blocks + 1), ylim=(blocks + 1.2, 0), aspect="equal", title=title)
             ax.set(xticks=[], yticks=[], xlabel="key blocks", ylabel="query blocks")

@@ -7,6 +7,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
+from flashcourse.core.words import counted
 from flashcourse.measure import format_bytes
 from flashcourse.plots import style
 from flashcourse.plots.style import BLUE, COLOURS, GREY, ORANGE, PALE, SKY
@@ -83,7 +84,10 @@ def resources(builds: Mapping[str, Build], setting: str) -> None:
     first = next(iter(builds.values()))
     fitting = sum(built.fits for built in builds.values())
     clean = sum(built.fits and not built.spilled_bytes for built in builds.values())
-    finding = f"Of {len(builds)} tilings, {fitting} fit on {first.arch}, and {clean} of those spill nothing"
+    finding = (
+        f"On {first.arch}, shared memory is enough for {fitting} of {len(builds)} tile sizes, and "
+        f"registers too for {clean}"
+    )
     basis = f"Measured by compiling {first.kernel} for {first.arch}: {setting}."
     with style.figure(finding, basis, columns=2, height=3.8) as (shared, registers):
         bars = shared.bar(
@@ -114,11 +118,14 @@ def resources(builds: Mapping[str, Build], setting: str) -> None:
 
 def losses(yours: Sequence[float], reference: Sequence[float], setting: str) -> None:
     gap = np.abs(np.subtract(yours, reference)).max()
-    finding = f"Over {len(yours)} steps your kernels' loss stays within {gap:.0e} of PyTorch's"
+    finding = (
+        f"Over {counted(len(yours), 'step')}, the loss with your kernels stays within {gap:.0e} "
+        "of PyTorch's"
+    )
     steps = np.arange(1, len(yours) + 1)
     with style.figure(finding, f"Measured: {setting}.", height=3.6) as ax:
         ax.plot(steps, reference, color=BLUE, label="PyTorch's attention")
         ax.plot(steps, yours, "o", color=ORANGE, label="your kernels")
-        ax.set(xlabel="training step", ylabel="loss (nats a letter)")
+        ax.set(xlabel="training step", ylabel="loss (nats per character)")
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
         ax.legend()

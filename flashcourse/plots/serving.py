@@ -44,13 +44,18 @@ def visited(allowed: Any, tiles: Sequence[Visit], setting: str) -> None:
         _mask(ax, allowed)
         for top, bottom, left, right in spans:
             ax.add_patch(Rectangle((left, top), right - left, bottom - top, fill=False, ec=ORANGE))
-        keys = [Patch(color=SKY, label="allowed"), Patch(fill=False, ec=ORANGE, label="a tile")]
+        keys = [
+            Patch(color=SKY, label="allowed"),
+            Patch(fill=False, ec=ORANGE, label="computed tile"),
+        ]
         ax.legend(handles=keys, loc="upper left", bbox_to_anchor=(1, 1), handlelength=1)
 
 
 def pages(table: Any, lengths: Any, total: int, page: int) -> None:
     """Each sequence's logical pages, and the physical pages of the cache."""
-    finding = "A sequence's pages may lie anywhere, and only its last one has free slots"
+    finding = (
+        "A sequence's pages may be anywhere in the cache, and only its last page has free slots"
+    )
     basis = f"Modelled: pages of {page} slots. Each slot shows the position that it holds."
     with style.figure(finding, basis, columns=2, height=3.4) as (logical, physical):
         for ax, rows, columns in ((logical, *table.shape), (physical, total, page)):
@@ -72,4 +77,4 @@ def pages(table: Any, lengths: Any, total: int, page: int) -> None:
             for position in range(length):
                 cell(physical, position % page, row[position // page], position, colours[sequence])
         logical.set(title="block_table", xlabel="position // page size", ylabel="sequence")
-        physical.set(title="the cache", xlabel="slot", ylabel="page")
+        physical.set(title="the paged KV cache", xlabel="slot", ylabel="page")

@@ -40,7 +40,7 @@ def kernel(
         settings.try_other_gpus(survey, cases, asked_on_import=False)
         rows = {case: max(math.prod(x.shape[:-1]) for x in spec.inputs(case)) for case in cases}
         few = sorted((c for c in cases if 1 < rows[c] <= _MOST_FAR_ROWS), key=rows.__getitem__)
-        limits.find_wraps(survey, [(case, 0, "the rows lie far apart") for case in few[:1]])
+        limits.find_wraps(survey, [(case, 0, "the row stride is large") for case in few[:1]])
         compiling = fitting.Fitting(report)
         for case in large or [max(cases, key=lambda case: case.size)]:
             compiling.table(survey, case, str(case), fitting.every_gpu())

@@ -87,7 +87,7 @@ def _try_pass(survey: Survey, features: Features, request: Request, asked_on_imp
     # Only the last sequence's offset reaches this limit, even from a tile that overhangs.
     limit = 3 * WHOLE * working.fields["d"]
     wraps = (
-        [(working.case(), 0, "the rows lie far apart")] if type(request.signature) is Dense else []
+        [(working.case(), 0, "the row stride is large")] if type(request.signature) is Dense else []
     )
     if working.several_heads:
         is_paged = isinstance(request.signature, Paged)
@@ -232,7 +232,8 @@ def attention(
     _compile(surveys, workings)
     if asked_on_import:
         report.notes.append(
-            f"What it chose on import was for the {simulated.name}, in every column."
+            "In every column, the choices that it made on import are those for the "
+            f"{simulated.name}."
         )
     with on_gpu.leased(report) as device:
         if device:

@@ -23,8 +23,8 @@ GRADIENTS = ("dq", "dk", "dv")
 # TF32 keeps as many bits as float16. The first of these that a kernel multiplies in decides.
 _PRECISIONS = {"bf16": torch.bfloat16, "fp16": torch.float16, "tf32": torch.float16}
 _OUTWEIGHED = (
-    "The future key gets all the weight, although the mask holds on ordinary scores. Replace a "
-    "masked score with -inf, which nothing outweighs."
+    "The masked key gets all the weight, although the mask works for ordinary scores. Replace a "
+    "masked score with -inf, rather than adding a number to it."
 )
 
 

@@ -193,14 +193,17 @@ class Features:
     def _try_pages(self) -> None:
         working = self.working
         shuffled = [working.case(T, B=2, H=2, shuffled=True) for T in (128, 200)]
-        works = _all_passed(self._try("shuffled pages", "when the pages lie in no order", shuffled))
+        works = _all_passed(self._try("shuffled pages", "when the pages are shuffled", shuffled))
         sizes = [working.case(200, B=2, shuffled=works, page=page) for page in (1, 8, 32, 64, 256)]
         self._try("other page sizes", "at another page size", sizes, optional=True)
         unset = [working.case(37, B=2, shuffled=works, cache=NAN_IN_FREE_SLOTS)]
         when, hazard = "when free slots hold NaN", "a cache with NaN in slots that no sequence uses"
         self._try(NAN_IN_FREE_SLOTS, when, unset, working.tails, hazard=hazard)
         full = [working.case(T, B=2, shuffled=works, cache=FULL_TABLE) for T in (16, 48)]
-        when, hazard = "at the table's end", "a sequence that fills its row of the block table"
+        when, hazard = (
+            "at the end of the block table",
+            "a sequence that fills its row of the block table",
+        )
         self._try(FULL_TABLE, when, full, working.tails, hazard=hazard)
 
     def _try_other_shapes(self) -> None:
@@ -262,9 +265,13 @@ class Features:
         works = _all_passed(self._try("extreme scores", when, far, hazard=size))
         if not self._forward and not self._is_paged:
             future = [working.case(scores="future")]
-            when, can = "when a future key scores highly", works and working.masks[-1]
+            when, can = "when a masked key has a high score", works and working.masks[-1]
             self._try(
-                "a high score in the future", when, future, can, hazard="a masked score of 10⁸"
+                "a high score under the causal mask",
+                when,
+                future,
+                can,
+                hazard="a masked score of 10⁸",
             )
         scores, size = "large v", "v near 600, with nearly equal scores"
         if self._forward:

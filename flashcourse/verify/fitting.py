@@ -5,6 +5,7 @@ from typing import Any
 
 from flashcourse import gpus
 from flashcourse.core.checking import CheckFailed
+from flashcourse.core.words import counted
 from flashcourse.gpus import Gpu
 from flashcourse.verify.dry_run import Planned
 from flashcourse.verify.report import WARNED, Fit, Report, State
@@ -102,8 +103,15 @@ class Fitting:
         """A serialised wgmma costs speed and no value, so it is a warning."""
         found = [(name, case) for name, case, serialised in self._with_wgmma if serialised]
         if found:
-            others = f" So it does in {len(found) - 1} more builds." if len(found) > 1 else ""
-            evidence = f"Each product waits for the one before, where they could overlap.{others}"
+            others = (
+                f" The same happens in {counted(len(found) - 1, 'more build')}."
+                if len(found) > 1
+                else ""
+            )
+            evidence = (
+                "Each matrix product waits for the one before it, although they could "
+                f"overlap.{others}"
+            )
             rule = f"on the H100, ptxas serialises the wgmma of {found[0][0]}"
             warning = CheckFailed(rule, evidence, "", case=found[0][1])
             self._report.add("wgmma", warning.verdict, warning=True)

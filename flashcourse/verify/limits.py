@@ -16,7 +16,8 @@ OFFSETS, GRID = "offsets past 2³¹", "the grid's limits"
 GRID_LIMITS = 2**31 - 1, 65_535, 65_535
 
 _SMALL_CASE = (
-    "It is too small to wrap, but shows the product that would. Any indices in it are int32."
+    "This case is too small to overflow, but it shows the product that would. Any indices in it "
+    "are int32."
 )
 
 Size = tuple[int, int, int]
@@ -50,7 +51,7 @@ def find_wraps(survey: Survey, cases: Sequence[tuple[Any, int, str]]) -> None:
     if tried:
         survey.cover(OFFSETS, State.FAILED if found else State.PASSED, tried)
     else:
-        survey.cover(OFFSETS, State.NOT_TRIED, 0, "No case was of a size that shows them.")
+        survey.cover(OFFSETS, State.NOT_TRIED, 0, "No case had a size at which this can be tested.")
 
 
 def find_large_grid(

@@ -8,6 +8,7 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from flashcourse.core.verdict import Verdict
+from flashcourse.core.words import counted
 from flashcourse.workbench.compiler import aligned
 
 Launcher = Callable[..., Any]
@@ -89,10 +90,6 @@ class Timing(NamedTuple):
         return f"{self.device}, {self.case}: {times}; {self.sdpa_seconds / self.seconds:.2f}× its speed"
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
-
-
 @dataclass(repr=False)
 class Report:
     function: str
@@ -170,10 +167,10 @@ class Report:
     def _last_line(self) -> str:
         if not self.cases and not self.findings:
             return f"? {self.function}: nothing could be tried."
-        outcome = _counted(len(self.findings), "finding") if self.findings else "no finding"
+        outcome = counted(len(self.findings), "finding") if self.findings else "no finding"
         if self.warnings:
-            outcome += f" and {_counted(len(self.warnings), 'warning')}"
-        line = f"{'✓' if self.ok else '✗'} {self.function}: {outcome} in {_counted(self.cases, 'case')}."
+            outcome += f" and {counted(len(self.warnings), 'warning')}"
+        line = f"{'✓' if self.ok else '✗'} {self.function}: {outcome} in {counted(self.cases, 'case')}."
         states = Counter(row.state for row in self.coverage if row.why != WARNED)
         counts = ", ".join(f"{states[state]} {state}" for state in State if states[state])
         return f"{line} Features: {counts}."

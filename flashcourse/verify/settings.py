@@ -62,7 +62,7 @@ def try_configurations(survey: Survey, cases: Sequence[Any]) -> None:
 def try_other_gpus(survey: Survey, cases: Sequence[Any], asked_on_import: bool) -> None:
     """Only where the function launches something else there."""
     if asked_on_import:
-        why = f"It was told on import that it has the {survey.gpu.name}. Name another with --gpu."
+        why = f"It was imported on a simulated {survey.gpu.name}. Choose another GPU with --gpu."
         survey.cover(OTHER_GPUS, State.NOT_TRIED, 0, why)
         return
     if not any(outcome.asked_about_the_gpu for outcome in survey.passed):

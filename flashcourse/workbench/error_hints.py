@@ -6,24 +6,15 @@ from collections.abc import Sequence
 from flashcourse.core.verdict import Line
 from flashcourse.workbench import CannotSimulate
 
-_WHERE = "To choose element by element, use tl.where; to load or store only some, pass `mask=`."
+_WHERE = (
+    "To choose element by element, use tl.where; to load or store only some elements, pass `mask=`."
+)
 _LOAD = "A pointer is an address. `tl.load(x_ptr + offsets)` reads the values stored there."
-_NO_INDEX = (
-    "A block cannot be sliced or indexed, except with `None` and `:`. Print all of it, choose with "
-    "tl.where, and reach memory with tl.load and tl.store."
-)
-_TL_ONLY = (
-    "A kernel works on blocks, which NumPy, torch and `math` do not know. Use `tl`'s function."
-)
-_SHAPES = "The shapes do not match. One number a row needs `[:, None]` before it meets a matrix."
-_ON_CPU = (
-    "The checks pass CPU tensors, and may have no GPU to ask about. Allocate on the inputs' device, "
-    "and query the GPU only `if q.is_cuda`."
-)
-_LOGIC = (
-    "Between masks write `&`, `|` and `~`, with each comparison in brackets. Python's own words "
-    "ask for one truth value, and a block has many."
-)
+_NO_INDEX = "A block cannot be sliced or indexed, except with `None` and `:`. Print the whole block, select elements with tl.where, and access memory with tl.load and tl.store."
+_TL_ONLY = "A kernel works on blocks, which NumPy, torch and `math` do not accept. Use `tl`'s function instead."
+_SHAPES = "The shapes do not match. A vector with one number for each row needs `[:, None]` before it is combined with a matrix."
+_ON_CPU = "The checks pass CPU tensors, and the machine may have no GPU. Allocate on the inputs' device, and query the GPU only `if q.is_cuda`."
+_LOGIC = "Between masks write `&`, `|` and `~`, with each comparison in brackets. Python's `and`, `or` and `not` need a single truth value, and a block has many."
 
 # What the error says, what its line holds, and the hint. The first that matches both is used.
 _HINTS = (
@@ -33,19 +24,18 @@ _HINTS = (
     ("'function' object is not subscriptable", r"\]\(", "Decorate the kernel with @triton.jit."),
     ("a grid is a tuple", "", "A grid with one axis needs its comma: `kernel[(programs,)]`."),
     ("a grid counts programs", "", "`/` gives a float. triton.cdiv divides and rounds up."),
-    ("in the launch of", "", "The launch must give each of the kernel's parameters, by its name or place."),
+    ("in the launch of", "", "The launch must give each of the kernel's parameters, by name or by position."),
     ("a kernel cannot take", "", "Pass a torch tensor, a number or a tuple."),
     ("active drivers|(?i:not compiled with CUDA|NVIDIA driver|no CUDA GPUs)", "", _ON_CPU),
     ("^(Assertion|Value|Runtime)Error", r"is_cuda|['\"]cuda['\"]", _ON_CPU),
     ("", "static_assert", "This tl.static_assert is false for the sizes that the kernel was given."),
     # Sizes
     ("power of 2", r"reshape\(.*-1", "There is no -1 in a block's shape. Add an axis with `[:, None]`."),
-    ("power of 2", "", "Every side of a block is a power of two. Round up, and mask what is left over."),
+    ("power of 2", "", "Every side of a block must be a power of two. Round the size up, and mask the extra positions."),
     (
         "must be of type tl.constexpr|must have type `constexpr",
         "",
-        "A block's shape is fixed when compiling. Annotate a size with `: tl.constexpr`, and write "
-        "`start + tl.arange(0, BLOCK)` rather than a range that begins at `start`.",
+        "A block's shape is fixed at compile time. Annotate a size with `: tl.constexpr`, and write `start + tl.arange(0, BLOCK)` rather than a range that begins at `start`.",
     ),
     (r"arange\(\) missing", "", "tl.arange takes both ends: `tl.arange(0, BLOCK)`."),
     (r"program_id", r"program_id\((\)|[3-9])", "Name the grid's axis, from 0 to 2: `tl.program_id(0)`."),
@@ -60,14 +50,14 @@ _HINTS = (
         "[<>].*[<>]",
         "Bracket each comparison, and join them with `&`: `(i >= 0) & (i < n)`.",
     ),
-    ("`other` cannot be provided", "", "`other` fills the lanes that `mask` hides. Give both."),
+    ("`other` cannot be provided", "", "`other` is the value of the lanes where `mask` is false. Give both."),
     # Block pointers
     ("Block pointers have been removed", "", "This Triton has no block pointers. Use a block of plain pointers with a mask, or a tensor descriptor."),
     ("through a block pointer", r"\.(load|store)\(\[", "A descriptor stays within its own `shape` and `strides`. Are those the tensor's?"),
-    ("through a block pointer.* (past the end|not part)", r"^(?!.*boundary_check)", 'Give each axis that can overhang in `boundary_check`, and give a load `padding_option="zero"`.'),
-    ("through a block pointer", "", "Are `shape` and `strides` the tensor's own, and is every axis that can overhang in `boundary_check`?"),
-    ("a block pointer with no padding", "", 'Triton lets them hold any bits, and 0 × NaN is NaN. Pass `padding_option="zero"`.'),
-    ("a masked load with no `other`", "", "Triton lets them hold any bits, and 0 × NaN is NaN. Pass `other=0.0`, or hide those lanes with tl.where."),
+    ("through a block pointer.* (past the end|not part)", r"^(?!.*boundary_check)", 'List in `boundary_check` each axis on which the block can extend past the tensor, and give a load `padding_option="zero"`.'),
+    ("through a block pointer", "", "Are `shape` and `strides` those of the tensor? Does `boundary_check` list each axis on which the block can extend past the tensor?"),
+    ("a block pointer with no padding", "", 'Triton lets those lanes hold any bits, and 0 × NaN is NaN. Pass `padding_option="zero"`.'),
+    ("a masked load with no `other`", "", "Triton lets those lanes hold any bits, and 0 × NaN is NaN. Pass `other=0.0`, or replace them with tl.where."),
     ("cannot be specified for .*block pointers", "", "A block pointer takes `boundary_check=(0, 1)` in place of a mask."),
     ("Block element type", "", "A block pointer's store does not convert. Cast first: `x.to(out_ptr.dtype.element_ty)`."),
     ("BlockPointerHandle", "", "A block pointer is moved with `p = tl.advance(p, offsets)`."),
@@ -94,7 +84,7 @@ _HINTS = (
     ("'tensor' object has no attribute '(mT|t|transpose)'", "", "Transpose with `tl.trans(x)`."),
     ("'tensor' object has no attribute 'masked_fill", "", "Use `tl.where(keep, x, value)`."),
     ("keyword argument '(dim|keepdims?)'", "", "In `tl` these are called `axis` and `keep_dims`."),
-    ("integer|whole number|shape", r"tl\.(max|min)\(\w+, (?!axis|dim)[a-z]", "tl.max reduces along an axis. The larger of two is tl.maximum."),
+    ("integer|whole number|shape", r"tl\.(max|min)\(\w+, (?!axis|dim)[a-z]", "tl.max reduces along an axis. For the element-wise maximum of two blocks, use tl.maximum."),
     ("unsupported tensor index|'tensor' object does not support item", "", _NO_INDEX),
     ("not iterable|one whole number", r"\w\[(?!:|None)", _NO_INDEX),
     ("'generator' object", r"\brange\(", "A block of indices is `tl.arange(0, BLOCK)`."),
@@ -105,9 +95,9 @@ _HINTS = (
     (
         "must be same dtype",
         r"\.to\([^()]*tl\.b?float\d+",
-        "A dtype that is named suits only some inputs, which may be float16, bfloat16 or float32. Cast to the other operand's: `x.to(y.dtype)`.",
+        "A hard-coded dtype suits only some inputs, and they may be float16, bfloat16 or float32. Cast to the other operand's dtype: `x.to(y.dtype)`.",
     ),
-    ("must be same dtype", "", "Give tl.dot one dtype: cast the computed operand to the loaded one's, as in `p.to(v.dtype)`."),
+    ("must be same dtype", "", "Both operands of tl.dot must have the same dtype. Cast the computed operand to the dtype of the loaded one, as in `p.to(v.dtype)`."),
     (r"Expected dtype \['fp32'", "", "This function needs float32. Convert first, with `.to(tl.float32)`."),
     ("exceeds dtype primitive_bitwidth", r"tl\.r?sqrt", "A square root needs a float. Compute the scale in the launcher."),
     (r"libdevice\.\w+ does not take", "", "Most of libdevice needs float32. Convert first, with `.to(tl.float32)`."),

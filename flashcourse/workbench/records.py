@@ -7,6 +7,7 @@ import numpy as np
 
 from flashcourse.core.attempt import Stub
 from flashcourse.core.verdict import Line
+from flashcourse.core.words import counted
 
 
 @dataclass(frozen=True)
@@ -141,13 +142,14 @@ class Trace:
 
     def __str__(self) -> str:
         lines = [
-            f"{launch.kernel}: {len(launch.programs):,} programs, {launch.n_bytes:,} bytes, "
-            f"{launch.flops:,} FLOP in tl.dot"
+            f"{launch.kernel}: {counted(len(launch.programs), 'program')}, "
+            f"{counted(launch.n_bytes, 'byte')}, {launch.flops:,} FLOP in tl.dot"
             for launch in self.launches
         ]
         lines += [f"{hazard.text}\n  {hazard.line}" for hazard in self.hazards]
         lines += [
-            f"Output {number}: {output.unwritten.sum():,} elements were never written"
+            f"Output {number}: no value was written to "
+            f"{counted(int(output.unwritten.sum()), 'element')}"
             for number, output in enumerate(self.outputs)
             if output is not None and output.unwritten.any()
         ]

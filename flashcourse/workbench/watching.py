@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from flashcourse.core.verdict import Line
+from flashcourse.core.words import counted
 from flashcourse.workbench.lines import authors_line
 from flashcourse.workbench.memory import Buffer, Memory, positions
 from flashcourse.workbench.provenance import Follower
@@ -166,9 +167,8 @@ class LaunchWatcher:
             verb = _VERBS[kind]
             if self._guard == "descriptor":
                 verb = f"through a block pointer or descriptor {verb}"
-            noun = "elements" if count > 1 else "element"
             raise OutOfBounds(
-                f"{self._who()} {verb} {count} {noun} {where} of "
+                f"{self._who()} {verb} {counted(count, 'element')} {where} of "
                 f"{argument.name}, which has shape {tuple(tensor.shape)} and strides {tensor.stride()}"
             )
 

@@ -15,7 +15,7 @@ ANSWERS = [
     *variations(
         "triton_row_max",
         large_negative=(None, _MINUS_INF, "other=-3e38"),
-        zeros=("a number that never wins", _MINUS_INF, "other=0.0"),
+        zeros=("a number that is never the maximum", _MINUS_INF, "other=0.0"),
         down_the_columns=("along axis 1", "axis=1", "axis=0"),
     ),
     *variations(
@@ -28,7 +28,7 @@ ANSWERS = [
     *variations(
         "triton_row_sum",
         wider=(None, "BLOCK=16", "BLOCK=32"),
-        overwrites=("each turn adds to the total", "total += ", "total = "),
+        overwrites=("next block of columns, and adds to the total", "total += ", "total = "),
         no_other=("undefined", ", other=0.0", ""),
     ),
     *variations(

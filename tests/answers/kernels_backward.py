@@ -84,7 +84,7 @@ ANSWERS = [
     wrong("lse_strides", "not contiguous", "lse.contiguous()", "lse"),
     wrong(
         "visits_the_future",
-        "wholly in the future",
+        "tiles that are fully masked",
         "tl.program_id(0) * 64 if CAUSAL else 0",
         "0",
         source=ATOMIC,

@@ -175,7 +175,7 @@ ANSWERS = [
     Answer("triton_add", "from_numpy", FROM_NUMPY, "does not come from the inputs", ci_only=True),
     wrong_add(
         "unmasked_store",
-        r"(?s)out of bounds when n is not a multiple.*writes 1021 elements past the end of sum_ptr.*tl.store",
+        r"(?s)out of bounds when n is not a multiple.*writes 1,021 elements past the end of sum_ptr.*tl.store",
         "total, mask=inside)",
         "total)",
         ci_only=False,
@@ -237,7 +237,7 @@ ANSWERS = [
     wrong("maximum_from_zero", "Start m at -inf", '[BLOCK_Q], float("-inf")', "[BLOCK_Q], 0.0"),
     wrong(
         "one_block_too_many",
-        "wholly in the future",
+        "tiles that are fully masked",
         LAST_BLOCK,
         "k_stop = tl.minimum(q_start + BLOCK_Q + 1, T)",
     ),
@@ -269,7 +269,7 @@ ANSWERS = [
     ),
     wrong(
         "half_means_float16",
-        r"(?s)bfloat16.*A dtype that is named suits only some inputs",
+        r"(?s)bfloat16.*A hard-coded dtype suits only some inputs",
         "p.to(v.dtype)",
         "p.to(tl.float32 if v.dtype == tl.float32 else tl.float16)",
     ),

@@ -23,7 +23,7 @@ _SCORES = {
     "low": f"scores near -{EXTREME_SCORE:.0f}",
     "spread": "scores spread over hundreds",
     "rising": f"scores near -{EXTREME_SCORE:.0f} for two keys, and then near +{EXTREME_SCORE:.0f}",
-    "apart": f"rows' scores near +{EXTREME_SCORE:.0f} and -{EXTREME_SCORE:.0f} in turn",
+    "apart": f"scores near +{EXTREME_SCORE:.0f} and -{EXTREME_SCORE:.0f} in alternate rows",
     "future": "the last key scores 1e8 for the rows before it",
     "flat": "q all zeros",
     "large v": "v near 600",
@@ -32,7 +32,7 @@ _SCORES = {
 }
 _FIRST_KEY = {
     "ahead": "the first key scores highest",
-    "level": "the first key scores 6, the highest",
+    "level": "the first key scores 6, which is the maximum of every row",
 }
 
 
@@ -51,7 +51,7 @@ class Batch:
     splits: int = 0
     page: int = 0
     shuffled: bool = False
-    """Whether the pages lie in no order, among some that are free."""
+    """Whether the pages are in random order, among some that are free."""
     scores: str = ""
     """Empty for ordinary ones, or a key of `_SCORES`."""
     tiles: tuple[int, int] | None = None
@@ -110,7 +110,7 @@ class Batch:
         parts += [
             str(self.dtype).removeprefix("torch."),
             "causal" if self.causal else "",
-            "pages in no order" if self.shuffled else "",
+            "shuffled pages" if self.shuffled else "",
             _SCORES.get(self.scores, ""),
             _FIRST_KEY.get(self.first_key, ""),
             "BLOCK_Q={}, BLOCK_K={}".format(*self.tiles) if self.tiles else "",

@@ -21,7 +21,7 @@ def _forward_mistakes(case: Case, name: str) -> Mistakes:
     S = dense.scores(case.Q, case.K, case.causal)
     for padding in {-case.T % tile for tile in (16, 32, 64, 128) if not case.causal} - {0}:
         padded = np.pad(S, ((0, 0), (0, padding))), np.pad(case.V, ((0, padding), (0, 0)))
-        hint = "Loaded as zeros they score 0: set their scores to -inf."
+        hint = "A key that is loaded as zeros scores 0, so set its score to -inf."
         yield result(*padded), f"Keys past T are getting weight. {hint}"
     top = S.max(axis=1)
     if name == "o":
@@ -29,9 +29,12 @@ def _forward_mistakes(case: Case, name: str) -> Mistakes:
     else:
         yield result(S) / np.log(2), "It is in base 2. The contract asks for the natural logarithm."
         mixed = result(S) - top + top / np.log(2)
-        yield mixed, "m is in base 2, and the logarithm of l is natural. Convert m before adding."
+        yield (
+            mixed,
+            "m is in base 2, but the logarithm of l is natural. Convert m before you add them.",
+        )
         twice = top + (result(S) - top) * np.log(2)
-        yield twice, "The logarithm of l is converted too, but tl.log is already natural."
+        yield twice, "The logarithm of l is converted from base 2, but tl.log is already natural."
         yield top, "It is the maximum alone: the logarithm of l is missing."
         yield result(S) - top, "It is the logarithm of l alone: the maximum is missing."
 
@@ -47,15 +50,28 @@ def _backward_mistakes(case: Case, name: str) -> Mistakes:
 
     right = gradients(P, centred)
     for other in sorted(right.keys() - {name}):
-        yield right[other], f"It is {other}. The order is (dq, dk, dv)."
-    yield right[name] * root_d, "It is √d times too large: the scores' scale is missing from it."
-    yield right[name] / root_d, "It is √d times too small: it is scaled once too often."
+        yield (
+            right[other],
+            f"The value returned in its place is {other}. The order is (dq, dk, dv).",
+        )
+    yield (
+        right[name] * root_d,
+        "It is √d times too large: the softmax scale, 1/√d, is missing from it.",
+    )
+    yield (
+        right[name] / root_d,
+        "It is √d times too small: the softmax scale, 1/√d, is applied once too often.",
+    )
     yield gradients(P, dP)[name], "D is missing from dS, or is all zeros."
     yield gradients(P, 2 * dP - centred)[name], "D is added to dP. It should be subtracted."
     for tile in () if case.causal else (16, 32, 64):
         last = np.arange(case.T) >= (case.T - 1) // tile * tile
         alone = gradients(P * (last if name == "dq" else last[:, None]), centred)[name]
-        yield alone, "Only the last tile's term is kept. A gradient is a sum over tiles: add to it."
+        yield (
+            alone,
+            "Only the last tile's term is kept. A gradient is a sum over tiles, so add to it in "
+            "each iteration.",
+        )
     for S, cause in wrong_scores(case):
         yield gradients(np.exp(S - L[:, None]), centred)[name], cause
 

@@ -12,6 +12,7 @@ from flashcourse.core.answer import Answer
 from flashcourse.core.calls import run
 from flashcourse.core.checking import CheckFailed
 from flashcourse.core.verdict import Line
+from flashcourse.core.words import counted
 from flashcourse.gpus import Gpu
 from flashcourse.judging import kernel_rules
 from flashcourse.probes import kernels
@@ -53,7 +54,7 @@ def require_tiles(counts: Counts) -> None:
     if not counts.tiles or not counts.products:
         raise CheckFailed(
             "no program loads a block of q and a block of k, and multiplies them with tl.dot",
-            "The kernel must read q, k and v where they lie: pass it those tensors, and no copy.",
+            "The kernel must read q, k and v in place. Pass it those tensors, and not copies.",
         )
 
 
@@ -62,14 +63,16 @@ def require_no_waste(counts: Counts, is_needed: Callable[[Visit], bool], advice:
     if idle := [tile for tile in counts.tiles if not is_needed(tile)]:
         raise CheckFailed(
             "it computes tiles in which no query may see any key",
-            f"{len(idle)} of {len(counts.tiles)} are like that, such as {in_words(idle[0])}.",
+            f"Fully masked tiles: {len(idle)} of {len(counts.tiles)}. The first is "
+            f"{in_words(idle[0])}.",
             advice,
         )
     distinct = {(tile.head, tile.rows, tile.keys) for tile in counts.tiles}
     if (done := len(counts.products) - counts.idle_products) > 2 * len(distinct):
         raise CheckFailed(
             "it does matrix products that the result does not need",
-            f"Its {len(distinct)} tiles take two each, and it does {done}.",
+            f"A tile needs two matrix products, but it does {done} for "
+            f"{counted(len(distinct), 'tile')}.",
             "Is a tile visited twice, or a product computed twice?",
         )
 
@@ -78,8 +81,9 @@ def require_no_idle_work(counts: Counts) -> None:
     if counts.idle_products:
         raise CheckFailed(
             "a program that has no rows still runs its loop",
-            f"Such programs do {counts.idle_products} products, and store nothing.",
-            "Let them return at once, or leave them out of the grid.",
+            f"These idle programs do {counted(counts.idle_products, 'matrix product')}, and store "
+            "nothing.",
+            "Make them return before the loop, or leave them out of the grid.",
         )
 
 
@@ -87,9 +91,10 @@ def require_pipeline(copies_asynchronously: bool, stages: int, gpu: Gpu) -> None
     if not copies_asynchronously or stages < 2:
         raise CheckFailed(
             f"on the {gpu.name}, its loop waits for every load",
-            f"With num_stages={stages}, the next blocks are not fetched while this one is in use.",
-            "Give it two stages or more. Loads under an `if`, or in a `while` loop, are not "
-            "fetched ahead.",
+            f"With num_stages={stages}, the loop has no software pipelining: the next blocks are "
+            "not prefetched while the current ones are in use.",
+            "Set num_stages to 2 or more. Triton does not prefetch a load that is under an `if` "
+            "or in a `while` loop.",
         )
 
 

@@ -1,7 +1,7 @@
 """What makes an attention kernel go wrong: each difficulty once, with its cause and its eases.
 
 A ladder takes those that apply, and gives each its cases and its owner with `.on(...)`. Tiles are the
-author's choice, so T=128, which every tile divides, stands for "no tail".
+author's choice, so T=128, which every tile divides, stands for "no partial block".
 """
 
 from collections.abc import Iterator
@@ -51,18 +51,20 @@ _ONE_OF_EACH = Ease[Batch](
 _NARROW = Ease[Batch](
     "at d=16", lambda case: replace(case, d=16, scores="" if case.scores == "real" else case.scores)
 )
-_NO_TAIL = Ease("with no tail", _no_tail)
+_NO_TAIL = Ease("with no partial last block", _no_tail)
 _CONTIGUOUS = with_fields("on contiguous tensors", layout=0)
 _ORDINARY = with_fields("on ordinary values", scores="")
 
 SEVERAL_HEADS = Rung[Batch](
     "with several heads",
-    "Every address needs both the batch and the head, those of the (B, H, T) tensors too.",
+    "Every address must use both the batch index and the head index. That includes the addresses "
+    "in tensors of shape (B, H, T).",
     eases=[ONE_SEQUENCE, _ONE_HEAD, _ONE_OF_EACH],
 )
 HEAD_DIMENSION = Rung[Batch](
     "at another head dimension",
-    "It is right at d=16. Is a width or a scale fixed, or a tile's size used for d?",
+    "It is right at d=16. Is the head dimension or the scale hard-coded? Is a block size used in "
+    "place of d?",
     eases=[_NARROW],
 )
 FLOAT16 = Rung[Batch](
@@ -72,38 +74,39 @@ FLOAT16 = Rung[Batch](
 )
 BFLOAT16 = Rung[Batch](
     "in bfloat16",
-    "It is right in float16. Is a dtype named, or tested for? Cast to the tensor's own, as in "
-    "`p.to(v.dtype)`, and keep scores and running sums in float32.",
+    "It is right in float16. Does the kernel name a dtype, or test for one? Cast to the dtype of "
+    "the other operand, as in `p.to(v.dtype)`, and keep scores and running sums in float32.",
     eases=[Ease("without bfloat16", _no_bfloat16)],
 )
 TAIL = Rung[Batch](
     "when T is not a multiple of the tile",
-    "Every load and store needs a mask for the rows past T, and the loop must reach the last, "
-    "shorter block. A key that was loaded as zeros still scores 0: hide it in the tile too.",
+    "Every load and store needs a mask for the rows past T, and the loop must reach the partial "
+    "last block. A key that was loaded as zeros still scores 0, so mask its score too.",
     eases=[_NO_TAIL],
 )
 STRIDED = Rung[Batch](
     "when the tensors are not contiguous",
-    "Address each tensor by its own strides, all of them. An output made with "
-    "`torch.empty_like` may inherit the input's. To try it, pass `x.mT.contiguous().mT` or a slice.",
+    "Address each tensor by its own strides, on every axis. An output made with "
+    "`torch.empty_like` may have the strides of the input. To reproduce this, pass "
+    "`x.mT.contiguous().mT` or a slice.",
     eases=[_CONTIGUOUS],
 )
 ZERO_STRIDES = Rung[Batch](
     "for broadcast tensors",
-    "A stride may be 0, as after `expand`, or in the gradient of a sum. Use each stride as it "
-    "is given, and never an input's for an output.",
+    "A stride may be 0, as after `expand`, or in the gradient of a sum. Use each stride as it is "
+    "given, and never use the strides of an input for an output.",
     eases=[_CONTIGUOUS],
 )
 CAUSAL_MASK = Rung[Batch](
     "with causal=True",
-    "Row i sees keys j ≤ i, by their positions in the whole sequence. Then check the loop's "
-    "bounds: every tile that the diagonal touches must be visited.",
+    "Row i sees keys j ≤ i, where i and j are positions in the whole sequence. Also check the "
+    "loop's bounds: every tile that the diagonal touches must be visited.",
     eases=[_NO_TAIL, with_fields("without the causal mask", causal=False)],
 )
 FAR_SCORES = Rung[Batch](
     "when the scores are far from zero",
-    "Each row has its own maximum. Start m at -inf and subtract it before the exponential. Masked "
-    "scores must be -inf before the maximum is taken.",
+    "Each row has its own maximum. Start m at -inf, and subtract the updated m before the "
+    "exponential. Masked scores must be -inf before the maximum is taken.",
     eases=[_ORDINARY],
 )
 FAR_SCORES_BACKWARD = Rung[Batch](
@@ -114,8 +117,8 @@ FAR_SCORES_BACKWARD = Rung[Batch](
 )
 LARGE_VALUES = Rung[Batch](
     "for large values in float16",
-    "Keep products and running sums in float32 until the store. In float16 they lose digits, "
-    "and overflow at its limit of 65,504.",
+    "Keep products and running sums in float32 until the store. In float16 they lose digits, and "
+    "they overflow above its limit of 65,504.",
     eases=[_ORDINARY],
 )
 

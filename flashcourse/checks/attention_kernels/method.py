@@ -9,6 +9,7 @@ from torch import Tensor
 from flashcourse.checks.attention_kernels.cases import Batch
 from flashcourse.core.answer import Answer
 from flashcourse.core.checking import CheckFailed, Crashed
+from flashcourse.core.words import counted
 from flashcourse.judging import kernel_rules
 from flashcourse.judging.fairness import Skipped
 from flashcourse.judging.kernel_rules import Observation
@@ -17,7 +18,7 @@ from flashcourse.judging.kernel_spec import KernelSpec
 Arguments = Callable[..., tuple[Tensor, ...]]
 """From q, k, v, do and `causal` to the answer's tensors."""
 
-_ONE_TILE = "A tile of scores is made, used and forgotten inside a kernel."
+_ONE_TILE = "Compute each tile of scores inside the kernel, use it there, and never store it."
 _T = 256
 
 
@@ -48,7 +49,7 @@ def require_fused(spec: KernelSpec[Batch], answer: Answer) -> None:
         seen.largest_load >= _T * d
         and _observe_long(spec, answer, 2 * _T).largest_load >= 2 * _T * d
     ):
-        evidence = f"At T={2 * _T}, one load takes every row of a head."
+        evidence = f"At T={2 * _T}, a single load reads every row of a head."
         raise Skipped("it works on a whole head at once", evidence, "Loop over blocks of rows.")
 
 
@@ -86,19 +87,23 @@ def require_blocked(answer: Answer, arguments: Arguments, products: int, T: int,
         _require_linear_memory(short, long, T)
         # Work that is done once for each block of rows drops out.
         square[causal] = long.flops - 2 * short.flops
-    advice = "Set the loop's bounds from the program's own position, so that it never reaches them."
+    advice = (
+        "Set the loop's bounds from the position of the program's block, so that the loop skips "
+        "these tiles."
+    )
     if wasted := long.positive_products:
         raise CheckFailed(
-            "with causal=True it computes tiles that lie wholly in the future",
-            f"At T={T}, {len(wasted)} tiles of scores had no allowed pair.",
+            "with causal=True it computes tiles that are fully masked",
+            f"At T={T}, it computes {counted(len(wasted), 'tile')} in which every key comes after "
+            "every query.",
             advice,
             lines=wasted[:1],
         )
     if square[True] > 0.55 * square[False]:
         raise CheckFailed(
-            "with causal=True it still multiplies tiles in the future",
-            f"Of the arithmetic that grows with T², it keeps {square[True] / square[False]:.0%}. "
-            "Half is enough.",
+            "with causal=True it still does matrix products for tiles above the diagonal",
+            "Of the arithmetic that grows with T², it still does "
+            f"{square[True] / square[False]:.0%}. Only half is needed.",
             advice,
         )
 
@@ -113,5 +118,5 @@ def _require_linear_memory(short: Observation, long: Observation, T: int) -> Non
             raise CheckFailed(
                 "its memory grows faster than T",
                 f"It {words.format(before)} at T={T // 2}, and {after:,} at T={T}.",
-                f"No T×T buffer. {_ONE_TILE}",
+                f"Do not use a T×T buffer. {_ONE_TILE}",
             )

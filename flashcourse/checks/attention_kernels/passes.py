@@ -45,23 +45,27 @@ BACKWARD = Pass(("dq", "dk", "dv"), products=5, backward=True, first=("dv", "dk"
 
 def _formulas(backward: bool) -> Iterator[Rung[Batch]]:
     """What an answer with no masks must pass."""
-    when = "even for one head with no tail"
+    when = "even for one head with no partial block"
     cause = "No mask is needed here. Check each address, then compare each line with the formulas."
     axis = "On a square tile, a missing `[:, None]` raises no error."
     eases = [IN_FLOAT16, with_fields("at d=64", d=64), ZERO_QUERIES]
     if backward:
         yield Rung(when, f"{cause} {axis}", Batch((128,)), eases=eases)
         cause = (
-            "Each gradient is a sum over tiles: add to it, and advance every load with the loop."
+            "Each gradient is a sum over tiles. In each iteration, load the next blocks and add "
+            "to it."
         )
     else:
         yield Rung(when, cause, Batch((128,), first_key="level"), eases=eases)
-        cause = f"It is right when all rows have one maximum. Is m lined up with the rows? {axis}"
+        cause = (
+            "It is right when all rows have the same maximum. Is m broadcast so that each row "
+            f"gets its own? {axis}"
+        )
         case = Batch((128,), first_key="ahead")
         yield Rung("when the rows' maxima differ", cause, case, eases=[IN_FLOAT16, ONE_MAXIMUM])
         cause = (
-            "It is right while the running maximum stays put. When that grows, both l and acc must "
-            "be rescaled, and m must be carried to the next tile."
+            "It is right while the running maximum does not change. When the maximum grows, both "
+            "l and acc must be rescaled, and m must be carried to the next tile."
         )
     eases = [HIGHEST_FIRST, ONE_MAXIMUM, ZERO_QUERIES]
     yield Rung("once there are several tiles", cause, Batch((256,)), eases=eases)
@@ -73,13 +77,16 @@ def _formulas(backward: bool) -> Iterator[Rung[Batch]]:
 
 
 def _unequal_tiles(causal: bool) -> Rung[Batch]:
-    cause = "It is right with its own tiles. Is BLOCK_K used where BLOCK_Q belongs, or the reverse?"
+    cause = (
+        "It is right with its default block sizes. Is BLOCK_K used where BLOCK_Q belongs, or the "
+        "reverse?"
+    )
     return Rung(
-        "with causal=True and unequal tiles" if causal else "with unequal tiles",
+        "with causal=True and unequal block sizes" if causal else "with unequal block sizes",
         f"{cause} Look at the loop's bounds." if causal else cause,
         *(Batch((50,), causal=causal, tiles=tiles) for tiles in ((32, 16), (16, 32))),
         owner=CAUSAL if causal else RAGGED,
-        eases=[with_fields("with its own tiles", tiles=None)],
+        eases=[with_fields("with its default block sizes", tiles=None)],
     )
 
 
@@ -114,7 +121,10 @@ def spec(
             for name in which.outputs
         }
 
-    advice = "Simpler cases pass. Call it on this one, and compare with plain_attention."
+    advice = (
+        "Simpler cases pass. Call your function on this case, and compare the result with "
+        "plain_attention."
+    )
     made: KernelSpec[Batch] = KernelSpec(
         exercise,
         inputs=lambda case: which.arguments(*case.values(), causal=case.causal),

@@ -52,7 +52,7 @@ def test_a_right_kernel_passes_each_feature_that_it_takes(run):
         (edit(DENSE, "o = acc / l[:, None]", "o = (acc / l[:, None]).to(tl.float16)"), ["--dtype", "float32"], "values", "float32"),
         (edit(WINDOW, "< window", "<= window"), ["--reference", "FILE:plain"], "values", "past 700 keys"),
         (edit(VARLEN, "max_seqlen, 128", "int(cu_seqlens[1]), 128"), ["--kind", "varlen"], "values", "when the lengths differ"),
-        (edit(PAGED, "tl.load(TABLE + b * width + keys // page, keys < T, other=0)", "(tl.load(TABLE + b * width) + keys // page)"), ["--kind", "paged"], "bounds", "pages in no order"),
+        (edit(PAGED, "tl.load(TABLE + b * width + keys // page, keys < T, other=0)", "(tl.load(TABLE + b * width) + keys // page)"), ["--kind", "paged"], "bounds", "shuffled pages"),
         (edit(PAGED, "+ T - n)", "+ T - 1)"), ["--kind", "paged"], "values", "with several queries"),
         (edit(PAGED, "columns, keys[:, None] < T", "columns, keys[:, None] < tl.cdiv(T, page) * page", "keys < T, other", "keys < tl.cdiv(T, page) * page, other"), ["--kind", "paged"], "non-finite", "NaN in slots"),
     ],

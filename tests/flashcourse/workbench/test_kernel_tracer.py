@@ -92,7 +92,7 @@ def test_unwritten_elements_are_found_through_views_and_casts():
     traced = trace(lambda x: copy(x, programs=2)[6:].half(), torch.ones(10))
     assert traced.outputs[0].unwritten.tolist() == [False, False, True, True]
     assert traced.result.isnan().tolist() == [False, False, True, True]
-    assert "2 elements were never written" in str(traced)
+    assert "no value was written to 2 elements" in str(traced)
 
 
 @pytest.mark.parametrize("first", ["load", "store", "atomic"])
