@@ -109,6 +109,11 @@ MATMUL = KernelSpec(
             "their product to the accumulator.",
             *(_product(*size) for size in ((128, 128, 128), (256, 256, 128), (128, 128, 256))),
         ),
+        _rung(
+            "in float16",
+            "Give tl.dot both tiles as they were loaded, and keep the accumulator in float32.",
+            _product(128, 128, 128, torch.float16),
+        ),
         _rung("when the tile does not divide M", _EDGE, _product(5, 128, 128)),
         _rung("when the tile does not divide N", _EDGE, _product(128, 128, 5)),
         _rung("when the tile does not divide K", _EDGE, _product(128, 5, 128)),
@@ -141,4 +146,5 @@ def matmul(answer: Answer, sizes: Iterable[tuple[int, int, int]], seed: int = 0)
 @check(MATMUL.exercise, FITS)
 def matmul_compiles(answer: Answer, size: tuple[int, int, int]) -> None:
     MATMUL.require_method(answer, [_product(40, 130, 24, torch.float16)])
-    kernel_rules.require_compiles(answer, *_matrices(_product(*size, torch.float16)))
+    large = _matrices(_product(*size, torch.float16))
+    MATMUL.require_compiles(answer, kernel_rules.TARGET_GPUS, *large)

@@ -229,9 +229,14 @@ def require_compiles(answer: Answer, *args: Any, **kwargs: Any) -> None:
         require_compiles_for(gpus.gpu(name), answer, *args, **kwargs)
 
 
-def require_compiles_for(gpu: Gpu, answer: Answer, *args: Any, **kwargs: Any) -> list[Demand]:
+def compiled(gpu: Gpu, answer: Answer, *args: Any, **kwargs: Any) -> list[Demand]:
+    """The kernels must compile, but need not fit."""
     report = run(answer, kernels.compiled, gpu.arch, *args, **kwargs)
-    demands = [Demand(*facts) for facts in accepted(report)]
+    return [Demand(*facts) for facts in accepted(report)]
+
+
+def require_compiles_for(gpu: Gpu, answer: Answer, *args: Any, **kwargs: Any) -> list[Demand]:
+    demands = compiled(gpu, answer, *args, **kwargs)
     for demand in demands:
         require_fits(gpu, demand)
     return demands
@@ -244,6 +249,10 @@ def accepted(report: Mapping[str, Any]) -> list[Any]:
     if not report["kernels"]:
         raise CheckFailed("it launches no kernel on large inputs", _KERNELS_ONLY)
     return report["kernels"]
+
+
+def is_compile_error(failure: CheckFailed) -> bool:
+    return "does not compile" in failure.verdict.rule
 
 
 def require_fits(gpu: Gpu, built: Build | Demand) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from flashcourse import gpus
 from flashcourse.core import checking
 from flashcourse.core.answer import Answer
 from flashcourse.core.checking import CheckFailed, Crashed, NotStarted
@@ -18,8 +19,8 @@ from flashcourse.core.results import unpack
 from flashcourse.judging import diagnosis, fairness, kernel_rules
 from flashcourse.judging.diagnosis import Mistakes, Rung, Wrong
 from flashcourse.judging.kernel_rules import Cause, Observation
-from flashcourse.judging.runner import Scope
-from flashcourse.judging.spec import Spec
+from flashcourse.judging.runner import Runner, Scope
+from flashcourse.judging.spec import Rule, Spec
 from flashcourse.workbench.layouts import BROADCAST, in_words, laid_out
 from flashcourse.workbench.tolerance import allowed_error
 
@@ -116,6 +117,10 @@ def _explains(rung: Rung[Any], failed: Rung[Any], case: Any) -> bool:
     return any({*other.options} <= {*case.options} for other in rung.cases)
 
 
+def _in_float32(x: Any) -> Any:
+    return x.float() if isinstance(x, Tensor) and x.is_floating_point() else x
+
+
 def raise_first(faults: Iterable[Wrong], scope: Scope) -> None:
     """The first that is not excused. A wrong output has been compared with the excused mistakes."""
     for fault in faults:
@@ -168,6 +173,39 @@ class KernelSpec(Spec[K]):
         """For a test cell. Nothing is run, so the case may be large."""
         require = checking.check(self.exercise, claim)(kernel_rules.require_compiles)
         require(answer, *self.arguments(case), **case.options)
+
+    def require_compiles(
+        self, answer: Answer, targets: Sequence[str], *args: Any, **kwargs: Any
+    ) -> None:
+        """For the GPUs named. An error in 16 bits that another test reports is not charged again."""
+        for gpu in map(gpus.gpu, targets):
+            try:
+                kernel_rules.require_compiles_for(gpu, answer, *args, **kwargs)
+            except CheckFailed as failure:
+                if not self._is_reported(answer, failure):
+                    raise
+                kernel_rules.compiled(gpu, answer, *map(_in_float32, args), **kwargs)
+                answer.note(f"{fairness.ELSEWHERE} It was compiled in float32.")
+
+    def require_rules(self, answer: Answer, *rules: Rule) -> None:
+        """A rule is also passed over if it meets a compile error that another test reports."""
+
+        def unless_reported(rule: Rule, answer: Answer) -> None:
+            try:
+                rule(answer)
+            except CheckFailed as failure:
+                if not self._is_reported(answer, failure):
+                    raise
+
+        super().require_rules(answer, *(functools.partial(unless_reported, r) for r in rules))
+
+    def _is_reported(self, answer: Answer, failure: CheckFailed) -> bool:
+        """Whether it is a compile error that the interpreter also raises, on one of the rungs."""
+        if not kernel_rules.is_compile_error(failure):
+            return False
+        said = " ".join(failure.details)
+        errors = (found.error for found in Runner(self, answer).failures(self.difficulties))
+        return any(isinstance(e, Crashed) and e.text and e.text in said for e in errors)
 
     def arguments(self, case: K, device: str = "cpu") -> tuple[Any, ...]:
         inputs = (x.to(device) if isinstance(x, Tensor) else x for x in self.inputs(case))

@@ -10,11 +10,34 @@ _WHERE = (
     "To choose element by element, use tl.where; to load or store only some elements, pass `mask=`."
 )
 _LOAD = "A pointer is an address. `tl.load(x_ptr + offsets)` reads the values stored there."
-_NO_INDEX = "A block cannot be sliced or indexed, except with `None` and `:`. Print the whole block, select elements with tl.where, and access memory with tl.load and tl.store."
-_TL_ONLY = "A kernel works on blocks, which NumPy, torch and `math` do not accept. Use `tl`'s function instead."
-_SHAPES = "The shapes do not match. A vector with one number for each row needs `[:, None]` before it is combined with a matrix."
-_ON_CPU = "The checks pass CPU tensors, and the machine may have no GPU. Allocate on the inputs' device, and query the GPU only `if q.is_cuda`."
-_LOGIC = "Between masks write `&`, `|` and `~`, with each comparison in brackets. Python's `and`, `or` and `not` need a single truth value, and a block has many."
+_NO_INDEX = (
+    "A block cannot be sliced or indexed, except with `None` and `:`. Print the whole block, select "
+    "elements with tl.where, and access memory with tl.load and tl.store."
+)
+_TL_ONLY = (
+    "A kernel works on blocks, which NumPy, torch and `math` do not accept. Use `tl`'s function "
+    "instead."
+)
+_SHAPES = (
+    "The shapes do not match. A vector with one number for each row needs `[:, None]` before it is "
+    "combined with a matrix."
+)
+_RESHAPE = (
+    "A block that a tensor descriptor loads has as many axes as the tensor. Make it a matrix with "
+    "`.reshape(rows, columns)`."
+)
+_DTYPES = (
+    "A kernel takes only Triton's dtypes, such as tl.float32, and not those of torch, NumPy or "
+    "Python. For the dtype of a block, write `x.dtype`."
+)
+_ON_CPU = (
+    "The checks pass CPU tensors, and the machine may have no GPU. Allocate on the inputs' device, "
+    "and query the GPU only `if q.is_cuda`."
+)
+_LOGIC = (
+    "Between masks write `&`, `|` and `~`, with each comparison in brackets. Python's `and`, `or` "
+    "and `not` need a single truth value, and a block has many."
+)
 
 # What the error says, what its line holds, and the hint. The first that matches both is used.
 _HINTS = (
@@ -73,8 +96,9 @@ _HINTS = (
         "A kernel gets a pointer, not a tensor. Pass its sizes and strides as arguments.",
     ),
     # Habits from NumPy and torch
+    ("'torch.dtype' object has no attribute", r"\.to\(|\btl\.", _DTYPES),
+    (r"'((numpy\.)?(float|u?int|bool)\d*|str)'( object)? has no attribute '(to_ir|scalar|is_\w+)'", r"\.to\(|\btl\.(zeros|full|cast)\(|dtype", _DTYPES),
     (r"\btensor\b|block|to_tensor|'type'|'scalar'", r"\b(np|numpy|torch|math)\.\w+\(", _TL_ONLY),
-    ("no attribute '(scalar|is_\\w+)'", r"\b(np|torch)\.(b?float|int)", "In a kernel a dtype is `tl`'s, such as tl.float32."),
     ("unsupported operand.* @", "", "`@` does not work on blocks. Use tl.dot(a, b)."),
     ("language' has no attribute '(matmul|mm)'", "", "The matrix product is tl.dot(a, b)."),
     ("language' has no attribute 'inf'", "", 'Write `float("inf")`.'),
@@ -85,13 +109,16 @@ _HINTS = (
     ("'tensor' object has no attribute 'masked_fill", "", "Use `tl.where(keep, x, value)`."),
     ("keyword argument '(dim|keepdims?)'", "", "In `tl` these are called `axis` and `keep_dims`."),
     ("integer|whole number|shape", r"tl\.(max|min)\(\w+, (?!axis|dim)[a-z]", "tl.max reduces along an axis. For the element-wise maximum of two blocks, use tl.maximum."),
+    ("unsupported tensor index", r"\.load\(\[.*\]\)\[", f"A block cannot be indexed. {_RESHAPE}"),
     ("unsupported tensor index|'tensor' object does not support item", "", _NO_INDEX),
     ("not iterable|one whole number", r"\w\[(?!:|None)", _NO_INDEX),
     ("'generator' object", r"\brange\(", "A block of indices is `tl.arange(0, BLOCK)`."),
     # Shapes and dtypes
     ("make_shape_compatible|Expected pointer argument to have shape|Cannot broadcast", "", _SHAPES),
     ("equal reduction dimensions|not compatible for matmul", "", "tl.dot takes (M, K) and (K, N). Is a tl.trans missing?"),
-    ("equal ranks|must be either 2D or 3D", "", "tl.dot multiplies matrices. For vectors, use tl.sum(a * b)."),
+    (r"tl\.dot cannot multiply.*\(1, \d+, \d", "", f"tl.dot multiplies matrices, and one of these blocks has extra axes of size 1. {_RESHAPE}"),
+    (r"tl\.dot cannot multiply.*\(\d+,\)", "", "tl.dot multiplies matrices. For vectors, use tl.sum(a * b)."),
+    (r"tl\.dot cannot multiply", "", "Both blocks must have the same number of axes, which is two for matrices."),
     (
         "must be same dtype",
         r"\.to\([^()]*tl\.b?float\d+",

@@ -38,6 +38,12 @@ def _no_bfloat16(case: Batch) -> Batch:
     return replace(case, dtype=torch.float16) if case.dtype == torch.bfloat16 else case
 
 
+def _in_float32(case: Batch) -> Batch:
+    # Gradients that cancel are a test of float16. Even a right kernel fails it at float32's limit.
+    scores = "" if case.scores == "large do" else case.scores
+    return replace(case, dtype=torch.float32, scores=scores)
+
+
 IN_FLOAT16 = with_fields("in float16 only", dtype=torch.float16)
 ZERO_QUERIES = with_fields("with q all zeros", scores="flat", first_key="")
 ONE_MAXIMUM = _with_first_key("with one maximum for all rows", "level")
@@ -70,7 +76,7 @@ HEAD_DIMENSION = Rung[Batch](
 FLOAT16 = Rung[Batch](
     "in float16",
     "Keep scores and running sums in float32, and cast only what goes into tl.dot.",
-    eases=[with_fields("in float32 only", dtype=torch.float32)],
+    eases=[Ease("in float32 only", _in_float32)],
 )
 BFLOAT16 = Rung[Batch](
     "in bfloat16",

@@ -74,7 +74,7 @@ class PassTests:
         q, k, v, o, do = (torch.zeros(2, 2, T, 64, dtype=torch.float16) for _ in range(5))
         arguments = (q, k, v, o, torch.zeros(2, 2, T), do) if self.which.backward else (q, k, v)
         self.spec.require_method(answer, [Batch((130,), causal=causal)])
-        kernel_rules.require_compiles(answer, *arguments, causal=causal)
+        self.spec.require_compiles(answer, kernel_rules.TARGET_GPUS, *arguments, causal=causal)
 
     def blocked(self, answer: Answer, T: int, d: int) -> None:
         """Tiles, linear memory and skipping. Half of T must be a multiple of every tile size."""

@@ -114,7 +114,7 @@ class VariantSpec(KernelSpec[Batch]):
         def method(answer: Answer) -> None:
             self.require_method(answer, [case], require_sound, *rules)
             wide = replace(case, d=64, dtype=torch.float16)
-            kernel_rules.require_compiles_for(GPU, answer, *self.inputs(wide), **wide.options)
+            self.require_compiles(answer, [GPU.name], *self.inputs(wide), **wide.options)
 
         return method
 

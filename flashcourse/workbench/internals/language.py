@@ -62,6 +62,20 @@ def _extreme(plain: Callable[..., Any], name: str) -> Callable[..., Any]:
     return choose
 
 
+def _naming_shapes(dot: Callable[..., Any]) -> Callable[..., Any]:
+    """Triton's own error does not say whether a block has too few axes or too many."""
+
+    @functools.wraps(dot)
+    def checked(input: Any, other: Any, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(input, tl.tensor) and isinstance(other, tl.tensor):
+            a, b = (tuple(map(int, block.shape)) for block in (input, other))
+            if not len(a) == len(b) >= 2:
+                raise ValueError(f"tl.dot cannot multiply blocks of shapes {a} and {b}")
+        return dot(input, other, *args, **kwargs)
+
+    return checked
+
+
 def _builtins(misused: Callable[[BlockAsCondition], None]) -> dict[str, Any]:
     def logical(word: str, first: Callable[[], Any], *rest: Callable[[], Any]) -> Any:
         value = first()
@@ -171,7 +185,7 @@ def interpreted(misused: Callable[[BlockAsCondition], None]) -> Iterator[None]:
         stack.callback(interpreter._patch_lang(both).restore)
         # triton 3.6's own __index__ calls int() on an array, which NumPy 2.4 refuses.
         stack.enter_context(replaced(tl.tensor, __index__=_index, __bool__=_truth))
-        stack.enter_context(replaced(tl, range=_range))
+        stack.enter_context(replaced(tl, range=_range, dot=_naming_shapes(tl.dot)))
         stack.enter_context(replaced(reduce, generic_reduce=combining(reduce.generic_reduce)))
         stack.enter_context(replaced(scan, generic_scan=combining(scan.generic_scan)))
         for kind in KERNEL_TYPES:

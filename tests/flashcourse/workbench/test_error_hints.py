@@ -1,4 +1,4 @@
-"""A Triton beginner's first hour: each error gets its own cure, or none."""
+"""A Triton beginner's first hour: each error gets its own hint, or none."""
 
 import linecache
 import re
@@ -78,6 +78,24 @@ LINES = [
     ("square - tl.sum(square, 1)", r"needs `\[:, None\]`"),
     ("tl.dot(square, square)", "Is a tl.trans missing"),
     ("tl.dot(square, tl.trans(square).to(tl.float16))", "Cast to the other operand's"),
+    ("tl.dot(x, y)", "For vectors, use tl.sum"),
+    ("tl.dot(square, x)", "For vectors, use tl.sum"),
+    ("tl.dot(square, tl.trans(square)[None, :, :])", "extra axes of size 1"),
+    ("tl.dot(square, tl.zeros([2, 32, 16], tl.float32))", "the same number of axes"),
+    *(
+        (line, "only Triton's dtypes")
+        for line in (
+            "tl.zeros([16], torch.float32)",
+            "tl.zeros([16], float)",
+            "tl.zeros([16], 'float32')",
+            "tl.full([16], 0.0, dtype=np.float32)",
+            "tl.full([16], float('-inf'), torch.float32)",
+            "x.to(torch.half)",
+            "i.to(torch.long)",
+            "tl.cast(x, torch.bfloat16)",
+            "tl.sum(x, dtype=torch.float32)",
+        )
+    ),
     ("square @ square", r"Use tl.dot\(a, b\)"),
     ("tl.exp(x.to(tl.float16))", "needs float32"),
     ("np.exp(x)", "Use `tl`'s function" if RELEASE < (3, 9) else "only `tl` functions"),
@@ -103,8 +121,8 @@ LINES = [
 ]
 
 
-@pytest.mark.parametrize(("old", "new", "cure"), EDITS + [("pass", *line) for line in LINES])
-def test_the_cause_is_the_errors_own(old, new, cure):
+@pytest.mark.parametrize(("old", "new", "hint"), EDITS + [("pass", *line) for line in LINES])
+def test_the_cause_is_the_errors_own(old, new, hint):
     source, names = edit(ADD, old, new), {"__name__": "__main__"}
     name = f"<cell {hash(source)}>"
     linecache.cache[name] = (len(source), None, source.splitlines(True), name)
@@ -113,5 +131,5 @@ def test_the_cause_is_the_errors_own(old, new, cure):
         kernel_basics.add(names["triton_add"], [1000])
         kernel_basics.add_compiles(names["triton_add"], 1000)
     verdict = caught.value.verdict
-    assert re.search(cure, verdict.cause), verdict
+    assert re.search(hint, verdict.cause), verdict
     assert len(verdict.details) < 10
