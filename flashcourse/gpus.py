@@ -1,4 +1,4 @@
-"""The cards in data/gpus.toml, and their SMs."""
+"""The GPUs in data/gpus.toml, and their SMs."""
 
 import functools
 import tomllib
@@ -63,29 +63,29 @@ def all_gpus() -> tuple[Gpu, ...]:
     return tuple(
         Gpu(
             name=name,
-            flops_per_s=card["tflops"] * 1e12,
-            bytes_per_s=card["gb_per_s"] * 1e9,
-            arch=card["arch"],
+            flops_per_s=row["tflops"] * 1e12,
+            bytes_per_s=row["gb_per_s"] * 1e9,
+            arch=row["arch"],
             # Vendors count capacities in powers of two and rates in powers of ten.
-            memory_bytes=card["memory_gb"] * 2**30,
-            sms=card["sms"],
-            l2_bytes=card["l2_mb"] * 2**20,
-            shared_bytes=card["shared_kib"] * 2**10,
-            source=card["source"],
+            memory_bytes=row["memory_gb"] * 2**30,
+            sms=row["sms"],
+            l2_bytes=row["l2_mb"] * 2**20,
+            shared_bytes=row["shared_kib"] * 2**10,
+            source=row["source"],
         )
-        for name, card in table.items()
+        for name, row in table.items()
     )
 
 
 def gpu(name: str) -> Gpu:
-    """The card called `name`. Case, spaces and a leading "RTX" do not matter."""
+    """The GPU called `name`. Case, spaces and a leading "RTX" do not matter."""
 
     def key(text: str) -> str:
         return text.upper().replace(" ", "").removeprefix("RTX")
 
-    for card in all_gpus():
-        if key(card.name) == key(name):
-            return card
+    for each in all_gpus():
+        if key(each.name) == key(name):
+            return each
     raise ValueError(f"no GPU called {name!r}; choose from {', '.join(g.name for g in all_gpus())}")
 
 

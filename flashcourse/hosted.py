@@ -9,13 +9,13 @@ from flashcourse.notebook.assignment import Assignment, holding, released
 _BEFORE_AMPERE = """\
 The {name} is sm_{arch}. Every exercise can be solved and checked here, since checks use the CPU.
 In the demos, this GPU has:
-- no bf16, FP8 or TF32. Rows in bf16 are left out, with the reason.
-- no flash back end in SDPA, so timings lack that baseline.
+- no bf16, FP8 or TF32. The demos skip their bf16 measurements, and say so.
+- no flash backend in SDPA, so timings lack that baseline.
 - no tensor cores under Triton, which supports only sm_80 and later. Your kernels will be slow.
-- no asynchronous copies, so `num_stages` cannot hide a load.
-- little shared memory: 64 KiB a block on a T4. A kernel that needs more is skipped, with the reason.
+- no asynchronous copies, so software pipelining (`num_stages`) cannot hide a load's latency.
+- little shared memory: 64 KiB per thread block on a T4. The demos skip a kernel that needs more, and say so.
 Its timings say little about newer GPUs."""
-# What the benchmark's back end "yours" loads.
+# What the benchmark's backend "yours" loads.
 _BENCHMARKED = "triton_attention", "triton_attention_backward"
 
 
@@ -38,8 +38,8 @@ def _earlier_answers(lesson: Assignment) -> list[str]:
     if not (absent := sorted(file for file in files if not Path(file).exists())):
         return []
     return [
-        f"Some demos use your answers from {' and '.join(absent)}. Download your work on "
-        f"each, and upload it to {Path.cwd()} under that name. No check needs it."
+        f"Some demos use your answers from {' and '.join(absent)}. Download each such "
+        f"notebook, and upload it to {Path.cwd()} under the same name. The checks do not need this."
     ]
 
 

@@ -1,19 +1,20 @@
 # %% [markdown]
 # # 7. The GPU lab
 #
-# So far we have counted: bytes, FLOPs, tiles. The counts say that a fused kernel should be several
-# times faster than naive attention and need almost no memory. Is it so? Here you build four small
-# instruments, learn how each of them can lie, and turn them on the attention that PyTorch ships.
+# So far we have counted bytes, FLOPs and tiles. The counts predict that a fused kernel is several times
+# faster than naive attention and needs almost no extra memory. In this notebook you test that
+# prediction. You write four small measuring tools, learn how each measurement can go wrong, and use the
+# tools to benchmark PyTorch's own implementations of attention.
 #
 # **By the end you can**
 #
-# - time work on a GPU, which carries on after Python has moved on;
-# - measure a call's peak memory, and say how near it came to the hardware's limit;
+# - time work on a GPU, which runs asynchronously from Python;
+# - measure a call's peak memory, and compare its throughput with the hardware's limit;
 # - read a profile, and tell from it which implementation really ran.
 #
-# **Time:** about 75 minutes. **Needs:** notebooks 1 and 3; your kernels from 5 and 6 join in if they
-# are saved. No GPU is needed: without one, the same cells measure PyTorch's CPU kernels at smaller
-# sizes. Every output names the hardware that it came from.
+# **Time:** about 75 minutes. **Needs:** notebooks 1 and 3. If you have saved your kernels from
+# notebooks 5 and 6, the benchmark includes them. No GPU is needed: without one, the same cells measure
+# PyTorch's CPU kernels at smaller sizes. Every output names the hardware on which it was measured.
 
 # %% given="setup"
 import statistics
@@ -25,27 +26,30 @@ from flashcourse import checks, gpus, lab, plots
 flashcourse.begin()
 
 # %% [markdown]
-# First, what is there? A timing means nothing if somebody else is using the card. So each cell that
-# measures takes one for itself, `with lab.devices.alone()`, and gives it back when the block ends. On a
-# shared machine you may have to wait your turn; the cell then shows your place in the queue.
+# The next cell lists this machine's GPUs. A timing is not reliable if somebody else is using the same
+# GPU. So each cell that measures reserves a GPU for itself, using `with lab.devices.alone()`, and
+# releases it when the `with` block ends. On a shared machine you may have to wait for a free GPU. The
+# cell then shows your place in the queue.
 
 # %%
-for card in lab.devices.cards():
-    print(f"{card}: {card.memory_bytes / 2**30:.0f} GiB")
+for gpu in lab.devices.cards():
+    print(f"{gpu}: {gpu.memory_bytes / 2**30:.0f} GiB")
 print("The measurements will run on:", " or ".join(map(str, lab.devices.free())))
 
 # %% [markdown]
-# ## Why does a stopwatch lie?
+# ## Why does a simple timer give the wrong time?
 #
-# When Python calls `a @ b` on a GPU, it does not multiply anything. It puts a [[kernel]] in a queue
-# and returns, and the GPU works through the queue at its own pace. This is deliberate: Python can
-# prepare the next launch while the last one runs. To [[synchronise]] is to wait until the queue is
-# empty, which `torch.cuda.synchronize()` does.
+# When Python calls `a @ b` on a GPU, the call returns before the matrix multiplication (matmul) is
+# done. The call only *launches* a [[kernel]]: it adds the kernel to a queue, which CUDA calls a
+# *stream*. The GPU runs the queued kernels in order, while Python continues. This *asynchronous*
+# execution is deliberate: Python can prepare the next launch while the previous kernel runs. To
+# [[synchronise]] is to wait until all the queued work has finished. `torch.cuda.synchronize()` does
+# that.
 #
-# The next cell launches a large matrix product six times. (Without a GPU, a second thread works
-# through the queue.)
+# The next cell launches a large matmul six times, and synchronises after each launch. (Without a GPU, a
+# second CPU thread runs the queued work.)
 #
-# **Predict:** how will the time of the launch compare with the wait that follows it?
+# **Predict:** how will the time of the launch compare with the time of the wait that follows it?
 
 # %%
 with lab.devices.alone() as device, lab.queues.matmuls(device) as (launch, synchronize):
@@ -61,33 +65,36 @@ with lab.devices.alone() as device, lab.queues.matmuls(device) as (launch, synch
         )
 
 # %% [markdown]
-# A stopwatch around the call sees only the first column. That is one of three traps.
+# A timer around the call alone measures only the first column, the launch. That is the first of three
+# common problems in timing.
 #
-# 1. **The queue.** Stop the clock too early and you time the launch. Start it while the queue still
-#    holds something, and you are charged for somebody else's work.
-# 2. **The first calls.** They load libraries, compile kernels and ask the driver for memory. For a
-#    Triton kernel that is seconds, against a millisecond of work. So we begin with a [[warm-up]]:
-#    calls whose time we throw away.
-# 3. **Stray slow calls.** Another process wakes up, and one call takes a hundred times as long. Of
-#    $(2.0,\ 2.1,\ 200,\ 2.0,\ 2.2)$ ms the mean is 42, which describes none of them. The median,
-#    2.1, does not care how slow the slowest was.
+# 1. **Queued work.** If you stop the timer before the work has finished, you measure only the launch.
+#    If you start the timer while earlier work is still in the queue, your time includes that earlier
+#    work.
+# 2. **Slow first calls.** The first calls load libraries, compile kernels and ask the driver for
+#    memory. For a Triton kernel this can take seconds, while the kernel itself runs for a millisecond.
+#    So we begin with a [[warm-up]]: a few calls that we do not time.
+# 3. **Outliers.** Sometimes another process interrupts ours, and one call takes a hundred times as
+#    long. The mean of $(2.0,\ 2.1,\ 200,\ 2.0,\ 2.2)$ ms is 42 ms, which is far from all five times.
+#    The median is 2.1 ms, and it does not depend on how slow the slowest call was.
 #
 # ### Exercise: `time_call`
 #
 # **Contract.** `fn()` queues some work, `synchronize()` waits for all queued work, and `clock()` gives
 # the time in seconds.
 #
-# 1. Call `fn` `warmup` times (perhaps 0) without timing it, then `repeats` times (at least 1), timing
-#    each call by itself.
-# 2. A call's time runs until its work is finished, and includes no earlier work. The queue need not be
-#    empty when `time_call` begins.
-# 3. Return the median, in seconds. For an even number that is the mean of the middle two.
-# 4. Read the time only from `clock`. The checks pass in a pretend GPU with a clock of its own.
+# 1. First call `fn` `warmup` times without timing it; `warmup` may be 0. Then call it `repeats` times,
+#    and time each call separately; `repeats` is at least 1.
+# 2. A call's time lasts until its work has finished, and includes no earlier work. The queue may
+#    already hold work when `time_call` begins.
+# 3. Return the median of the times, in seconds. The median of an even number of times is the mean of
+#    the middle two.
+# 4. Read the time only from `clock`. The checks use a simulated GPU, which has its own clock.
 
 
 # %% answer="time_call"
 def time_call(fn, synchronize, warmup=3, repeats=10, clock=time.perf_counter):
-    """Seconds that one call of fn typically takes, its queued work included."""
+    """The median time of one call of fn, in seconds, including the work that it queues."""
     ### BEGIN SOLUTION
     for _ in range(warmup):
         fn()
@@ -128,46 +135,56 @@ checks.benchmarking.is_typical(
 ### END HIDDEN TESTS
 
 # %% [markdown] hints=true
-# 1. The clock is read twice for each call. What must be true of the queue at each reading?
-# 2. It must be empty both times. The warm-up calls leave work in it too.
-# 3. Two loops, one after the other. The second collects one difference of readings in each round,
-#    and the `statistics` module, which is imported above, finishes the job.
+# 1. You read the clock twice for each timed call. What must be true of the queue at each reading?
+# 2. The queue must be empty at both readings. Remember that the warm-up calls also leave work in the
+#    queue.
+# 3. Write two loops, one after the other. Each iteration of the second loop records the difference
+#    between two readings of the clock. The `statistics` module, which is imported above, can then
+#    compute the result.
 
 # %%
 with lab.devices.alone() as device, lab.queues.matmuls(device) as (launch, synchronize):
-    honest = time_call(launch, synchronize)
-    hasty = time_call(launch, lambda: None)
+    synced = time_call(launch, synchronize)
+    unsynced = time_call(launch, lambda: None)
     synchronize()
-print(f"Measured on {device}: {honest * 1e3:.3f} ms with waiting, {hasty * 1e3:.3f} ms without.")
-print(f"Leaving out one line makes the product look {honest / hasty:,.0f} times faster.")
+print(f"Measured on {device}")
+print(f"With synchronisation: {synced * 1e3:.3f} ms. Without it: {unsynced * 1e3:.3f} ms.")
+print(
+    f"A timer that does not synchronise makes the matmul look {synced / unsynced:,.0f} times faster."
+)
 
 # %% [markdown]
 # ## How much memory did the call need?
 #
-# Not the figure in `nvidia-smi`. Asking the driver for memory is slow, so PyTorch keeps what its
-# tensors have finished with and hands it out again; from outside, all of that looks used. Nor can we
-# compare before and after: $S$ and $P$ are made and freed *inside* the call, and they are what runs
-# out of memory. We need the high-water mark, and the allocator keeps one.
+# The figure in `nvidia-smi` does not answer this question. Asking the driver for memory is slow, so
+# PyTorch has a *caching allocator*, which keeps the memory of freed tensors and reuses it. `nvidia-smi`
+# counts all of that cached memory as used.
 #
-# | Function in `torch.cuda` | Does |
+# Comparing the memory before and after the call does not work either. $S$ and $P$ are allocated and
+# freed *inside* the call, and these temporary tensors are the ones that fill the memory. We need the
+# *peak* memory during the call, and the allocator has a counter for it.
+#
+# | Function in `torch.cuda` | What it does |
 # |---|---|
-# | `memory_allocated()` | Gives the bytes that tensors hold now |
-# | `max_memory_allocated()` | Gives the most that they have held since the last reset |
-# | `reset_peak_memory_stats()` | Lowers that mark to what they hold now (not to zero) |
+# | `memory_allocated()` | Returns the bytes that tensors hold now |
+# | `max_memory_allocated()` | Returns the peak: the most bytes that tensors have held at one time since the last reset |
+# | `reset_peak_memory_stats()` | Resets the peak to the bytes that tensors hold now (not to zero) |
 #
-# Say an earlier cell peaked at 900 MB, and the inputs now hold 400. A call allocates 70, frees 50 and
-# returns. It needed **70** MB, yet the counters now read 420 and 900.
+# For example, suppose that an earlier cell reached a peak of 900 MB, and that the inputs now hold 400
+# MB. A call allocates 70 MB, frees 50 MB and returns. The call needed **70** MB, but the two counters
+# now read 420 MB and 900 MB.
 #
 # ### Exercise: `peak_memory`
 #
-# **Contract.** `allocator` has the three functions in the table; use no others. Call `fn()` once, and
-# return the most bytes held at any moment of the call, beyond those held when it began. (Python
-# allocates as it launches, so there is no need to synchronise.)
+# **Contract.** `allocator` has the three functions in the table; use no others. Call `fn()` once.
+# Return the most bytes that were held at any moment of the call, not counting the bytes that were held
+# when the call began. (PyTorch allocates a tensor when it launches the kernel, so you do not need to
+# synchronise.)
 
 
 # %% answer="peak_memory"
 def peak_memory(fn, allocator):
-    """Bytes that fn needs on top of what is already allocated."""
+    """The peak bytes that fn needs in addition to what is already allocated."""
     ### BEGIN SOLUTION
     allocator.reset_peak_memory_stats()
     before = allocator.memory_allocated()
@@ -180,7 +197,7 @@ def peak_memory(fn, allocator):
 import tracemalloc
 
 
-class Python:  # its own memory stands in for a card's
+class Python:  # the same three functions, for Python's own memory instead of a GPU's
     memory_allocated = staticmethod(lambda: tracemalloc.get_traced_memory()[0])
     max_memory_allocated = staticmethod(lambda: tracemalloc.get_traced_memory()[1])
     reset_peak_memory_stats = staticmethod(tracemalloc.reset_peak)
@@ -190,7 +207,7 @@ tracemalloc.start()
 peak_memory(lambda: len(bytes(10**6)), Python)
 
 # %% test="own_peak" points=2
-# Each case: bytes held, the peak so far, and what the call allocates (+) and frees (-).
+# Each case gives the bytes held, the peak so far, and what the call allocates (+) and frees (-).
 checks.benchmarking.peak_memory(peak_memory, [(400, 900, [70, -50]), (0, 0, [30, 30, -60, 45])])
 ### BEGIN HIDDEN TESTS
 checks.benchmarking.peak_memory(
@@ -200,29 +217,31 @@ checks.benchmarking.peak_memory(
 ### END HIDDEN TESTS
 
 # %% [markdown] hints=true
-# 1. In the example, which two of the numbers 400, 420, 470 and 900 give the answer? Why does no
+# 1. In the example, which two of the numbers 400, 420, 470 and 900 give the answer? Why does neither
 #    counter show 470?
-# 2. Two things have to be done before the call, and one after it.
+# 2. You need to use the allocator twice before you call `fn`, and once afterwards.
 
 # %% [markdown]
-# Now something to measure. PyTorch's attention is `scaled_dot_product_attention`, or [[SDPA]]. It is one
-# name for several implementations, called back ends, and it quietly picks one that accepts your inputs.
-# To compare them, we insist on one:
+# Now we use both tools on real attention. PyTorch's attention function is
+# `scaled_dot_product_attention`, or [[SDPA]]. It has several implementations, called *backends*. It
+# chooses a backend that supports your inputs, and does not tell you which one it chose. To compare the
+# backends, we select one explicitly:
 #
 # ```python
 # with torch.nn.attention.sdpa_kernel(SDPBackend.FLASH_ATTENTION):
 #     o = F.scaled_dot_product_attention(q, k, v, is_causal=True)  # (B, H, T, d)
 # ```
 #
-# | Back end | What it is | Where |
+# | Backend | What it is | Where it runs |
 # |---|---|---|
-# | math | Notebook 1: separate operators, with whole $T \times T$ matrices in float32 | Anywhere |
-# | flash | Notebook 3: FlashAttention-2 on a GPU, and a blocked loop in C++ on the CPU | The CPU; Ampere cards and later, in 2-byte types |
-# | efficient | Another blocked kernel, from the xFormers library | GPUs, older ones and float32 included |
-# | cuDNN | NVIDIA's own fused kernels | Recent GPUs |
+# | math | Naive attention, as in notebook 1: separate operators, with whole $T \times T$ matrices in float32 | On any device |
+# | flash | The algorithm of notebook 3: FlashAttention-2 on a GPU, and a blocked loop in C++ on the CPU | On the CPU; on Ampere and later GPUs, in fp16 or bf16 |
+# | efficient | Memory-efficient attention: another blocked kernel, from the xFormers library | On GPUs, including older ones, and also in float32 |
+# | cuDNN | NVIDIA's own fused kernels | On recent GPUs |
 #
-# The CPU's allocator has no such counters, so there your function gets a ledger with the same three
-# functions, which notes each tensor as it is made and freed.
+# PyTorch's CPU allocator has no memory counters. So on the CPU your function gets a *tracker* from
+# `lab.ledger`. The tracker has the same three functions, and records each tensor when it is allocated
+# and when it is freed.
 
 # %%
 with lab.devices.alone() as device:
@@ -230,62 +249,65 @@ with lab.devices.alone() as device:
     print(f"Measured on {device}: {workload}")
     for backend in (lab.backends.MATH, lab.backends.fused(device)):
         call = backend.bind(workload, workload.tensors(device.name))
-        # Timed first, since on a GPU the first product also allocates cuBLAS's workspace.
+        # Time it first: on a GPU, the first matmul also allocates a workspace for the cuBLAS library.
         seconds = time_call(call, device.synchronize)
         with lab.ledger.allocator(device) as allocator:
             peak = peak_memory(call, allocator)
         print(f"{backend.name:10}{seconds * 1e3:8.2f} ms {peak / 1e6:8.1f} MB")
 
 # %% [markdown]
-# The ledger needs only the tensors' shapes. PyTorch can run an operator on *fake tensors*, which have a
-# shape and a dtype but no data, so your meter also works at sizes that no machine could hold.
+# The tracker needs only the sizes of the tensors, not their values. PyTorch can run an operator on
+# *fake tensors*, which have a shape and a dtype but no data. With them, your `peak_memory` also works
+# at sizes that do not fit in the machine's memory.
 #
-# **Predict:** one layer of Llama 3 8B has 32 heads of width 128. At $T = 131072$, does the math back end
-# need gigabytes, or terabytes?
+# **Predict:** one layer of Llama 3 8B has 32 heads, with a [[head dimension]] of 128. At the sequence
+# length $T = 131072$, does the math backend need gigabytes, or terabytes?
 
 # %%
 lengths, peaks = [2048, 8192, 32768, 131072], {"math": [], "flash": []}
 for T in lengths:
     layer = lab.workloads.Workload(B=1, H=32, T=T, d=128, dtype="bfloat16")
     for backend in (lab.backends.MATH, lab.backends.FLASH):
-        with lab.ledger.dry_run(backend, layer) as (call, ledger):
-            peaks[backend.name].append(peak_memory(call, ledger))
+        with lab.ledger.dry_run(backend, layer) as (call, tracker):
+            peaks[backend.name].append(peak_memory(call, tracker))
 plots.costs.memory(
     lengths,
     peaks,
-    finding=f"At T={T} the math back end needs {peaks['math'][-1] / peaks['flash'][-1]:,.0f} times the memory",
-    basis="Modelled with fake tensors, through SDPA's CPU back ends: one layer, H=32, d=128, bf16.",
+    finding=f"At T={T} the math backend needs {peaks['math'][-1] / peaks['flash'][-1]:,.0f} times as much memory as flash",
+    basis="Modelled with fake tensors, using SDPA's CPU backends: one layer, H=32, d=128, bf16.",
     cards=[gpus.gpu("RTX 4080"), gpus.gpu("H100")],
 )
 
 # %% [markdown]
-# That is about four times notebook 1's terabyte for $P$: the math back end holds $S$ and $P$ together, and
-# both in float32. The flash line is little more than the output.
+# In notebook 1, $P$ in bf16 took a terabyte at this length. The math backend needs about four times as
+# much, because it holds $S$ and $P$ at the same time, and both are in float32. The flash backend needs
+# only a little more memory than its output.
 #
 # ## Is two milliseconds fast?
 #
-# A time means nothing without the work that was done in it. So we divide, and get a rate that can be
-# held against the card's peak. The convention is to count *useful* work, the same for every back end:
+# We can judge a time only if we know how much work was done in it. So we divide the work by the time.
+# The result is the *throughput*, in FLOP/s, which we can compare with the GPU's peak throughput. The
+# convention is to count only *useful* work, which is the same for every backend:
 #
-# - Only matrix products count. Each costs $2T^2d$ [[FLOP]] for one head of one sequence.
-# - The forward pass has two: $QK^\top$ and $PV$. The backward pass has five: one rebuilds $S$, and four
-#   give $dV$, $dP$, $dQ$ and $dK$.
-# - Under a causal mask, half of that counts. A back end that computes the masked half anyway gets no
-#   credit for it.
+# - Only matmuls count. Each matmul costs $2T^2d$ [[FLOP]] for one head of one sequence.
+# - The forward pass has two matmuls: $QK^\top$ and $PV$. The backward pass has five: one recomputes
+#   $S$, and four compute $dV$, $dP$, $dQ$ and $dK$.
+# - With a causal mask, half of that work counts. If a backend computes the masked half too, that extra
+#   work is not counted.
 #
-# One causal forward head with $T = 4096$ and $d = 64$ is therefore 2.1 GFLOP. Done in 0.05 ms, that is
-# 43 TFLOP/s.
+# So the causal forward pass of one head, with $T = 4096$ and $d = 64$, is 2.1 GFLOP of useful work. If
+# it takes 0.05 ms, the throughput is 43 TFLOP/s.
 #
 # ### Exercise: `achieved_tflops`
 #
 # **Contract.** Return the useful work of `B` sequences with `H` heads each, divided by `seconds`, in
-# units of $10^{12}$ FLOP/s. With `backward`, the time covers the forward pass *and* the backward pass.
-# With `causal`, count exactly half.
+# units of $10^{12}$ FLOP/s. If `backward` is true, the time covers the forward pass *and* the backward
+# pass. If `causal` is true, count exactly half of the work.
 
 
 # %% answer="achieved_tflops"
 def achieved_tflops(B, H, T, d, seconds, causal=False, backward=False):
-    """The rate of useful work, in TFLOP/s."""
+    """The throughput of useful work, in TFLOP/s."""
     ### BEGIN SOLUTION
     products = 7 if backward else 2
     flops = products * 2 * T * T * d * B * H
@@ -321,33 +343,42 @@ checks.benchmarking.achieved_tflops(
 ### END HIDDEN TESTS
 
 # %% [markdown] hints=true
-# 1. How many matrix products fall inside the timed interval, with `backward` and without?
-# 2. Multiply that number by the cost of one product and by the number of heads in the whole batch.
-#    The mask, the time and the unit each divide.
+# 1. How many matmuls does the measured time cover when `backward` is false? How many when it is true?
+# 2. Multiply that number by the cost of one matmul, and by the number of heads in the whole batch. Then
+#    you need one division each for the mask, the time and the unit.
 
 # %% [markdown]
-# ## The sweep
+# ## Benchmarking all the backends
 #
-# Now all the back ends, at five lengths, forward alone and forward with backward. On a GPU the batch
-# is $B = 4$ with $H = 16$ heads, $d = 64$, [[bf16]] and causal, and $T$ runs from 1024 to 16384. Besides
-# SDPA's four there are your own Triton kernels, PyTorch's FlexAttention, and any of four packages that
-# are installed (see the end of this notebook). Where the course's own kernels, `flashkernels`, are
-# installed, they run as *tuned*. Each result is checked against float64 before it is timed.
+# A *sweep* runs the same benchmark over a range of sizes. Ours measures every backend at five sequence
+# lengths, both for the forward pass alone and for the forward and backward passes together. On a GPU it
+# uses a batch of $B = 4$, $H = 16$ heads, $d = 64$, [[bf16]] and a causal mask, and $T$ goes from 1024
+# to 16384.
 #
-# Some cells of the table will hold words. *Out of memory* and *no kernel* are findings like any other.
+# Besides SDPA's four backends, the sweep includes your own Triton kernels, PyTorch's FlexAttention, and
+# four optional packages if they are installed (see the end of this notebook). If the course's own
+# kernels, `flashkernels`, are installed, they appear under the name *tuned*. Each backend's result is
+# compared with a float64 reference before the backend is timed.
 #
-# **Predict:** the next cell gives the size of one float32 matrix of scores on a GPU. The math back end
-# holds two. At which length does it fail on a card of 16 GB? And on one of 80?
+# Some entries of the table will show a reason instead of a time. *Out of memory* means that an
+# allocation failed, and *no kernel* means that the backend does not support this device or these
+# inputs. Both are normal results of a benchmark.
+#
+# **Predict:** the next cell prints the size of the float32 scores $S$ at each length of the GPU sweep.
+# The math backend holds two tensors of that size. At which length does it run out of memory on a GPU
+# with 16 GB? At which length on a GPU with 80 GB?
 
 # %%
 for T in lab.workloads.GPU_LENGTHS:
     print(f"T = {T:5}: {4 * 16 * T * T * 4 / 1e9:5.1f} GB")
 
 # %% [markdown]
-# The sweep takes up to a few minutes. It uses every card that nobody else is waiting for, and keeps all
-# the back ends of one comparison on one card. Each run goes to a new file, `sweep-<hardware>-<time>.json`.
-# The cells after it read only those files, and prefer the newest from a GPU. So you can bring one from
-# the lab to your laptop, and draw the GPU's plots there.
+# The sweep takes up to a few minutes. It uses every GPU that nobody else is waiting for. For each size,
+# all the backends run on the same GPU, so that their times can be compared.
+#
+# Each run is saved to a new file, `sweep-<hardware>-<time>.json`. The cells that plot the sweep read
+# only those files, and use the newest one from a GPU if there is one. So you can copy a file from a GPU
+# machine to your laptop, and plot the GPU's results there.
 
 # %%
 free = lab.devices.free()
@@ -356,30 +387,35 @@ print(lab.table.text(results))
 print(f"Saved as {lab.results.keep(results)}")
 
 # %% [markdown]
-# **Predict:** each time $T$ doubles, what happens to the *ratio* of math's time to flash's? And to the
-# ratio of their peaks?
+# **Predict:** each time $T$ doubles, what happens to the *ratio* of the math backend's time to the
+# flash backend's time? What happens to the ratio of their peak memory?
 
 # %%
 results = lab.results.gather()[0]
 fused = lab.backends.fused(results.devices[0]).name
-print(f"math ÷ {fused}, forward, measured on {results.hardware}")
+print(f"math ÷ {fused}, forward pass, measured on {results.hardware}")
 for workload in results.shared("math", fused):
     slow, fast = results.cell("math", workload), results.cell(fused, workload)
     time_ratio, memory_ratio = slow.seconds / fast.seconds, slow.peak_bytes / fast.peak_bytes
-    print(f"T = {workload.T:5}: time {time_ratio:5.1f}, memory {memory_ratio:6.1f}")
+    print(f"T = {workload.T:5}: time ratio {time_ratio:5.1f}, memory ratio {memory_ratio:6.1f}")
 plots.sweeps.times(results)
 plots.sweeps.memory(results)
 
 # %% [markdown]
-# The two ratios behave quite differently. Memory is $T^2$ against $T$, so that ratio grows without end,
-# and at long lengths it doubles with $T$. Time is $T^2$ against $T^2$: FlashAttention scores every
-# allowed pair, just as math does. Its lead usually grows at first, as fixed costs and the half-wasted tiles on
-# the diagonal matter less, and as math's matrices outgrow the cache. But it is only ever a constant
-# factor, and both lines end up with the same slope.
+# The two ratios behave quite differently. The math backend's memory grows as $T^2$, and the flash
+# backend's memory grows as $T$. So the memory ratio keeps growing, and at long lengths it doubles when
+# $T$ doubles.
 #
-# Where does the constant come from? Put the rates from your function on the [[roofline]]. For the
-# intensity, the ledger adds up the bytes that each of a back end's operators reads and writes. That
-# treats a fused kernel as reading $Q$, $K$ and $V$ once, which is the best case of notebook 3.
+# The time of both backends grows as $T^2$, because FlashAttention also computes a score for every
+# unmasked pair of a query and a key. Its speedup usually grows at first, for three reasons: fixed
+# overheads matter less, the partly masked tiles on the diagonal become a smaller share of the work, and
+# the math backend's matrices no longer fit in the cache. But the speedup then settles at a constant
+# factor, and the two lines in the plot of times end with the same slope.
+#
+# What determines that constant factor? To find out, the next cell plots the throughput from your
+# `achieved_tflops` on the [[roofline]]. For the [[arithmetic intensity]], the tracker adds up the bytes
+# that each operator of a backend reads and writes. This count assumes that a fused kernel reads $Q$,
+# $K$ and $V$ only once, which is the best case in notebook 3.
 
 # %%
 results = lab.results.gather()[0]
@@ -394,28 +430,36 @@ for cell in (cell for cell in results.measured() if cell.workload == w):
 plots.sweeps.roofline(results, w, intensities, rates)
 
 # %% [markdown]
-# Math does only a few useful FLOP for each byte. On a GPU, whose ridge is above a hundred, that puts it
-# deep under the slope, where no tuning of its kernels could lift it far. One CPU core has little
-# arithmetic for its bandwidth, so there math lands near the ridge. It falls short of the roof all the same:
-# it computes the masked half too, and its steps take turns, some waiting for memory and some for arithmetic.
+# The math backend does only a few useful FLOP for each byte that it moves. A GPU's [[ridge point]] is
+# above a hundred FLOP per byte, so on a GPU the math backend is strongly [[memory-bound]], and tuning
+# its kernels could not make it much faster.
 #
-# A fused kernel is under the flat part. It stays below the roof because exponentials, maxima and the
-# masked scores on the diagonal take time and count as no work.
+# One CPU core has a much lower ridge point, so on the CPU the math backend is near the ridge point. It
+# still stays below the roofline, for two reasons. It computes the masked half of the scores too. And
+# its operators run one after another, so the memory-bound operators cannot overlap with the
+# compute-bound ones.
 #
-# So the constant belongs to the machine as much as to the algorithm. The next cell draws every machine
-# whose sweep is in this folder. If you have only one, ask a friend for their file.
+# A fused kernel is [[compute-bound]]: its point lies under the flat part of the roofline. It does not
+# reach the peak, because the exponentials, the maxima and the masked scores on the diagonal take time
+# but do not count as useful work.
 #
-# **Predict:** a GPU is hundreds of times faster than one core. On which of them does fusing gain more?
+# So the speedup depends on the hardware as much as on the algorithm. The next cell plots every machine
+# whose sweep file is in this folder. If you have only one file, ask somebody with a different machine
+# for theirs.
+#
+# **Predict:** a GPU is hundreds of times faster than one CPU core. On which of the two does
+# [[kernel fusion]] give the larger speedup?
 
 # %%
 plots.sweeps.machines(lab.results.gather())
 
 # %% [markdown]
-# ## Where did the time go?
+# ## Which steps take the time?
 #
-# A [[profiler]] records everything that ran during a call, as events with a name, a start and a
-# duration. On a GPU we keep the kernels, and their number is the number of launches. On the CPU we keep
-# PyTorch's operators. In your own code it takes three lines:
+# A [[profiler]] records everything that runs during a call. Each record is an *event*, with a name, a
+# start time and a duration. On a GPU we keep the events that are kernels, so the number of events is
+# the number of kernel launches. On the CPU we keep the events that are PyTorch operators. You can
+# profile your own code with three lines:
 #
 # ```python
 # with torch.profiler.profile() as profile:
@@ -423,7 +467,8 @@ plots.sweeps.machines(lab.results.gather())
 # print(profile.key_averages().table())
 # ```
 #
-# The trap here is that operators call operators, so events lie inside one another:
+# A profile is easy to misread, because operators call other operators. So events can be *nested*, one
+# inside another:
 #
 # ```
 # 0         10        20        30        40        50 ns
@@ -432,23 +477,29 @@ plots.sweeps.machines(lab.results.gather())
 #       [bmm............]
 # ```
 #
-# `attention` lasts 50, `matmul` 20, `bmm` 16 and `softmax` 14. That adds up to 100 ns in a call that took
-# 50, and the top of the list is a function that did little but call others. What we want is each
-# event's **self time**, during which it was the innermost one: 16 for `bmm`, 14 for `softmax`,
-# $20 - 16 = 4$ for `matmul`, and $50 - 20 - 14 = 16$ for `attention`. Those add up to 50.
+# `attention` lasts 50 ns, `matmul` 20 ns, `bmm` 16 ns and `softmax` 14 ns. These durations add up to
+# 100 ns, although the call took only 50 ns. And the longest event, `attention`, spends most of its time
+# inside the operators that it calls.
+#
+# A more useful figure is each event's **self time**: the time during which it was the innermost running
+# event. The self time is 16 ns for `bmm`, 14 ns for `softmax`, $20 - 16 = 4$ ns for `matmul`, and
+# $50 - 20 - 14 = 16$ ns for `attention`. The self times add up to 50 ns.
 #
 # ### Exercise: `read_profile`
 #
-# **Contract.** `events` is a list, perhaps empty and in any order, of `(name, start_ns, duration_ns)`
-# with integer times and positive durations. Two events either do not overlap, or the shorter lies
-# within the longer; they may share a start or an end, but not both. One that starts as another ends
-# comes after it. Return a dict from each name to `(calls, self_ns)`: how many events have that name,
-# and the sum of their self times. Leave the list unchanged.
+# **Contract.** `events` is a list of tuples `(name, start_ns, duration_ns)`. The list may be empty, and
+# may be in any order. The times are integers, and the durations are positive. Either two events do not
+# overlap, or the shorter one lies inside the longer one. Two events may have the same start or the same
+# end, but not both. An event that starts exactly when another ends comes after that event, and is not
+# inside it.
+#
+# Return a dict that maps each name to `(calls, self_ns)`: the number of events with that name, and the
+# sum of their self times. Leave the list unchanged.
 
 
 # %% answer="read_profile"
 def read_profile(events):
-    """{name: (calls, self_ns)} for a list of (name, start_ns, duration_ns)."""
+    """Return {name: (calls, self_ns)} for a list of (name, start_ns, duration_ns)."""
     ### BEGIN SOLUTION
     calls, self_ns, running = {}, {}, []
     for name, start, duration in sorted(events, key=lambda event: (event[1], -event[2])):
@@ -473,16 +524,18 @@ checks.profile_reading.self_times(read_profile, depths=[1, 3, 4, 5], seed=701)
 ### END HIDDEN TESTS
 
 # %% [markdown] hints=true
-# 1. In the picture, `bmm` lies inside two events. From which of them is its time taken away?
-# 2. Only from its parent, the shortest event around it. So each event adds its duration to its own
-#    name, and takes the same amount from its parent's.
-# 3. To find parents, visit the events in order of their starts, the longer first if two start
-#    together. Keep a stack of those still running: drop the ones that have ended, and look at the top.
+# 1. In the picture, `bmm` lies inside two events. From which of them is its duration subtracted?
+# 2. An event's duration is subtracted only from its *parent*, which is the shortest event that contains
+#    it. So each event adds its duration to the total for its own name, and subtracts the same amount
+#    from the total for its parent's name.
+# 3. To find the parents, loop over the events in order of their start times. If two events start
+#    together, take the longer one first. Keep a stack of the events that are still running. For each
+#    new event, remove those that have ended, and then look at the top of the stack.
 
 # %% [markdown]
-# **Predict:** the formula has two products and a softmax. How many separate steps does the math back
-# end take, and how much of its time goes to the products? (On the CPU they are called `bmm`; on a GPU
-# their names contain `gemm`.)
+# **Predict:** the formula for attention has two matmuls and a softmax. How many separate steps does the
+# math backend run, and what share of its time do the matmuls take? (On the CPU the matmuls are called
+# `bmm`, for batched matmul. On a GPU their names contain `gemm`, for general matrix multiplication.)
 
 # %%
 with lab.devices.alone() as device:
@@ -495,78 +548,90 @@ plots.sweeps.self_times(
 )
 
 # %% [markdown]
-# Math spends much of its time outside the products, in steps that do almost no arithmetic: adding the
-# mask, the softmax, a search for rows that are masked throughout. Each is one more trip through a
-# $T \times T$ matrix. A fused back end is one long bar; the rest of its calls make its outputs.
+# The math backend spends much of its time outside the matmuls, in steps that do very little arithmetic:
+# it adds the mask, computes the softmax, and searches for fully masked rows. Each of these steps is one
+# more pass over a $T \times T$ matrix in memory. A fused backend has one long bar. Its other calls only
+# create its outputs.
 #
-# This is also how to find out what *your* model runs. Give SDPA something that no fused kernel accepts,
-# such as tensors without a head axis, and it falls back to math without a word. The profile tells.
+# A profile also shows which backend *your* model uses. If no fused kernel supports the inputs, for
+# example because the tensors have no head axis, SDPA falls back to the math backend with no warning.
+# The names in the profile show when that has happened.
 #
-# ## More contenders
+# ## Other implementations
 #
-# These are optional, need an NVIDIA GPU, and join the sweep by themselves once they are installed.
-# `flashcourse doctor` says which suit your card, and what is missing to build them.
+# The packages below are optional, and need an NVIDIA GPU. The sweep includes each one automatically
+# once it is installed. `flashcourse doctor` says which of them support your GPU, and which tools you
+# still need in order to build them.
 #
-# | Package | What it is | Install |
+# | Package | What it is | How to install it |
 # |---|---|---|
-# | [flash-attn](https://github.com/Dao-AILab/flash-attention) | The authors' own kernels. `flash_attn_func` takes the layout $(B, T, H, d)$: pass it ours and it attends across the heads, with no error | `pip install ninja`, then `pip install flash-attn --no-build-isolation` |
-# | FlashAttention-3 | Their kernels for Hopper cards, such as the H100 | Built from the folder `hopper/` of the same repository |
-# | FlashAttention-4 | Their kernels for Hopper and Blackwell, written in a Python dialect | `pip install flash-attn-4` |
-# | [SageAttention](https://github.com/thu-ml/SageAttention) | `sageattn` rounds $Q$ and $K$ to 8-bit integers for a faster product. Forward only | `pip install sageattention`; its later versions are built from source |
+# | [flash-attn](https://github.com/Dao-AILab/flash-attention) | The kernels by FlashAttention's authors. `flash_attn_func` expects the layout $(B, T, H, d)$. If you pass our layout, $(B, H, T, d)$, it treats the heads as tokens, and returns a wrong result with no error | `pip install ninja`, then `pip install flash-attn --no-build-isolation` |
+# | FlashAttention-3 | The authors' kernels for Hopper GPUs, such as the H100 | Build it from the folder `hopper/` of the same repository |
+# | FlashAttention-4 | The authors' kernels for Hopper and Blackwell GPUs, written in a kernel language that is based on Python | `pip install flash-attn-4` |
+# | [SageAttention](https://github.com/thu-ml/SageAttention) | `sageattn` quantises (rounds) $Q$ and $K$ to 8-bit integers, for a faster matmul. It has no backward pass | `pip install sageattention`; its later versions are built from source |
 #
-# If no ready-made flash-attn matches your PyTorch, pip compiles one. That needs a CUDA toolkit that
-# matches `torch.version.cuda`, and `ninja`, without which it uses one core and takes hours. Set
-# `MAX_JOBS=4` if the build runs out of memory.
+# If no prebuilt flash-attn package matches your PyTorch, pip compiles one. The build needs a CUDA
+# toolkit that matches `torch.version.cuda`. It also needs `ninja`: without that, it uses one core and
+# takes hours. Set `MAX_JOBS=4` if the build runs out of memory.
 #
-# SageAttention is the only back end here that approximates, so speed is half of the question. Where it
-# is installed, the next cell puts it into a real GPT-2.
+# SageAttention is the only backend here that computes an approximation, so we must check its accuracy
+# as well as its speed. If it is installed, the next cell runs a real GPT-2 with it.
 #
-# **Predict:** if attention gets twice as fast, does the model? Will it write the same words?
+# **Predict:** if attention becomes twice as fast, does the whole model become twice as fast? Will the
+# model generate the same text?
 
 # %%
 with lab.devices.alone() as device:
     lab.gpt2.compare(lab.backends.fused(device), [lab.backends.SAGE], device)
 
 # %% [markdown]
-# Expect little change in the time. At GPT-2's $T = 1024$, most of the work is in the linear layers, and
-# a faster attention can only shrink its own share. The text may match or not: where two words are
-# almost tied, a small error picks the other, and everything after it differs. Notebook 11 shows how
-# 8-bit attention keeps that error small.
+# Expect little change in the time. At GPT-2's sequence length, $T = 1024$, most of the work is in the
+# linear layers, and a faster attention kernel does not speed those up. The two texts may or may not
+# match. When two tokens have almost the same probability, a small error can change which one is chosen,
+# and the rest of the text then differs too. Notebook 11 shows how 8-bit attention keeps that error
+# small.
 #
 # ## Check yourself
 
 # %% [markdown] quiz=true
-# **1. A colleague's kernel takes 8 µs at T = 1024, and 8 µs at T = 16384. What is the likeliest reason?**
+# **1. A colleague's kernel takes 8 µs at T = 1024, and 8 µs at T = 16384. What is the most likely reason?**
 #
-# - [ ] Its time is linear in T, with a small constant :: Even then it would take 16 times as long.
-# - [x] The timer does not synchronise :: A launch costs the same whatever the size of the work. A rate
-#   above the card's peak is another sign of this.
-# - [ ] The timer has no warm-up :: That makes a kernel look slower, not faster.
+# - [ ] Its time is linear in T, with a small constant :: A linear time would still be 16 times as long
+#   at the larger T.
+# - [x] The timer does not synchronise :: The timer measures only the launch, which takes the same time
+#   for any amount of work. A throughput above the GPU's peak is another sign of this mistake.
+# - [ ] The timer has no warm-up :: A missing warm-up makes a kernel look slower, not faster.
 
 # %% [markdown] quiz=true
-# **2. At a long T, flash is 10 times faster than math and needs 100 times less memory. What happens at 2T, if math still fits?**
+# **2. At a large T, the flash backend is 10 times faster than the math backend and needs 100 times less memory. How does it compare at 2T, if the math backend still fits in memory?**
 #
-# - [ ] 20 times faster, 200 times less memory :: Both back ends do work that grows as $T^2$, so both times quadruple.
-# - [x] About 10 times faster, 200 times less memory :: Both times quadruple. Math's memory quadruples
-#   too, while flash's only doubles.
-# - [ ] About 10 times faster, 100 times less memory :: The time is right, but flash keeps nothing of size $T^2$.
+# - [ ] 20 times faster, 200 times less memory :: The work of both backends grows as $T^2$, so both take
+#   4 times as long.
+# - [x] About 10 times faster, 200 times less memory :: Both backends take 4 times as long. The math
+#   backend also needs 4 times the memory, while the flash backend needs only twice the memory.
+# - [ ] About 10 times faster, 100 times less memory :: The speedup is right. But the flash backend
+#   stores nothing of size $T^2$, so its memory grows more slowly than the math backend's.
 
 # %% [markdown] quiz=true
 # **3. You turn the causal mask on, and a kernel's time stays the same. What happens to its achieved TFLOP/s?**
 #
-# - [ ] It stays the same :: The hardware is as busy as before, but half of what it computes is now thrown away.
-# - [x] It halves :: Only useful work counts. This kernel masks the future tiles and should be skipping them.
-# - [ ] It doubles :: The useful work has halved, and the time has not.
+# - [ ] It stays the same :: The hardware is as busy as before, but half of what it computes is now
+#   masked, and does not count.
+# - [x] It halves :: Only useful work counts. This kernel computes the fully masked tiles, which it
+#   should skip.
+# - [ ] It doubles :: The useful work has halved and the time is unchanged, so the throughput cannot
+#   rise.
 
 # %% [markdown]
 # ## Summary
 #
-# - A GPU works through a queue. Warm up, synchronise on both sides of the call, and take the median.
-# - Memory is a peak: reset the mark, and subtract what was already there.
-# - Fusing wins a constant factor in time, and a factor that grows with $T$ in memory.
-# - A rate shows how far a kernel is from the roof, and self times show where the rest went.
+# - A GPU runs kernels asynchronously. To time a call, warm up, synchronise before and after the call,
+#   and take the median of several times.
+# - To measure a call's memory, reset the allocator's peak, and subtract what was already allocated.
+# - Kernel fusion saves a constant factor in time. In memory, it saves a factor that grows with $T$.
+# - Throughput shows how far a kernel is below the roofline. Self times show which steps take the time.
 #
 # `flashcourse bench` runs the sweep from a terminal, at sizes of your choice.
 #
-# **Next:** even linear memory fills a card in the end. [Notebook 8](08_ring_attention.ipynb) spreads one
-# sequence over four.
+# **Next:** even when memory is linear in $T$, a long enough sequence does not fit on one GPU.
+# [Notebook 8](08_ring_attention.ipynb) splits one sequence among four GPUs.

@@ -1,23 +1,26 @@
 # %% [markdown]
 # # 8. Ring attention
 #
-# FlashAttention made memory linear in $T$, but a card still fills up. At a million tokens, $Q$, $K$, $V$
-# and $O$ for one layer of 32 heads of width 128 take 32 GiB in [[bf16]], and training keeps them for
-# every layer. The way out is to give each of several GPUs a part of the sequence. But every query needs
-# every key, and now most of the keys are on another card.
+# FlashAttention makes memory linear in the sequence length $T$, but a long enough sequence still fills
+# a GPU. Take one layer with 32 heads and a [[head dimension]] of 128. At a million tokens, its $Q$,
+# $K$, $V$ and $O$ take 32 GiB in [[bf16]], and training keeps them for every layer. The solution is to
+# split the sequence among several GPUs, which is called [[context parallelism]]. But every query needs
+# every key, and most of the keys are now on other GPUs.
 #
-# You have solved this before. In notebook 3 the keys did not fit in [[SRAM]], so they came past a block
-# at a time. Here they do not fit in [[HBM]], and the same idea works one level up.
+# You have solved a similar problem before. In notebook 3 the keys did not fit in [[SRAM]], so you
+# processed them one block at a time. Here they do not fit in one GPU's [[HBM]], and the same method
+# works between GPUs.
 #
 # **By the end you can**
 #
 # - write a program that runs on four devices at once, and find out why it hangs;
 # - compute exact attention when no device ever holds the whole sequence;
-# - share causal work equally, and say how long a sequence must be for the transfers to cost nothing.
+# - balance the work of causal attention among the devices, and say how long a sequence must be for the
+#   computation to hide the communication.
 #
-# **Time:** about 90 minutes. **Needs:** notebooks 2 and 3. With two or more GPUs the demos use them
-# all, and on a shared machine wait their turn for them. Otherwise they run the same code in four
-# processes on your CPU, as the checks always do.
+# **Time:** about 90 minutes. **Needs:** notebooks 2 and 3. If there are two or more GPUs, the demos use
+# all of them, and on a shared machine they wait until the GPUs are free. Otherwise the demos run the
+# same code in four processes on your CPU. The checks always run on the CPU.
 
 # %% given="setup"
 import math
@@ -31,74 +34,78 @@ from flashcourse import checks, plots, ring
 flashcourse.begin()
 
 # %% [markdown]
-# ## Who moves?
+# ## Which tensors move between the devices?
 #
-# We run $R$ processes, one for each device. Each is called a [[rank]], and they are numbered from 0. A
-# rank owns a [[shard]]: about $n = T/R$ rows of $Q$, $K$ and $V$. It must produce the same rows of $O$.
+# We run $R$ processes, one for each device. Each process is called a [[rank]], and the ranks are
+# numbered from 0. PyTorch calls $R$ the *world size*. Each rank owns a [[shard]]: about $n = T/R$ rows
+# of $Q$, $K$ and $V$. It must compute the same rows of $O$.
 #
-# The obvious plan is for every rank to collect all of $K$ and $V$. Then each holds two whole-sequence
-# arrays, which is the very thing that did not fit. So instead we seat the ranks in a ring. The queries
-# stay where they are. Each rank attends to the keys and values that it holds, passes them to the next
-# rank, and takes new ones from the previous rank.
+# The simplest plan is an *all-gather*, in which every rank collects all of $K$ and $V$. But then each
+# rank holds two tensors as long as the whole sequence, and we split the sequence because such tensors
+# do not fit. So we arrange the ranks in a ring instead. The queries never move. In each step, a rank
+# computes attention over the keys and values that it holds, sends them to the next rank, and receives
+# new ones from the previous rank.
 #
-# **Predict:** with four ranks, whose keys does rank 1 hold after two transfers?
+# **Predict:** with four ranks, which rank's keys does rank 1 hold after two transfers?
 
 # %%
 plots.ring.rotation(ranks=4)
 
 # %% [markdown]
-# After $R$ steps every query has met every key, exactly once. This is ring attention
-# ([Liu, Zaharia and Abbeel, 2023](https://arxiv.org/abs/2310.01889)). It has two ingredients: combining the
-# steps' results, and moving the shards.
+# After $R$ steps, every query has attended to every key exactly once. This method is ring attention
+# ([Liu, Zaharia and Abbeel, 2023](https://arxiv.org/abs/2310.01889)). It has two parts, which we build
+# in turn: merging the results of the steps, and moving the shards between the ranks.
 #
-# ## Combining two finished answers
+# ## Merging two partial results
 #
-# Within a step, a rank runs an ordinary flash kernel. That does not hand back its running state
-# $(m, l, \mathrm{acc})$. It returns a finished output $O$ and the [[logsumexp]] $L$, for the keys that it
-# was given. Is that enough to go on with?
+# In each step, a rank runs an ordinary FlashAttention kernel on one shard of keys and values. The
+# kernel does not return its running state $(m, l, \mathrm{acc})$. It returns the normalised output $O$
+# and the [[logsumexp]] $L$ (LSE, or `lse` in most code) for the keys that it was given. Are $O$ and $L$
+# enough to merge the results of two steps?
 #
-# For one query, let $O_a, L_a$ come from one set of keys and $O_b, L_b$ from another. By its definition,
-# $e^{L_a}$ is the softmax denominator of the first set, so $e^{L_a} O_a$ is its numerator. Numerators
-# add and denominators add:
+# For one query, let $O_a, L_a$ come from one set of keys and $O_b, L_b$ from another. By the definition
+# of $L$, $e^{L_a}$ is the softmax denominator of the first set, so $e^{L_a} O_a$ is its numerator. To
+# merge the two sets, we add the denominators and add the numerators:
 #
 # $$e^{L} = e^{L_a} + e^{L_b}, \qquad O = \frac{e^{L_a} O_a + e^{L_b} O_b}{e^{L}} .$$
 #
-# So $O$ is a weighted average of the two outputs, and each counts by its share of the total weight. It
-# is the merge of notebook 2 again: a finished pair $(O, L)$ is the state $m = L$, $l = 1$,
-# $\mathrm{acc} = O$. The order of merging does not matter, which is lucky, since every rank meets the
-# shards in a different order.
+# So $O$ is a weighted average of the two outputs, and the weight of each output is its share of the
+# total denominator. This is the same merge as in notebook 2: a pair $(O, L)$ is the state $m = L$,
+# $l = 1$, $\mathrm{acc} = O$. The order of merging does not change the result. We need that property,
+# because every rank receives the shards in a different order.
 #
-# **Predict:** one part gives $O_a = 10$ with $L_a = 0$, and the other $O_b = 20$ with $L_b = \log 3$. What
-# are $O$ and $L$?
+# **Predict:** one part gives $O_a = 10$ with $L_a = 0$, and the other gives $O_b = 20$ with
+# $L_b = \log 3$. What are $O$ and $L$?
 
 # %%
-# One key with score 0 and value 10; and three keys with score 0, whose values average 20.
+# All the scores are 0. The first part has one value, 10. The second has three, with a mean of 20.
 scores, values = torch.zeros(4), torch.tensor([10.0, 15, 20, 25])
 for name, keys in {"first part": slice(0, 1), "second part": slice(1, 4), "all": slice(4)}.items():
     O, L = scores[keys].softmax(0) @ values[keys], scores[keys].logsumexp(0)
     print(f"{name:12} O = {O:.1f}, L = {L:.4f} = log {L.exp():.0f}")
 
 # %% [markdown]
-# Two things keep the formula from being the code.
+# We cannot use the formula directly as code, for two reasons.
 #
-# - $L$ is at least the row's highest score, and $e^{L}$ overflows float32 at $L = 89$. As ever, only
-#   *differences* may be exponentiated.
-# - Under a causal mask, a row may be allowed none of a shard's keys. Its result for that shard is empty:
-#   $L = \log 0 = -\infty$, and by convention $O = 0$. Merging with an empty part must change nothing, and
-#   two empty parts must make an empty part, not NaN.
+# - $L$ is at least the row's highest score, and $e^{L}$ overflows float32 at $L = 89$. As in the
+#   earlier notebooks, we must exponentiate only *differences*.
+# - With a causal mask, all the keys of a shard may be masked for a row. We then call the row's result
+#   for that shard *empty*: $L = \log 0 = -\infty$, and by convention $O = 0$. Merging a part with an
+#   empty part must leave it unchanged. Merging two empty parts must give an empty part, not NaN.
 #
-# From here on the arrays are PyTorch tensors, because those are what ranks can send. `torch.exp`,
+# From here on the arrays are PyTorch tensors, because ranks can send only tensors. `torch.exp`,
 # `torch.maximum`, `torch.where`, `torch.logaddexp` and `x[..., None]` work as they do in NumPy.
 #
 # ### Exercise: `merge_outputs`
 #
-# **Contract.** `a` and `b` are pairs `(O, L)` of tensors for the same queries and different keys. `O` has
-# shape $(\dots, d)$ and `L` has shape $(\dots)$, with one or more leading axes.
+# **Contract.** `a` and `b` are pairs `(O, L)` of tensors for the same queries and different keys. `O`
+# has shape $(\dots, d)$ and `L` has shape $(\dots)$, with one or more leading axes.
 #
-# 1. Return the pair `(O, L)` for all the keys together, as tensors of the inputs' dtype: within $10^{-6}$
-#    in float64, and $10^{-4}$ in float32.
-# 2. In float64, `L` may be anywhere in $\pm 10^6$.
-# 3. Any row of either part, or of both, may be empty. A row that is empty in both stays empty.
+# 1. Return the pair `(O, L)` for all the keys together, as tensors of the inputs' dtype. The error must
+#    be within $10^{-6}$ in float64, and within $10^{-4}$ in float32.
+# 2. In float64, `L` may have any value from $-10^6$ to $10^6$.
+# 3. Any row may be empty in either part, or in both. A row that is empty in both parts is empty in the
+#    result.
 # 4. Leave the inputs unchanged.
 
 
@@ -127,7 +134,7 @@ checks.sharding.merge_values(merge_outputs, shapes=[(4,), (1, 1), (3, 7), (2, 3,
 ### END HIDDEN TESTS
 
 # %% test="merged_extremes" points=2
-# What is added to the scores of the two parts.
+# Each pair gives the offsets that are added to the scores of the two parts.
 checks.sharding.merge_extremes(
     merge_outputs, [(1000, 1000), (-1000, -1000), (0, -math.inf), (-math.inf, -math.inf)]
 )
@@ -149,25 +156,26 @@ checks.sharding.merge_extremes(
 ### END HIDDEN TESTS
 
 # %% [markdown] hints=true
-# 1. Find $L$ first. Then write each part's share of the total as a single exponential. Can its
-#    exponent ever be positive?
-# 2. The first share is $e^{L_a - L}$, and `torch.logaddexp` gives $L$ without overflow. An empty part
-#    gets the share $e^{-\infty} = 0$ with no help from you.
-# 3. What is left is the row where $L$ itself is $-\infty$. There, subtract any finite number in its
-#    place, so that both shares are 0. The $L$ that you return must still be $-\infty$.
+# 1. Compute $L$ first. Then write each part's weight as a single exponential. Can its exponent ever be
+#    positive?
+# 2. The first part's weight is $e^{L_a - L}$, and `torch.logaddexp` computes $L$ without overflow. If
+#    only one part is empty, its weight is $e^{-\infty} = 0$, so it needs no special handling.
+# 3. The remaining case is a row in which $L$ itself is $-\infty$. In that row, subtract any finite
+#    number instead of $L$, so that both weights are 0. The $L$ that you return must still be $-\infty$.
 
 # %% [markdown]
-# ## One function, four copies
+# ## Sending tensors between ranks
 #
-# With `torch.distributed` you write one function, and every rank runs it. The copies share no memory.
-# They differ only in what `dist.get_rank()` returns, and they meet only by sending tensors. A library
-# carries the messages: [[NCCL]] between GPUs, gloo between CPU processes.
+# With `torch.distributed` you write one function, and every rank runs it. The ranks share no memory.
+# The only difference between them is the value of `dist.get_rank()`, and they communicate only by
+# sending tensors. A communication library carries the messages: [[NCCL]] between GPUs, and gloo between
+# CPU processes.
 #
-# `ring.ranks.run(function)` starts the ranks, and returns what each one returned. A first attempt at a
-# ring: everybody sends a number to the next rank, then receives one from the previous rank. `dist.recv`
-# fills a tensor that you supply.
+# `ring.ranks.run(function)` starts the ranks, and returns a list of their results. Here is a first
+# attempt at a ring. Every rank sends a number to the next rank, and then receives a number from the
+# previous rank. `dist.recv` writes the message into a tensor that you supply.
 #
-# **Predict:** what happens? (This one always runs on the CPU, and is meant to go wrong.)
+# **Predict:** what happens? (This cell always runs on the CPU, and it contains a deliberate mistake.)
 
 
 # %%
@@ -182,12 +190,14 @@ def send_then_receive():
 print(ring.ranks.launch([send_then_receive], ring.ranks.on_cpu()).failure)
 
 # %% [markdown]
-# A [[deadlock]]. `send` returns only when the other side receives, and the other side is busy sending.
-# Left alone, such a program sits in silence until a time-out many minutes later. Here a watchdog stops
-# it, and tells you where each rank was.
+# The program is in a [[deadlock]]. `dist.send` is *blocking*: it returns only when the other rank
+# receives the message. But the other rank is also blocked in its own `dist.send`. Normally such a
+# program hangs, with no output, until it times out many minutes later. Here the course's launcher
+# detects the deadlock, stops the ranks, and shows the line at which each rank was waiting.
 #
-# The cure is to separate *starting* a transfer from *waiting* for it. Describe each transfer with a
-# `P2POp`, start them all together, and you get back requests to wait for when you choose:
+# The fix is *non-blocking* communication, which separates *starting* a transfer from *waiting* for it.
+# Describe each transfer with a `P2POp` (a point-to-point operation), and start them all together with
+# `batch_isend_irecv`. That call returns a list of *requests* immediately, and you wait for them later:
 
 
 # %%
@@ -201,7 +211,7 @@ def swap_with_neighbours():
             dist.P2POp(dist.irecv, theirs, (rank - 1) % size),
         ]
     )
-    # The transfers are under way, and this rank is free to do something else.
+    # The transfers are now in progress, and this rank could do other work here.
     for request in requests:
         request.wait()
     return theirs.item()
@@ -210,63 +220,72 @@ def swap_with_neighbours():
 print(ring.ranks.run(swap_with_neighbours))
 
 # %% [markdown]
-# Three rules come with that freedom.
+# Non-blocking transfers have three rules.
 #
-# - **A message is only bytes.** The receiver must make a buffer of the right shape and dtype beforehand,
-#   and both tensors must be contiguous. Two messages between the same ranks arrive in the order in which
-#   they were started.
-# - **Until `wait` returns, the tensors are in use.** You may read one that is being sent, but not change
-#   it. One that is being received holds rubbish. So a rank cannot receive into the tensor it is sending.
-# - **Start a step's transfers in one batch.** gloo also accepts separate `isend` and `irecv` calls, but
-#   NCCL runs them in order, and the deadlock can come back. An empty batch is an error.
+# - **A message holds only bytes, with no shape or dtype.** The receiver must first allocate a buffer of
+#   the right shape and dtype, and both tensors must be contiguous. Two messages between the same ranks
+#   arrive in the order in which they were started.
+# - **Until `wait` returns, the tensors are in use.** You may read a tensor that is being sent, but you
+#   must not change it. A buffer that is being received into holds undefined values. So a rank cannot
+#   receive into the tensor that it is sending.
+# - **Start all the transfers of a step in one batch.** gloo also accepts separate `isend` and `irecv`
+#   calls, but NCCL runs such calls in order, which can cause the same deadlock. An empty batch is an
+#   error.
 #
-# The comment in the middle of that function is the point of the whole method. A rank can attend to a
-# shard *while* that shard is being sent on and the next is arriving. If the arithmetic takes longer
-# than the transfer, the transfer is free.
+# Look at the comment in the middle of that function: between starting the transfers and waiting for
+# them, a rank can do other work. Ring attention uses this to *overlap* communication with computation.
+# A rank attends to a shard *while* it sends that shard and receives the next one. If the computation
+# takes longer than the transfer, the transfer adds no time, and we say that it is *hidden*.
 #
 # ## The ring
 #
-# The work within a step is notebook 3's, so it is given to you:
+# The computation in one step is the attention that you wrote in notebook 3, so it is given to you, as
+# `attend`:
 #
-# | Call | Returns `(O, L)` for |
+# | Call | What it returns |
 # |---|---|
-# | `attend(q, k, v)` | These queries over these keys and values |
-# | `attend(q, k, v, q_positions, k_positions)` | The same, but a query sees only the keys at or before its own position. It skips future keys, and rows that see nothing come back empty |
+# | `attend(q, k, v)` | `(O, L)` for these queries over these keys and values, with no mask |
+# | `attend(q, k, v, q_positions, k_positions)` | `(O, L)` with a causal mask: a query sees only the keys at or before its own position. The function skips later keys, and returns an empty result for a row that sees no key |
 #
-# As with a tile, the mask needs positions *in the whole sequence*. Every rank is told everybody's
-# positions, as a list with one tensor for each rank. So they never need to be sent: if you know whose
-# shard you are holding, you can look up its positions, and the number of rows in the next one.
+# As with a tile in notebook 3, the mask needs positions *in the whole sequence*. Every rank is given
+# the positions of all the ranks, as a list with one tensor for each rank. So positions never need to be
+# sent. If you know which rank owns the shard that you hold, you can look up that shard's positions, and
+# also the number of rows in the next shard.
 #
-# Take three ranks with `positions = [[0, 1, 2], [3, 4], [5]]`, and follow rank 1:
+# For example, take three ranks with `positions = [[0, 1, 2], [3, 4], [5]]`. Rank 1 does this:
 #
-# | Step | Holds the shard of | Attends to keys | Meanwhile sends | and receives |
+# | Step | It holds the shard of | It attends to keys | At the same time, it sends | It receives |
 # |---|---|---|---|---|
 # | 0 | rank 1 | 3, 4 | 2 rows | 3 rows |
 # | 1 | rank 0 | 0, 1, 2 | 3 rows | 1 row |
 # | 2 | rank 2 | 5 | nothing | nothing |
 #
-# With a causal mask, rank 0 has no use for any shard but its own. It must still receive rank 2's and
-# pass it on, because rank 1 is waiting for it.
+# With a causal mask, rank 0 needs only its own shard. It must still receive rank 2's shard and send it
+# to rank 1, which is waiting for it.
 #
 # ### Exercise: `ring_attention`
 #
-# Start with equal shards and no mask, which is all that the first check needs. Make your buffers with
-# `k.new_empty(...)`, and the same code will run on GPUs.
+# Start with equal shards and no mask, which is all that the first check needs. Allocate your buffers
+# with `k.new_empty(...)`, so that the same code also runs on GPUs.
 #
-# **Contract.** Every rank calls the function at once, in a ring of any size $R \ge 1$. `q`, `k` and `v` are
-# this rank's rows, contiguous and all of shape $(H, n, d)$. `positions[r]` holds the positions of rank
-# $r$'s rows, ascending but not always consecutive; ranks may have different numbers of rows, at least one.
-# `attend` is as above, and `merge` acts like your `merge_outputs`.
+# **Contract.** All the ranks call the function at the same time, in a ring of any size $R \ge 1$. `q`,
+# `k` and `v` are this rank's rows. They are contiguous, and all have shape $(H, n, d)$. `positions[r]`
+# holds the positions of rank $r$'s rows, which are in ascending order but not always consecutive. Ranks
+# may have different numbers of rows, and each rank has at least one. `attend` is described above, and
+# `merge` behaves like your `merge_outputs`.
 #
-# 1. Return `(O, L)` for this rank's queries over the whole sequence, of shapes $(H, n, d)$ and $(H, n)$,
-#    within $10^{-6}$. With `causal`, a query sees the keys at or before its position.
-# 2. Send only to rank + 1, and receive only from rank − 1, modulo $R$. Use no collective, such as
-#    `all_gather` or `broadcast`; a barrier is allowed, and not needed.
-# 3. Send nothing but shards of K and V, unpadded, and no shard back to its owner.
+# 1. Return `(O, L)` for this rank's queries over the whole sequence, with shapes $(H, n, d)$ and
+#    $(H, n)$. The error must be within $10^{-6}$. If `causal` is true, a query sees only the keys at or
+#    before its position.
+# 2. Send only to rank + 1, and receive only from rank − 1, modulo $R$. Use no *collective* (an
+#    operation in which all the ranks take part), such as `all_gather` or `broadcast`. A barrier is
+#    allowed, but is not needed.
+# 3. Send only shards of K and V, with no padding. Never send a shard back to its owner.
 # 4. Hold only a few shards at a time: their number must not grow with $R$.
-# 5. Start a step's sends and receives together, in a `batch_isend_irecv`. Without `causal`, call `attend`
-#    between starting each transfer and waiting for it.
-# 6. Wait for every request, keep to the rule on tensors in use, and leave the inputs unchanged.
+# 5. Start a step's sends and receives together, in one `batch_isend_irecv`. If `causal` is false, call
+#    `attend` after you start each transfer and before you wait for it.
+# 6. Wait for every request. Until that wait returns, do not change a tensor that is being sent, and do
+#    not use a buffer that is being received into. Leave the inputs unchanged.
 
 
 # %% answer="ring_attention"
@@ -276,7 +295,7 @@ def ring_attention(q, k, v, positions, attend, merge, causal=False):
     H, n, d = q.shape
     result = torch.zeros_like(q), q.new_full((H, n), -math.inf)  # empty: no keys seen yet
     for step in range(size):
-        # Merge the shard that is here into `result`, while the next one is on its way.
+        # Attend to the current shard and merge into `result`, while the next shard is transferred.
         ### BEGIN SOLUTION
         owner, last = (rank - step) % size, step == size - 1
         if not last:
@@ -297,7 +316,7 @@ def ring_attention(q, k, v, positions, attend, merge, causal=False):
 
 
 # %% example=true
-# Two ranks and equal scores, so each row is the mean of the positions that it sees.
+# Two ranks. All scores are equal, so each output is the mean of the positions that its query sees.
 positions = ring.shards.contiguous(6, 2)
 
 
@@ -310,17 +329,21 @@ def on_each_rank():
 ring.ranks.run(on_each_rank, devices=ring.ranks.on_cpu(2))
 
 # %% [markdown] hints=true
-# 1. Look at the picture at the top. At step $s$, whose shard is on rank $r$? Whose is about to arrive?
-# 2. A shard moves up one rank at each step, so the one here now started at $(r - s) \bmod R$, and the next
-#    started one rank before that. `positions` gives you the length of each.
-# 3. A step has four parts: make two new buffers and start four transfers (K and V, out and in); attend
-#    and merge; wait; let the names `k` and `v` refer to what arrived. The last step has only the second.
-# 4. `causal` changes nothing but the arguments of `attend`. The queries' positions are the same at every
-#    step, and the keys' are those of the shard's owner.
+# 1. Look at the first picture in this notebook. At step $s$, which rank's shard does rank $r$ hold?
+#    Which rank's shard does it receive next?
+# 2. At each step, every shard moves to the next rank. So the shard that rank $r$ holds now belongs to
+#    rank $(r - s) \bmod R$, and the next shard belongs to the rank before that one. `positions` gives
+#    you the length of each shard.
+# 3. A step has four parts. First, allocate two new buffers and start four transfers: a send and a
+#    receive for each of K and V. Second, attend and merge. Third, wait. Fourth, assign the received
+#    buffers to `k` and `v`. The last step has only the second part.
+# 4. `causal` changes only the arguments of `attend`. The queries' positions are the same at every step.
+#    The keys' positions are those of the rank that owns the shard.
 
 # %% [markdown]
-# Each tuple below is a ring, and gives the number of rows on each rank. The checks fill a buffer with
-# NaN until its `wait`, so that a race which you would usually win is always lost.
+# Each tuple in the checks below describes one ring: it gives the number of rows on each rank. The
+# checks fill each receive buffer with NaN until its `wait` returns. So code that reads a buffer too
+# early always fails here, although in a real run it would fail only sometimes.
 
 # %% test="ring_equal_shards" points=2 seconds=120
 checks.ring.exact(ring_attention, [(3, 3, 3, 3)])
@@ -355,9 +378,9 @@ checks.ring.memory(ring_attention, causal=True)
 # %% [markdown]
 # ## One sequence, four devices
 #
-# Now with your own merge, on whatever hardware is here. The length is a prime, so the shards are uneven.
-# To check the result we need a sequence that also fits on one device; each rank copies only its own
-# rows to its card.
+# The next cell runs your ring with your own `merge_outputs`, on this machine's hardware. The sequence
+# length is a prime number, so the shards have different lengths. The sequence is short enough to fit on
+# one device too, so that we can check the result. Each rank copies only its own rows to its device.
 
 # %%
 devices = ring.ranks.choose()
@@ -376,12 +399,13 @@ outputs = ring.ranks.run(on_each_rank, devices=devices)
 whole = torch.nn.functional.scaled_dot_product_attention(Q, K, V, is_causal=True)[0]
 print(f"Measured on {ring.ranks.hardware(devices)}, in float32")
 print("Rows on each rank:", [len(part) for part in positions])
-print(f"Largest difference from one device: {(torch.cat(outputs, dim=1) - whole).abs().max():.1e}")
+difference = (torch.cat(outputs, dim=1) - whole).abs().max()
+print(f"Largest difference from attention on one device: {difference:.1e}")
 
 # %% [markdown]
-# Only rounding is left, as in notebook 3.
+# The difference is only rounding error, as in notebook 3.
 #
-# **Predict:** does each of $R$ ranks need $1/R$ of the memory of one device?
+# **Predict:** with $R$ ranks, does each rank need $1/R$ of the memory that a single device needs?
 
 # %%
 devices = ring.ranks.choose()
@@ -395,48 +419,57 @@ alone, shared = (line[-1] for line in peaks.values())
 plots.costs.memory(
     lengths,
     peaks,
-    finding=f"With {len(devices)} ranks, each needs {shared / alone:.0%} of what one device does",
-    basis=f"Measured on {ring.ranks.hardware(devices)}: peak with inputs, H=2, d=64, float32.",
+    finding=f"With {len(devices)} ranks, each needs {shared / alone:.0%} of the memory that one device needs",
+    basis=f"Measured on {ring.ranks.hardware(devices)}: peak memory including the inputs, H=2, d=64, float32.",
 )
 
 # %% [markdown]
-# More than $1/R$: besides its own rows, a rank holds the shard that it is working on and the
-# one that is arriving. But all of that is proportional to $n = T/R$. Double the ranks and you can double
-# the sequence, with no limit from memory. Time is another matter: the work grows as $T^2$, so each rank
-# then has twice as much to do.
+# Each rank needs more than $1/R$ of that memory. Besides its own rows, it holds the shard that it is
+# attending to and the shard that it is receiving. But all of this memory is proportional to $n = T/R$.
+# So with twice as many ranks you can process a sequence twice as long, with the same memory on each
+# rank. The time does not stay the same: the total work grows as $T^2$, so each rank then has twice as
+# much work.
 #
-# ## Who does the work?
+# ## Is the work balanced among the ranks?
 #
-# Under a causal mask, row $i$ has $i + 1$ keys to attend to. Early rows are cheap and late rows are dear.
+# With a causal mask, row $i$ attends to $i + 1$ keys. So early rows need little work, and late rows
+# need much more.
 #
-# **Predict:** with four consecutive shards, how many times more work has the last rank than the first?
+# **Predict:** with four shards of consecutive rows, how many times as much work does the last rank have
+# as the first?
 
 # %%
 plots.ring.ownership({"consecutive shards": ring.shards.contiguous(24, 4)})
 
 # %% [markdown]
-# For long shards the ratio is $1 : 3 : 5 : 7$. The pass is over when the slowest rank is done, so it takes
-# 7 units of time where a fair division would take 4. Nearly half of the machine is idle.
+# For long shards, the work of the four ranks is in the ratio $1 : 3 : 5 : 7$. The forward pass ends
+# only when the slowest rank has finished. So it takes 7 units of time, while an equal division would
+# take 4. On average, the devices are idle for nearly half of the time. This problem is called *load
+# imbalance*.
 #
-# Nothing says that a shard must be consecutive. The layers around attention treat each token by itself,
-# and your `ring_attention` takes any positions. We could deal the rows out like cards, as Striped
-# Attention does ([Brandon et al., 2023](https://arxiv.org/abs/2311.09431)), and come close to a balance.
-# But an exact one is possible with long runs of rows, which a kernel with a plain causal mask can handle
-# as they are. Think of how one adds up $1 + 2 + \dots + 100$ in one's head.
+# A shard does not have to consist of consecutive rows. The other layers of the model process each token
+# separately, and your `ring_attention` accepts any positions. Striped Attention
+# ([Brandon et al., 2023](https://arxiv.org/abs/2311.09431)) assigns the rows round-robin: row $i$ goes
+# to rank $i \bmod R$. That makes the work nearly equal.
+#
+# The work can also be made exactly equal, with long runs of consecutive rows. A kernel with an ordinary
+# causal mask can process such runs directly. To find this layout, think of the quick way to compute the
+# sum $1 + 2 + \dots + 100$ by grouping its terms.
 #
 # ### Exercise: `balanced_positions`
 #
-# **Contract.** `T` is a positive multiple of `2 * ranks`. Return a list that holds, for each rank, a list
-# of its positions (a tensor or an array will do, but not a bare `range`).
+# **Contract.** `T` is a positive multiple of `2 * ranks`. Return a list that holds, for each rank, a
+# list of its positions. A rank's positions may also be a tensor or an array, but not a `range` object.
 #
 # 1. Every position from 0 to $T - 1$ appears exactly once, and each list is in ascending order.
-# 2. All ranks have the same number of rows, and exactly the same number of allowed pairs.
+# 2. All ranks have the same number of rows, and exactly the same number of unmasked pairs of a query
+#    and a key.
 # 3. A rank's positions form at most two runs of consecutive numbers.
 
 
 # %% answer="balanced_positions"
 def balanced_positions(T, ranks):
-    """Each rank's positions, such that causal work is shared equally."""
+    """Each rank's positions, such that all ranks have equal work with a causal mask."""
     ### BEGIN SOLUTION
     run = T // (2 * ranks)
     return [
@@ -456,10 +489,11 @@ checks.sharding.balanced(balanced_positions, [(2, 1), (6, 3), (30, 5), (70, 7), 
 ### END HIDDEN TESTS
 
 # %% [markdown] hints=true
-# 1. Try $T = 4$ with two ranks. The rows cost 1, 2, 3 and 4. Which go together?
-# 2. Rows $i$ and $T - 1 - i$ cost $T + 1$ between them, whatever $i$ is.
-# 3. Cut the sequence into twice as many equal pieces as there are ranks. Which piece should the owner
-#    of the cheapest one also get?
+# 1. Try $T = 4$ with two ranks. The four rows attend to 1, 2, 3 and 4 keys. Which rows should go to the
+#    same rank?
+# 2. Rows $i$ and $T - 1 - i$ together attend to $T + 1$ keys, for every $i$.
+# 3. Cut the sequence into equal chunks, twice as many as there are ranks. One rank gets the chunk with
+#    the least work. Which other chunk should that rank get?
 
 # %%
 plots.ring.ownership(
@@ -481,15 +515,19 @@ plots.ring.work(
 )
 
 # %% [markdown]
-# Look at the blocks within the bars. The ranks wait for one another at every step, so equal totals would
-# not be enough; here the work is equal in each step as well. This layout is known as *zigzag*.
+# Each bar is divided into segments, one for each step. The ranks wait for one another at every step, so
+# equal totals would not be enough. With your shards, the ranks also have equal work in each step. This
+# layout is known as *zigzag*.
 #
-# ## When is the transfer free?
+# ## When does the computation hide the communication?
+#
+# To answer that, we first count the bytes that a rank sends.
 #
 # ### Exercise: `ring_bytes`
 #
-# **Contract.** Return the bytes that *one* rank sends in one forward pass of your `ring_attention`. `T` is
-# a multiple of `ranks`, the shards are equal, and K and V each have `heads` heads of width `d`.
+# **Contract.** Return the bytes that *one* rank sends in one forward pass of your `ring_attention`. `T`
+# is a multiple of `ranks`, and the shards are equal. K and V each have `heads` heads, and the head
+# dimension is `d`.
 
 
 # %% answer="ring_bytes"
@@ -526,8 +564,8 @@ checks.sharding.ring_bytes(
 ### END HIDDEN TESTS
 
 # %% [markdown] hints=true
-# 1. In the picture at the top, how many of the steps have arrows?
-# 2. At each of those a rank sends two arrays of shape $(H, T/R, d)$.
+# 1. In the first picture in this notebook, how many of the steps have arrows?
+# 2. At each of those steps, a rank sends two tensors of shape $(H, T/R, d)$.
 
 # %%
 devices = ring.ranks.choose()
@@ -535,26 +573,31 @@ size = len(devices)
 predicted = ring_bytes(256 * size, size, heads=2, d=64, bytes_per_elem=4)
 layout = ring.shards.contiguous(256 * size, size)
 (readings,) = ring.experiments.passes(ring_attention, merge_outputs, [layout], devices)
-print(f"Predicted: {predicted:,}. Counted on {ring.ranks.hardware(devices)}:")
+print(f"Your ring_bytes predicts {predicted:,} bytes for each rank.")
+print(f"Bytes that each rank sent, measured on {ring.ranks.hardware(devices)}:")
 print(*(f"{reading.sent_bytes:,}" for reading in readings), sep="   ")
 
 # %% [markdown]
-# Now the race within one step, without a mask. A rank scores $n$ queries against $n$ keys, which is
-# $4n^2d$ [[FLOP]] for each head. Meanwhile $n$ keys and $n$ values cross the link. The arithmetic grows as
-# $n^2$ and the transfer as $n$, so for long enough shards the arithmetic is the slower, and hides the other.
+# Now compare the time of the computation with the time of the transfer, in one step with no mask. A
+# rank computes attention for $n$ queries over $n$ keys, which is $4n^2d$ [[FLOP]] for each head. At the
+# same time, it sends $n$ keys and $n$ values over the *interconnect*: the link between the GPUs, such
+# as NVLink or PCIe. The computation grows as $n^2$, and the transfer grows as $n$. So if the shards are
+# long enough, the computation takes longer than the transfer, and hides it.
 #
-# It is the [[roofline]] once more, with the link in the place of HBM. In bf16 a rank does $n$ FLOP for each
-# byte that it sends. On a card of $F$ FLOP/s, with a link of $W$ bytes a second, the transfer is hidden when
+# This is the [[roofline]] model again, with the interconnect's [[bandwidth]] in place of HBM's. In
+# bf16, a rank does $n$ FLOP for each byte that it sends. If the GPU computes $F$ FLOP/s and the
+# interconnect carries $W$ bytes per second, the transfer is hidden when
 #
 # $$n \ge F / W .$$
 #
-# **Predict:** an H100 does arithmetic ten times faster than an RTX 4080. Which needs the longer shards?
+# **Predict:** an H100 computes ten times faster than an RTX 4080. Which of the two needs longer shards
+# to hide the transfer?
 
 # %%
 lengths, ratios = [64, 256, 1024, 4096, 16384], {}
 for link in ring.links.all_links():
     rate = link.gpu.flops_per_s
-    ratios[f"{link.name}: from n = {rate / link.bytes_per_s:,.0f}"] = {
+    ratios[f"{link.name}: hidden from n = {rate / link.bytes_per_s:,.0f}"] = {
         n: (4 * n * n * 64 / rate) / (ring_bytes(2 * n, 2, heads=1, d=64) / link.bytes_per_s)
         for n in lengths
     }
@@ -563,19 +606,23 @@ measured = lengths if devices[0].is_gpu else lengths[:3]
 ratios["measured here"] = ring.experiments.step_ratios(measured, devices)
 plots.ring.hiding(
     ratios,
-    finding="On these cards, a few thousand rows a shard hide the transfer",
-    basis="Modelled from the vendors' peak rates, in bf16. The last line is measured, with the given "
+    finding="On these GPUs, the transfer is hidden once a shard has a few thousand rows",
+    basis="Modelled from the vendors' peak rates, in bf16. The line 'measured here' uses the given "
     f"attend in float32, on {ring.ranks.hardware(devices)}.",
 )
 
 # %% [markdown]
-# The slower card does, because its link is slower still. But a few thousand rows a rank are enough on any
-# of them, and nobody builds a ring for less. The measured line usually crosses sooner: our `attend` is far
-# slower than a fused kernel, and slow arithmetic hides a transfer easily. A causal mask halves the
-# arithmetic but not the bytes, so it doubles the length that you need.
+# The RTX 4080 needs the longer shards. It computes more slowly than the H100, but its interconnect is
+# slower by an even larger factor. On all of these GPUs, a few thousand rows for each rank are enough,
+# and ring attention is used only for sequences that are longer than that.
 #
-# Real systems add a backward pass, in which $dK$ and $dV$ travel round the ring with their shard and each
-# rank adds its part. You will meet the whole method under the name *context parallelism*.
+# The measured line usually reaches 1 at shorter shards. Our `attend` is much slower than a fused
+# kernel, and a slow computation hides a transfer more easily. A causal mask halves the computation but
+# not the bytes, so it doubles the shard length that you need.
+#
+# Training also needs a backward pass. In it, $dK$ and $dV$ move around the ring together with their
+# shard, and each rank adds its contribution to them. Training frameworks offer the whole method under
+# the name *context parallelism* (CP).
 #
 # ## Check yourself
 
@@ -583,33 +630,40 @@ plots.ring.hiding(
 # **1. Why must a rank's kernel return L as well as O?**
 #
 # - [ ] To mask the next shard :: The mask depends only on positions.
-# - [x] O alone does not say how much weight its keys had :: Each O is already normalised. $e^L$ is the
-#   weight that was divided out, and the merge needs it back.
-# - [ ] Only for the backward pass :: That was so on one device. Here the forward pass needs it too.
+# - [x] O alone does not say how much weight its keys had :: Each O has already been divided by its
+#   softmax denominator, $e^L$. The merge needs the denominators to weight the two outputs.
+# - [ ] Only for the backward pass :: That is true on one device. In a ring, the forward pass needs L
+#   too.
 
 # %% [markdown] quiz=true
 # **2. You go from 4 ranks to 8, with the same T. What happens to the bytes that each rank sends?**
 #
-# - [ ] They halve :: Each message halves, but there are 7 of them in place of 3.
-# - [x] They rise a little :: From 3/4 of K and V to 7/8. A rank's arithmetic does halve, so adding ranks
-#   to a fixed sequence ends with the link as the limit.
-# - [ ] They double :: There are more than twice as many messages, but each is half the size.
+# - [ ] They halve :: Each shard is half the size, but a rank sends 7 shards instead of 3.
+# - [x] They rise a little :: A rank sent 3/4 of K and V, and now sends 7/8. Its computation does halve.
+#   So if you keep adding ranks for the same sequence, the interconnect becomes the bottleneck.
+# - [ ] They double :: A rank sends more than twice as many shards, but each is half the size.
 
 # %% [markdown] quiz=true
-# **3. With consecutive shards and a causal mask, rank 0 needs no other keys, so it returns after its first attend. What happens?**
+# **3. With consecutive shards and a causal mask, rank 0 needs no other rank's keys. Suppose that it returns after its first call of attend, and starts no transfer. What happens?**
 #
-# - [ ] Nothing: the others do not need rank 0's result :: They need its shard, and rank 3 needs somewhere to send.
-# - [ ] The results are slightly wrong :: There are no results. A receive waits until its message comes.
-# - [x] A deadlock :: Its neighbours wait for transfers that it will never start. In a ring, a rank may skip
-#   arithmetic by itself, but a message only by agreement.
+# - [ ] Nothing: the others do not need rank 0's result :: The other ranks need rank 0's keys and
+#   values. Also, rank 3 cannot finish a send until rank 0 receives it.
+# - [ ] The results are slightly wrong :: The other ranks return no results. A receive waits until its
+#   message arrives.
+# - [x] A deadlock :: Its neighbours wait for transfers that it never starts. A rank can decide alone to
+#   skip a computation. It can skip a transfer only if the rank at the other end skips it too.
 
 # %% [markdown]
 # ## Summary
 #
-# - Queries stay, and keys and values go round. Results merge through $L$, so the output is exact.
-# - A rank's memory depends on $T/R$, so the longest sequence grows with the number of devices.
-# - Start the transfers, compute, then wait. With $F/W$ rows a shard or more, the transfers are free.
-# - Pair early rows with late ones to share causal work equally.
+# - The queries stay on their rank, and the keys and values move around the ring. The partial results
+#   are merged using the logsumexp $L$, so the output is exact.
+# - A rank's memory depends on $T/R$, so the maximum sequence length grows with the number of devices.
+# - To overlap communication with computation, start the transfers, compute, and then wait. If a shard
+#   has at least $F/W$ rows, the transfers are hidden.
+# - To balance the work of causal attention, give each rank both early and late rows (the zigzag
+#   layout).
 #
-# **Next:** when a model generates text there is one query and a long past, and the same merge finds a
-# third use. [Notebook 9](09_decoding.ipynb) is about decoding.
+# **Next:** when a model generates text, each step has one query and many earlier keys.
+# [Notebook 9](09_decoding.ipynb), on decoding, uses the same merge to split those keys among parallel
+# programs.

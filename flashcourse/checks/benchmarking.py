@@ -1,4 +1,4 @@
-"""Checks of the timer, the memory meter and the rate in notebook 07."""
+"""Checks of `time_call`, `peak_memory` and `achieved_tflops`, in notebook 07."""
 
 import itertools
 import math
@@ -20,7 +20,7 @@ from flashcourse.probes import pretend_gpu
 
 @dataclass(frozen=True)
 class Script:
-    """How long each launch keeps the pretend GPU busy, in seconds."""
+    """How long each launch keeps the simulated GPU busy, in seconds."""
 
     timed: Sequence[float]
     warm: Sequence[float] = ()
@@ -35,23 +35,31 @@ class Script:
 
 
 def _timer_ladder() -> Iterator[Rung[Script]]:
-    yield Rung("", "Read the clock, launch, wait for the GPU, and read it again.", Script([0.02]))
-    cause = "Earlier work was still running when the clock started. Wait for it first."
+    cause = "Read the clock, call fn, wait for the GPU, and read the clock again."
+    yield Rung("", cause, Script([0.02]))
+    cause = "Earlier work was still running when the timer started. Wait for it first."
     yield Rung("", cause, Script([0.02], backlog=3))
-    cause = "Neither the warm-up calls nor their queued work may be timed."
+    cause = "The time must include neither the warm-up calls nor their queued work."
     yield Rung("", cause, Script([0.02], warm=[5, 1]))
-    cause = "Time each call by itself, and take the median."
+    cause = "Time each call separately, and take the median."
     yield Rung("", cause, Script([0.09, 0.01, 7, 0.03, 0.02]))
-    cause = "The median of an even number is the mean of the middle two."
+    cause = "The median of an even number of times is the mean of the middle two."
     yield Rung("", cause, Script([0.04, 0.01, 0.02, 7]))
 
 
 def _wrong_times(timed: Sequence[float]) -> Mistakes:
-    cause = "That is the time to launch the work, not to do it. Synchronise before the clock stops."
+    cause = "That is only the time to launch the work. Synchronise before you stop the timer."
     yield 0.0, cause
     yield statistics.median(timed) * 1e3, "Return seconds, not milliseconds."
-    yield statistics.mean(timed), "That is the mean, which one slow call drags far off."
-    yield min(timed), "That is the fastest call. The contract asks for the median."
+    yield (
+        statistics.mean(timed),
+        "That is the mean, which is sensitive to outliers. Use the median.",
+    )
+    yield min(timed), "That is the time of the fastest call. The contract asks for the median."
+
+
+def _times(count: int) -> str:
+    return "once" if count == 1 else f"{count} times"
 
 
 def _near(got: float, seconds: float) -> bool:
@@ -64,14 +72,14 @@ def _require_timer(answer: Answer, scripts: Iterable[Script]) -> None:
         result, launches, readings = run(answer, pretend_gpu.timing, warm, timed, script.backlog)
         got, right = as_number(result, "the time"), statistics.median(timed)
         if not readings:
-            own = "The pretend GPU keeps its own time: read it with the `clock` that is passed in."
+            own = "The simulated GPU has its own clock. Read the time from the `clock` argument."
             raise CheckFailed("it never reads `clock`", own)
         if launches != len(warm) + len(timed):
             raise Wrong(
-                f"it calls fn {launches} times, not {len(warm) + len(timed)}",
-                "There is no warm-up. The first calls compile and allocate: make them untimed."
+                f"it calls fn {_times(launches)}, not {_times(len(warm) + len(timed))}",
+                "There is no warm-up. First make `warmup` calls that are not timed."
                 if launches == len(timed)
-                else "Make `warmup` calls that are not timed, then `repeats` that are.",
+                else "Make `warmup` calls that are not timed, then `repeats` calls that are timed.",
             )
         if not _near(got, right):
             cause = known(got, _wrong_times(timed), _near)
@@ -82,13 +90,13 @@ def _require_timer(answer: Answer, scripts: Iterable[Script]) -> None:
     spec.require_rungs(answer, [tested])
 
 
-@check("time_call", "it times the work, all of it and nothing else")
+@check("time_call", "it times all of the call's work, and no other work")
 def synchronises(answer: Answer, cases: Iterable[tuple[float, float]]) -> None:
     """Each case is (seconds that a call takes, seconds of work already queued)."""
     _require_timer(answer, [Script([seconds], backlog=backlog) for seconds, backlog in cases])
 
 
-@check("time_call", "slow first calls and stray ones do not count")
+@check("time_call", "warm-up calls and outliers do not affect the time")
 def is_typical(answer: Answer, cases: Iterable[tuple[Sequence[float], Sequence[float]]]) -> None:
     """Each case is (seconds of each warm-up call, seconds of each timed call)."""
     _require_timer(answer, [Script(timed, warm) for warm, timed in cases])
@@ -100,17 +108,17 @@ Allocations = tuple[int, int, Sequence[int]]
 
 def _allocating(held: int, old_peak: int, changes: Sequence[int]) -> Example:
     steps = ", ".join(f"{'allocates' if n > 0 else 'frees'} {abs(n):,}" for n in changes)
-    text = f"{held:,} held, an earlier peak of {old_peak:,}; fn {steps or 'does nothing'}"
+    text = f"{held:,} bytes are held, and the earlier peak is {old_peak:,}; fn {steps or 'does nothing'}"
     return Example(text, (held, old_peak, changes))
 
 
 _METER_LADDER = [
     Rung("", cause, _allocating(*case))
     for case, cause in (
-        ((0, 0, [70]), "Return bytes, counted from what was held when the call began."),
-        ((0, 0, [70, -50]), "What is left at the end misses the temporaries. Read the peak."),
-        ((400, 400, [70, -50]), "Leave out what was held before the call, and only that."),
-        ((0, 900, [70, -50]), "That peak is older than the call. Reset the mark first."),
+        ((0, 0, [70]), "Return the bytes in addition to those held when the call began."),
+        ((0, 0, [70, -50]), "A reading at the end misses the temporary tensors. Read the peak."),
+        ((400, 400, [70, -50]), "Subtract exactly the bytes that were held before the call."),
+        ((0, 900, [70, -50]), "That peak was reached before the call. Reset the peak first."),
     )
 ]
 
@@ -120,7 +128,7 @@ def peak_memory(answer: Answer, cases: Iterable[Allocations]) -> None:
     def examine(answer: Answer, case: Example, scope: Scope) -> None:
         result, calls = run(answer, pretend_gpu.peak_memory, *case.arguments)
         if calls != 1:
-            raise CheckFailed(f"it calls fn {calls} times, not once")
+            raise CheckFailed(f"it calls fn {_times(calls)}, not once")
         right = max(itertools.accumulate(case.arguments[-1], initial=0))
         if (got := as_number(result, "the peak")) != right:
             raise Wrong(f"it gives {got:,.12g} bytes where {right:,} is right")
@@ -130,29 +138,33 @@ def peak_memory(answer: Answer, cases: Iterable[Allocations]) -> None:
 
 
 def _wrong_rates(right: float, B: int, H: int, **_: float) -> Mistakes:
-    yield right / 2, "There are two matrix products, and a multiply-add is 2 FLOP."
+    yield right / 2, "The forward pass has two matmuls, and a multiply-add is 2 FLOP."
     yield right * 1e12, "That is in FLOP/s. A TFLOP is 10¹² FLOP."
     yield right * 1e3, "That is in GFLOP/s. A TFLOP is 10¹² FLOP."
-    yield right / B, "Every sequence of the batch is worked on."
-    yield right / H, "Every head is worked on."
-    yield right / (B * H), "That is one head of one sequence."
+    yield right / B, "Every sequence of the batch counts. Is B used?"
+    yield right / H, "Every head counts. Is H used?"
+    yield right / (B * H), "That counts only one head of one sequence."
 
 
 def _wrong_passes(right: float, **_: float) -> Mistakes:
     product = right / 7
     cause = "That is the backward pass alone. The time covers the forward pass too."
     yield right - 2 * product, cause
-    yield right - product, "The backward pass has five products: one of them rebuilds the scores."
+    yield right - product, "The backward pass has five matmuls: one of them recomputes the scores."
 
 
 _RUN = {"B": 3, "H": 5, "T": 10_000, "d": 70, "seconds": 0.02}
-_ONE_HEAD = "Count one head's work, multiply by the heads and the batch, and divide by the time."
-_PRODUCTS = "Count the matrix products of both passes; they all cost the same."
+_ONE_HEAD = (
+    "Count one head's work, multiply by the number of heads in the batch, and divide by the time."
+)
+_PRODUCTS = "Count the matmuls of both passes. They all cost the same."
 achieved_tflops = formula(
     "achieved_tflops",
-    "the rates are right",
+    "the throughput is right",
     Point(_RUN, 21, _ONE_HEAD, _wrong_rates),
     Point(_RUN | {"causal": True}, 10.5, "With the mask, count exactly half of the work."),
     Point(_RUN | {"backward": True}, 73.5, _PRODUCTS, _wrong_passes),
-    Point(_RUN | {"causal": True, "backward": True}, 36.75, "The mask halves both passes."),
+    Point(
+        _RUN | {"causal": True, "backward": True}, 36.75, "The mask halves the work of both passes."
+    ),
 )

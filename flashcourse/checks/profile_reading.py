@@ -43,25 +43,30 @@ def _profile(events: list[Event], **summary: tuple[int, int]) -> Example:
 
 
 def _ladder() -> Iterator[tuple[str, Example]]:
-    cause = "The third number is a duration, and the order is (calls, time)."
+    cause = "An event's third item is its duration, not its end. Return (calls, self_ns), in that order."
     yield cause, _profile([("a", 10, 7)], a=(1, 7))
-    yield "Calls with one name add up.", _profile([("a", 0, 3), ("a", 5, 4)], a=(2, 7))
-    cause = "An event that starts just as another ends comes after it, not inside it."
+    yield (
+        "Add up the events that have the same name.",
+        _profile([("a", 0, 3), ("a", 5, 4)], a=(2, 7)),
+    )
+    cause = "An event that starts exactly when another ends comes after it, and is not inside it."
     yield cause, _profile([("a", 0, 3), ("b", 3, 4)], a=(1, 3), b=(1, 4))
     outer, nested = ("a", 0, 9), {"a": (1, 5), "b": (1, 4)}
-    cause = "Time spent in an inner event is counted twice. Take it from the event around it."
+    cause = "Time spent in an inner event is counted twice. Subtract it from the event that contains it."
     yield cause, _profile([outer, ("b", 2, 4)], **nested)
-    cause = "An event's time comes off its direct parent only: the grandparent has already lost it."
+    cause = (
+        "Subtract an event's duration from its direct parent only, not from every event around it."
+    )
     yield cause, _profile([("a", 0, 20), ("b", 2, 9), ("c", 4, 3)], a=(1, 11), b=(1, 6), c=(1, 3))
-    cause = "Several events may have ended since the last one began."
+    cause = "Several events may have ended since the previous event started."
     four = [("a", 0, 20), ("b", 2, 5), ("c", 3, 2), ("d", 9, 4)]
     yield cause, _profile(four, a=(1, 11), b=(1, 3), c=(1, 2), d=(1, 4))
-    yield "The events come in any order.", _profile([("b", 2, 4), outer], **nested)
+    yield "The events may be in any order.", _profile([("b", 2, 4), outer], **nested)
     for edge, start in (("start", 0), ("end", 5)):
-        cause = f"Of two events that {edge} together, the longer is outside."
+        cause = f"If two events {edge} together, the longer one contains the shorter one."
         yield cause, _profile([("b", start, 4), outer], **nested)
         yield cause, _profile([outer, ("b", start, 4)], **nested)
-    cause = "A function may call another of the same name."
+    cause = "An event may contain another event with the same name."
     yield cause, _profile([outer, ("a", 2, 4)], a=(2, 9))
     yield "A profile may be empty.", _profile([])
 
@@ -100,5 +105,5 @@ def self_times(answer: Answer, depths: Iterable[int], seed: int = 0) -> None:
         for _ in range(6):
             now = profile.play(rng, now + rng.choice((0, 40)), depth)
         rng.shuffle(profile.events)
-        cause = "The self times should add up to the busy time."
+        cause = "The self times should add up to the total time during which any event was running."
         climb("", cause, _profile(profile.events, **profile.summary))

@@ -39,24 +39,26 @@ def _examine(answer: Answer, case: Example) -> None:
         if not isinstance(returned[name], torch.Tensor) or returned[name].dtype != a[0].dtype:
             raise CheckFailed(
                 f"{name} should be a torch tensor of the inputs' dtype, {dtype}",
-                "It has to go into the next merge, perhaps on a GPU.",
+                "The result is an input of the next merge, which may run on a GPU.",
             )
         if not close(got, expected[name], 1e-6 if dtype == "float64" else 1e-4):
             at = tuple(np.argwhere(~np.isclose(got, expected[name], rtol=0, atol=1e-6))[0])
             La, Lb = (half[1][at[: S.ndim - 1]] for half in halves)
             gives = f"it gives {got[at]:.4g}, not {expected[name][at]:.4g}"
             cause = _plain_mistake(name, got, halves) if S.shape[:-1] == (1,) else ""
-            raise Wrong(f"{name} is wrong", f"With L = {La:.6g} and {Lb:.6g} {gives}.", cause)
+            raise Wrong(
+                f"{name} is wrong", f"With L_a = {La:.6g} and L_b = {Lb:.6g}, {gives}.", cause
+            )
 
 
 def _plain_mistake(name: str, got: np.ndarray, halves: list[Pair]) -> str:
     (Oa, La), (Ob, Lb) = halves
     if name == "L":
-        added = [(La + Lb, "The two denominators add. Adding their logarithms multiplies them.")]
-        both = "exp(L) is a softmax denominator, and the merged one counts the keys of both parts."
+        added = [(La + Lb, "Add the two denominators. Adding their logarithms multiplies them.")]
+        both = "exp(L) is a softmax denominator. After the merge, it must cover the keys of both parts."
         return known(got, added, close) or both
-    equals = "The parts are not equals: weight each by its share of the denominator."
-    shares = "Each row has two weights, which sum to 1; the larger L gets the larger one."
+    equals = "The parts must not get equal weights. Weight each by its share of the denominator."
+    shares = "Each row has two weights, which sum to 1. The part with the larger L has more weight."
     unweighted = [((Oa + Ob) / 2, equals), (Oa + Ob, equals)]
     return f"L is right. {known(got, unweighted, close) or shares}"
 
@@ -66,7 +68,7 @@ def _parts(rng: np.random.Generator, shape: tuple[int, ...], dtype: str = "float
     return Example(f"L of shape {shape}, {dtype}", (S, V, dtype))
 
 
-@check("merge_outputs", "two parts merge into attention over all their keys")
+@check("merge_outputs", "merging two parts gives attention over all their keys")
 def merge_values(answer: Answer, shapes: Iterable[tuple[int, ...]], seed: int = 0) -> None:
     rng = np.random.default_rng(seed)
     climb = diagnosis.climber(lambda case: _examine(answer, case), on_crash=no_advice)
@@ -76,14 +78,14 @@ def merge_values(answer: Answer, shapes: Iterable[tuple[int, ...]], seed: int = 
         climb(f"for L of shape {shape}", cause, _parts(rng, shape, dtype))
 
 
-@check("merge_outputs", "huge scores and empty parts do no harm")
+@check("merge_outputs", "it handles very large scores and empty parts")
 def merge_extremes(answer: Answer, offsets: Iterable[tuple[float, float]], seed: int = 0) -> None:
     """Each pair of `offsets` is added to the two parts' scores, in some of the rows."""
     rng = np.random.default_rng(seed)
     climb = diagnosis.climber(lambda case: _examine(answer, case), on_crash=no_advice)
     stays_empty = "-inf - (-inf) is NaN. Such a row must stay empty: O = 0 and L = -inf."
     by_empty_parts = [
-        ("when L is far from 0", "exp(L) overflows or vanishes. Exponentiate differences."),
+        ("when L is far from 0", "exp(L) overflows or underflows. Exponentiate only differences."),
         ("when one part has no keys", "A part with L = -inf must get weight exactly 0."),
         ("when neither part has any keys", stays_empty),
     ]
@@ -111,19 +113,25 @@ def _layout_faults(layout: list[list[int]], T: int) -> Iterator[tuple[str, str]]
         cause = "Check the ends of your ranges."
         yield "each position from 0 to T - 1 must appear exactly once", cause
     if len({len(part) for part in layout}) > 1:
-        yield "the ranks have different numbers of rows", "Equal shards keep the memory equal."
+        yield (
+            "the ranks have different numbers of rows",
+            "Give every rank the same number, so that all need the same memory.",
+        )
     if any(part != sorted(part) for part in layout):
-        yield "a rank's positions are not in ascending order", "attend relies on that order."
+        yield "a rank's positions are not in ascending order", "`attend` needs ascending positions."
     pairs = [sum(part) + len(part) for part in layout]
     if len(set(pairs)) > 1:
-        cause = "Row i has i + 1. A rank that gets cheap rows must get costly ones to make up."
+        cause = "Row i attends to i + 1 keys. A rank that gets rows with few keys also needs rows with many."
         shown = ", ".join(map(str, pairs))
-        yield f"the work is uneven: the ranks have {shown} allowed pairs", cause
+        yield f"the work is uneven: the ranks have {shown} unmasked pairs", cause
     if any(np.count_nonzero(np.diff(part) != 1) > 1 for part in layout):
-        yield "a rank's positions form more than two runs", "Hand out long runs, not single rows."
+        yield (
+            "a rank's positions form more than two runs",
+            "Assign long runs of consecutive rows, not single rows.",
+        )
 
 
-@check("balanced_positions", "every rank has the same causal work")
+@check("balanced_positions", "every rank has the same work with a causal mask")
 def balanced(answer: Answer, sizes: Iterable[tuple[int, int]]) -> None:
     def examine(case: Example) -> None:
         T, ranks = case.arguments
@@ -138,20 +146,23 @@ def balanced(answer: Answer, sizes: Iterable[tuple[int, int]]) -> None:
 def _wrong_bytes(right: float, ranks: int, heads: int, **_: int) -> Mistakes:
     step = right / (ranks - 1)
     yield right + step, "The last step sends nothing: every rank has seen every shard by then."
-    yield right / 2, "A shard is K and V, and an entry is bytes_per_elem: a factor of 2 is missing."
-    yield step, "That is one step. Count the whole pass."
+    yield (
+        right / 2,
+        "A factor of 2 is missing. A shard holds both K and V, and an entry takes bytes_per_elem bytes.",
+    )
+    yield step, "That is the count for one step. Count the whole forward pass."
     yield right / heads, "Every head has its own K and V."
-    yield right * 3 / 2, "Q stays where it is. Only K and V travel."
-    yield right * 2, "Count what a rank sends, not what it receives as well."
-    cause = "That is for the whole ring. One rank sends shards, of T / ranks rows each."
+    yield right * 3 / 2, "Q stays on its rank. Only K and V are sent."
+    yield right * 2, "Count only what a rank sends, not what it receives."
+    cause = "That is the count for the whole ring. One rank sends shards of T / ranks rows each."
     yield right * ranks, cause
 
 
 _RING = {"T": 55, "ranks": 5, "heads": 3, "d": 7, "bytes_per_elem": 2}
-_STEPS = "Count the steps that send, and the bytes of one shard of K and of V."
+_STEPS = "Count the steps that have a transfer, and the bytes of one shard of K and of V."
 ring_bytes = formula(
     "ring_bytes",
-    "the bytes are right",
+    "the number of bytes is right",
     Point(_RING, 3696, _STEPS, _wrong_bytes),
     Point(_RING | {"bytes_per_elem": 4}, 7392, "Use bytes_per_elem."),
 )

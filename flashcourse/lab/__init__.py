@@ -1,4 +1,4 @@
-"""Measure real attention back ends, for notebook 07 and `flashcourse bench`.
+"""Measure real attention backends, for notebook 07 and `flashcourse bench`.
 
 A sweep needs only torch and NumPy, so that it runs on a GPU machine with nothing else installed.
 """

@@ -30,7 +30,7 @@ def _sdpa(kind: str, may_be_causal: bool = True, **options: Any) -> Attention:
 
 
 def _sdpa_variant(kind: str, workload: Workload, k: Tensor, v: Tensor) -> Attention:
-    """A window or packing becomes a T×T mask, which not every back end takes."""
+    """A window or packing becomes a T×T mask, which not every backend takes."""
     visible, grouped = workload.mask(k.device), workload.group > 1
     if visible and (workload.window or workload.packed):
         rows = torch.arange(workload.T, device=k.device)
@@ -107,10 +107,10 @@ def yours(folder: Path = Path()) -> Backend:
 
 
 def standard(folder: Path = Path()) -> list[Backend]:
-    """Every back end. The tuned kernels are left out where they are not installed."""
+    """Every backend. The tuned kernels are left out where they are not installed."""
     return [*SDPA, yours(folder), *([TUNED] if tuned.is_installed() else []), FLEX, *PACKAGES]
 
 
 def fused(device: Device) -> Backend:
-    """SDPA's flash back end, or its stand-in on GPUs older than Ampere, which also lack bf16."""
+    """SDPA's flash backend, or the efficient one on GPUs older than Ampere, which also lack bf16."""
     return FLASH if device.has_bf16 else EFFICIENT

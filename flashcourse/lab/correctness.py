@@ -1,4 +1,4 @@
-"""Compare a back end's output and gradients with float64, by the course's tolerance.
+"""Compare a backend's output and gradients with float64, by the course's tolerance.
 
 Every row of one KV head's group is compared: the last group of the last batch entry.
 """
@@ -88,7 +88,7 @@ def _block_error(got: Tensor, exact: Tensor, plain: Tensor, lse: float, extra: f
     if errors[block] <= allowed[block]:
         return ""
     return (
-        f"has an RMS error of {errors[block]:.2g} in the rows from "
+        f"has an RMS error of {errors[block]:.2g} in the block that starts at row "
         f"{block * exact.shape[1] // len(errors)}, where {allowed[block]:.2g} is allowed"
     )
 

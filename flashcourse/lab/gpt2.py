@@ -36,7 +36,7 @@ def run(backend: Backend, device: Device, T: int = 1024, new_tokens: int = 24) -
 
 
 def compare(baseline: Backend, others: Sequence[Backend], device: Device, **sizes: int) -> None:
-    """Print each back end's time and greedy text, or say what is missing before any download."""
+    """Print each backend's time and greedy text, or say what is missing before any download."""
     for backend in (*others, baseline):
         try:
             backend.load()
@@ -58,5 +58,5 @@ def compare(baseline: Backend, others: Sequence[Backend], device: Device, **size
             continue
         first = texts.setdefault(found.text, found.backend)
         text = repr(found.text) if first == found.backend else f"the same text as {first}"
-        print(f"{found.backend}: {found.seconds * 1e3:.1f} ms a batch; {text}")
+        print(f"{found.backend}: {found.seconds * 1e3:.1f} ms per batch; {text}")
     return None

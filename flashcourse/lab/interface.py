@@ -1,4 +1,4 @@
-"""The interface of a back end. It holds loaders, since it is loaded in the process that measures it."""
+"""The interface of a backend. It holds loaders, since it is loaded in the process that measures it."""
 
 import functools
 import importlib
@@ -19,7 +19,7 @@ Training = Callable[..., Sequence[Tensor]]
 
 
 class Unmeasurable(Exception):
-    """A back end cannot be measured, and the reason is recorded as its result."""
+    """A backend cannot be measured, and the reason is recorded as its result."""
 
     def __init__(self, status: Status, detail: str = "") -> None:
         super().__init__(detail)
@@ -31,12 +31,12 @@ class Backend:
     name: str
     load: Callable[[], Attention]
     load_training: Callable[[], Training] | None = None
-    """This is None when autograd can differentiate the back end."""
+    """This is None when autograd can differentiate the backend."""
     needs_gpu: bool = False
     load_variant: Callable[[Workload, Tensor, Tensor], Attention] | None = None
     """Loads it for a workload that is not plain, given k and v to make masks or pages beforehand."""
     quantisation_error: float = 0.0
-    """For a back end that approximates: the relative RMS error that it is allowed beyond rounding."""
+    """For a backend that approximates: the relative RMS error that it is allowed beyond rounding."""
 
     def bind(self, workload: Workload, tensors: Sequence[Tensor]) -> Callable[[], Sequence[Tensor]]:
         """A call that does the workload once, and returns the output and any gradients."""

@@ -63,7 +63,7 @@ def allocator(device: Device) -> contextlib.AbstractContextManager[Any]:
 @contextlib.contextmanager
 def dry_run(backend: Backend, workload: Workload) -> Iterator[tuple[Callable[[], object], Ledger]]:
     """A call on fake CPU tensors, which have shapes but no data, and the ledger that watches it."""
-    # Not the `meta` device, on which SDPA falls back to its math back end.
+    # Not the `meta` device, on which SDPA falls back to its math backend.
     with FakeTensorMode():
         call = backend.bind(workload, workload.tensors("cpu"))
         with Ledger() as ledger:

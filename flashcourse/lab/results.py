@@ -36,7 +36,7 @@ class Status(enum.StrEnum):
 
 @dataclass(frozen=True)
 class Measurement:
-    """One back end on one workload. The numbers are None unless the status is OK."""
+    """One backend on one workload. The numbers are None unless the status is OK."""
 
     backend: str
     workload: Workload
@@ -78,7 +78,7 @@ class Results:
         return list(dict.fromkeys(cell.backend for cell in self.cells))
 
     def by_setting(self) -> dict[str, list[Measurement]]:
-        """Cells that differ only in length and back end, shortest first."""
+        """Cells that differ only in length and backend, shortest first."""
         groups: dict[str, list[Measurement]] = {cell.workload.setting: [] for cell in self.cells}
         for cell in sorted(self.cells, key=lambda cell: cell.workload.T):
             groups[cell.workload.setting].append(cell)
@@ -127,7 +127,7 @@ def _set_aside(path: Path, results: Results) -> None:
         earlier = None
     if earlier != results:
         kept = path.rename(_unused(path, earlier))
-        what = f"The sweep on {earlier.hardware}" if earlier else "What was there"
+        what = f"The sweep on {earlier.hardware}" if earlier else "The earlier file"
         print(f"{what} has moved from {path.name} to {kept.name}.", file=sys.stderr)
 
 
@@ -203,10 +203,10 @@ def gather(folder: Path | str = ".") -> list[Results]:
         try:
             found.append(load(path))
         except (OSError, ValueError) as error:
-            print(f"Left out: {error}")
+            print(f"Skipped a file: {error}")
     if not found:
         raise FileNotFoundError(
-            f"there is no sweep*.json in {Path(folder).resolve()}. Run the sweep, or bring one here"
+            f"there is no sweep*.json in {Path(folder).resolve()}. Run the sweep, or copy a sweep's file here"
         )
     found.sort(key=lambda r: (bool(r.measured()), r.devices[0].is_gpu, r.created), reverse=True)
     latest: dict[object, Results] = {}

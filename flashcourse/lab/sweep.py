@@ -1,4 +1,4 @@
-"""Run every back end on every workload, spread over our share of the GPUs."""
+"""Run every backend on every workload, spread over our share of the GPUs."""
 
 import contextlib
 import math
@@ -71,7 +71,7 @@ def _cell(job: _Job, worker: Worker, backend: Backend, workload: Workload) -> Me
 
 
 def _measure_on(job: _Job, worker: Worker, lease: Lease | None) -> None:
-    """Measure all back ends of a workload on one worker, so that the times in one ratio come from one GPU."""
+    """Measure all backends of a workload on one worker, so that the times in one ratio come from one GPU."""
     try:
         while workload := job.next():
             for backend in job.backends:
@@ -156,14 +156,14 @@ def run(
     limit_seconds: float = math.inf,
     cell_seconds: float = CELL_SECONDS,
 ) -> Results:
-    """One cell for each back end and workload, on those of `devices` that it gets a lease on.
+    """One cell for each backend and workload, on those of `devices` that it gets a lease on.
 
     Cells that are left after `limit_seconds`, time in the queue included, are "not run".
     """
     workloads = list(dict.fromkeys(workloads))
     order = [(workload, backend.name) for workload in workloads for backend in backends]
     if not order or len(set(order)) < len(order):
-        raise ValueError("a sweep needs a workload, and back ends with different names")
+        raise ValueError("a sweep needs a workload, and backends with different names")
     deadline = time.monotonic() + limit_seconds
     job = _Job(
         backends, deque(workloads), deadline, cell_seconds, workloads[-1], workloads[0].dtype
@@ -186,7 +186,7 @@ def run(
 def profile(
     backends: Sequence[Backend], workload: Workload, device: Device
 ) -> dict[str, list[Event]]:
-    """The events of one call of each back end that runs. The others are named, with the reason."""
+    """The events of one call of each backend that runs. The others are named, with the reason."""
     worker, found = Worker(device), {}
     with gpus.exclusive("a profile", [device.name]), contextlib.ExitStack() as stack:
         stack.callback(worker.stop)

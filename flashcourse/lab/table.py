@@ -24,7 +24,7 @@ def _entry(cell: Measurement | None) -> str:
 
 
 def text(results: Results) -> str:
-    parts = [f"Time and peak memory beyond the inputs, measured on {results.hardware}."]
+    parts = [f"Time and peak memory (excluding the inputs), measured on {results.hardware}."]
     for setting, cells in results.by_setting().items():
         found = {(cell.backend, cell.workload.T): cell for cell in cells}
         lengths = dict.fromkeys(T for _, T in found)

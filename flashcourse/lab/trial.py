@@ -1,4 +1,4 @@
-"""Measure one back end on one workload, in this process. Whatever goes wrong becomes a label."""
+"""Measure one backend on one workload, in this process. Whatever goes wrong becomes a label."""
 
 import gc
 import math

@@ -80,7 +80,7 @@ def main(device: Device) -> None:
     # The notebook's lease on the GPU ends when the notebook does, so a measurement must end too.
     subprocesses.exit_when_input_closes()
     replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # a back end's prints must not land in the replies
+    os.dup2(2, 1)  # a backend's prints must not land in the replies
     device.use()
     if not device.is_gpu:
         _limit_memory()

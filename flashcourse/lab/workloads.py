@@ -1,4 +1,4 @@
-"""The sizes at which back ends are compared."""
+"""The sizes at which backends are compared."""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -150,5 +150,5 @@ def standard(
 
 
 def small(device: Device) -> Workload:
-    """A forward pass that every back end on `device` has room for."""
+    """A forward pass that every backend on `device` has room for."""
     return standard(device, lengths=[1024])[0]

@@ -70,7 +70,9 @@ def request_for(work: str, names: Sequence[str], count: int = 1) -> Request:
     """A request for `count` of these GPUs, for other processes to measure on."""
     known = uuids() if names else {}
     if missing := [name for name in names if name not in known]:
-        raise ValueError(f"there is no {missing[0]} here; torch sees {len(known)} GPUs")
+        raise ValueError(
+            f"there is no {missing[0]} here; torch sees {', '.join(known) or 'no GPU'}"
+        )
     return Request(work, tuple(known[name] for name in names), count)
 
 

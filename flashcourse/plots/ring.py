@@ -14,12 +14,8 @@ from flashcourse.plots.style import COLOURS, GREY, MARKERS
 
 def rotation(ranks: int = 4) -> None:
     """Which shard is on which rank at each step."""
-    finding = (
-        f"The queries stay, the keys and values go round: {ranks} steps, {ranks - 1} transfers"
-    )
-    basis = (
-        "Modelled. Each box is a rank; its colour is that of the shard of K and V that it holds."
-    )
+    finding = f"Keys and values move around the ring, and queries stay: {ranks} steps, {ranks - 1} transfers"
+    basis = "Modelled. Each box is a rank; its colour shows which shard of K and V it holds."
     with style.figure(finding, basis, columns=ranks, height=2.9) as axes:
         angles = np.pi * 3 / 4 - 2 * np.pi * np.arange(ranks) / ranks
         spots = np.stack([np.cos(angles), np.sin(angles)], axis=1)
@@ -46,9 +42,9 @@ def ownership(layouts: Mapping[str, Sequence[Sequence[int]]]) -> None:
         name: [sum(int(row) + 1 for row in part) for part in layout]
         for name, layout in layouts.items()
     }
-    ratios = ", ".join(f"{max(n) / min(n):.1f} with {name}" for name, n in pairs.items())
-    finding = f"The busiest rank's work over the idlest one's: {ratios}"
-    basis = "Modelled. A square is one allowed pair of a query and a key."
+    ratios = (f"{max(n) / min(n):.1f} times the work with {name}" for name, n in pairs.items())
+    finding = f"Compared with the least busy rank, the busiest has {', and '.join(ratios)}"
+    basis = "Modelled. Each square is one unmasked pair of a query and a key, coloured by the query's rank."
     with style.figure(finding, basis, columns=len(layouts), height=3.8) as axes:
         for ax, (name, layout) in zip(np.atleast_1d(axes), layouts.items(), strict=True):
             owners = {int(row): rank for rank, part in enumerate(layout) for row in part}
@@ -61,14 +57,20 @@ def ownership(layouts: Mapping[str, Sequence[Sequence[int]]]) -> None:
             for rank, count in enumerate(pairs[name]):
                 text = f"rank {rank}: {count} pairs"
                 ax.text(T, 1 + rank * T / 13, text, color=COLOURS[rank % 6], ha="right", va="top")
-            ax.set(title=name, xlabel="key", ylabel="query", ylim=(T, 0), aspect="equal")
+            ax.set(
+                title=name,
+                xlabel="key position",
+                ylabel="query position",
+                ylim=(T, 0),
+                aspect="equal",
+            )
 
 
 def work(scores: Mapping[str, Sequence[Sequence[int]]], basis: str) -> None:
     """For each layout, the scores that each rank computed, stacked by call of `attend`."""
     busiest = {name: max(map(sum, ranks)) for name, ranks in scores.items()}
     (_, before), *_, (last, after) = busiest.items()
-    finding = f"With {last}, the busiest rank has {1 - after / before:.0%} less to compute"
+    finding = f"With {last}, the busiest rank computes {1 - after / before:.0%} fewer scores"
     with style.figure(finding, basis, columns=len(scores), height=3.8) as axes:
         for ax, (name, ranks) in zip(axes, scores.items(), strict=True):
             for rank, steps in enumerate(ranks):
@@ -84,8 +86,8 @@ def hiding(ratios: Mapping[str, Mapping[int, float]], finding: str, basis: str) 
     """Time of arithmetic over time of transfer, for one step, against the rows in a shard."""
     with style.figure(finding, basis) as ax:
         lengths = sorted({n for line in ratios.values() for n in line})
-        style.log_x(ax, lengths, "rows in a shard, n")
-        ax.set(yscale="log", ylabel="time to attend ÷ time to transfer")
+        style.log_x(ax, lengths, "shard length n (rows)")
+        ax.set(yscale="log", ylabel="computation time ÷ transfer time")
         ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
         ax.yaxis.set_minor_formatter(NullFormatter())
         for i, (name, line) in enumerate(ratios.items()):
@@ -97,5 +99,7 @@ def hiding(ratios: Mapping[str, Mapping[int, float]], finding: str, basis: str) 
                 label=name,
             )
         ax.axhline(1, color=GREY, linestyle=":", linewidth=1)
-        style.label(ax, lengths[-1], 1, "hidden above this line", GREY, dx=-1, dy=-8)
+        style.label(
+            ax, lengths[-1], 1, "the transfer is hidden above this line", GREY, dx=-1, dy=-8
+        )
         ax.legend(loc="lower right")

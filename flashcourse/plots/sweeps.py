@@ -31,7 +31,7 @@ def _gap(results: Results, value: Callable[[Measurement], float | None], claim: 
         )
         if math and flash:
             return f"At T={workload.T}, math's forward pass {claim.format(math / flash)} flash's"
-    return "The back ends that ran, against sequence length"
+    return "The backends that ran, against sequence length"
 
 
 def _lines(
@@ -66,7 +66,7 @@ def _draw(
     panels = _panels(results)
     basis = f"Measured on {results.hardware}."
     columns = max(1, len(panels))
-    with style.figure(finding if panels else "No back end ran", basis, columns) as made:
+    with style.figure(finding if panels else "No backend ran", basis, columns) as made:
         axes = made if columns > 1 else [made]
         axes[0].figure.set_figwidth(max(8, 4 * columns))
         for ax, (setting, cells) in zip(axes, panels.items(), strict=False):
@@ -90,12 +90,12 @@ def times(results: Results) -> None:
 
 
 def memory(results: Results) -> None:
-    finding = _gap(results, lambda cell: cell.peak_bytes, "peaks {:,.0f} times higher than")
+    finding = _gap(results, lambda cell: cell.peak_bytes, "needs {:,.0f} times as much memory as")
     _draw(
         results,
         lambda cell: cell.peak_bytes,
         finding,
-        lambda ax: style.log_bytes_y(ax, "peak memory beyond the inputs"),
+        lambda ax: style.log_bytes_y(ax, "peak memory, excluding the inputs"),
     )
 
 
@@ -103,7 +103,7 @@ def machines(sweeps: Sequence[Results]) -> None:
     """Several sweeps together: the rate of the fastest fused forward pass, and its lead over math."""
     curves = [(results, points) for results in sweeps if (points := _fastest_fused(results))]
     if not curves:
-        print("In none of these sweeps did a fused back end run.")
+        print("No fused backend ran in any of these sweeps.")
         return
     leads = [
         [(c.workload.T, x) for c in cells if (x := r.speedup(c.backend, "math", c.workload))]
@@ -113,8 +113,9 @@ def machines(sweeps: Sequence[Results]) -> None:
     finding = "The fastest fused forward pass on each machine"
     if best:
         spread = f"{best[0]:.1f} to {best[-1]:.1f}" if len(best) > 1 else f"{best[0]:.1f}"
-        finding = f"At its best, fusing is {spread} times as fast as math"
-    basis = "Measured. At each length, the fastest back end that is exact and fused."
+        finding = f"At best, a fused kernel is {spread} times as fast as the math backend"
+    basis = "Measured. Each point is the fastest exact, fused backend at that sequence length."
+    basis += " A speedup is shown only where the math backend fits in memory."
     with style.figure(finding, basis, 2, height=4.6 + 0.3 * len(curves)) as (rate, gain):
         for i, ((results, cells), lead) in enumerate(zip(curves, leads, strict=True)):
             look = {"color": _COLOURS[i % 8], "marker": _MARKERS[i % 8]}
@@ -126,10 +127,10 @@ def machines(sweeps: Sequence[Results]) -> None:
         for ax in (rate, gain):
             style.log_x(ax, lengths[:: 1 + len(lengths) // 7], "sequence length T (tokens)")
         gain.sharex(rate)
-        rate.set(yscale="log", ylabel="useful work (TFLOP/s)")
+        rate.set(yscale="log", ylabel="useful throughput (TFLOP/s)")
         rate.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
         rate.yaxis.set_minor_formatter(FuncFormatter(lambda value, _: _if_narrow(rate, value)))
-        gain.set(ylabel="times as fast as math, where math fits", ylim=(0, None))
+        gain.set(ylabel="speedup over the math backend", ylim=(0, None))
         legend = rate.legend(loc="upper left", bbox_to_anchor=(0, -0.16), fontsize=8.5)
         legend.set_in_layout(False)  # it is wider than its panel, so room is made by hand
         rate.xaxis.label.set_text(rate.get_xlabel() + "\n" * (1 + 2 * len(curves)))
@@ -142,7 +143,7 @@ def _if_narrow(ax: Axes, value: float) -> str:
 
 
 def _fastest_fused(results: Results) -> list[Measurement]:
-    """The fastest fused back end at each length of the first forward setting, shortest first."""
+    """The fastest fused backend at each length of the first forward setting, shortest first."""
     cells = [cell for cell in results.measured() if cell.backend not in ("math", "sage")]
     cells = [cell for cell in cells if cell.workload.setting == cells[0].workload.setting]
     slowest_first = sorted(cells, key=lambda cell: (cell.workload.T, -(cell.seconds or 0)))
@@ -150,7 +151,7 @@ def _fastest_fused(results: Results) -> list[Measurement]:
 
 
 def save_rates(results: Results, path: Path, finding: str = "") -> None:
-    """Write each back end's useful FLOP/s against T to an image file, with no window."""
+    """Write each backend's useful FLOP/s against T to an image file, with no window."""
     plt.switch_backend("Agg")
     unit, per_unit = ("TFLOP/s", 1e12) if results.devices[0].is_gpu else ("GFLOP/s", 1e9)
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -160,7 +161,7 @@ def save_rates(results: Results, path: Path, finding: str = "") -> None:
             results,
             lambda cell: cell.flops_per_s and cell.flops_per_s / per_unit,
             finding or _gap(results, lambda cell: cell.seconds, "takes {:.1f} times as long as"),
-            lambda ax: ax.set(ylabel=f"useful work ({unit})", ylim=(0, None)),
+            lambda ax: ax.set(ylabel=f"useful throughput ({unit})", ylim=(0, None)),
             path,
         )
 
@@ -171,7 +172,7 @@ def roofline(
     intensities: Mapping[str, float],
     flops_per_s: Mapping[str, float],
 ) -> None:
-    """The back ends' measured rates on one workload, under the roof of the sweep's device."""
+    """The backends' measured rates on one workload, under the roof of the sweep's device."""
     roof = results.roof
     if roof is None:
         print("This sweep has no roofline: measuring the device's peak rates failed.")
@@ -182,10 +183,13 @@ def roofline(
         roof if roof.measured else gpus.gpu(roof.name),
         intensities,
         flops_per_s,
-        finding=f"{best} reaches {shares[best]:.0%} of the peak rate, and {worst} {shares[worst]:.0%}",
+        finding=(
+            f"{best} reaches {shares[best]:.0%} of the peak throughput, "
+            f"and {worst} reaches {shares[worst]:.0%}"
+        ),
         basis=(
-            f"Measured rates on {results.hardware}: {workload}. Intensities are modelled. "
-            f"The roof is {'measured' if roof.measured else 'quoted from the vendor'}."
+            f"Measured throughput on {results.hardware}: {workload}. Intensities are modelled. "
+            f"The roofline is {'measured' if roof.measured else 'quoted from the vendor'}."
         ),
     )
 
@@ -193,17 +197,19 @@ def roofline(
 def self_times(
     summaries: Mapping[str, Mapping[str, Sequence[float]]], on_gpu: bool, basis: str
 ) -> None:
-    """Where each back end's time goes. A summary maps a name to (calls, self time in ns)."""
+    """Where each backend's time goes. A summary maps a name to (calls, self time in ns)."""
     calls = {name: int(sum(n for n, _ in summary.values())) for name, summary in summaries.items()}
     counts = ", ".join(f"{name} {n}" for name, n in calls.items())
-    finding = f"{'Kernel launches' if on_gpu else 'Operator calls'} for one attention: {counts}"
+    finding = f"{'Kernel launches' if on_gpu else 'Operator calls'} in one attention call: {counts}"
     rows: list[tuple[str, float, str]] = []
     for i, (backend, summary) in enumerate(summaries.items()):
         ranked = sorted(summary.items(), key=lambda item: -item[1][1])
         total = sum(ns for _, ns in summary.values())
         large = [(name, n, ns) for name, (n, ns) in ranked[:6] if ns > 0.02 * total]
         if rest := ranked[len(large) :]:
-            large.append(("the rest", sum(n for _, (n, _) in rest), sum(ns for _, (_, ns) in rest)))
+            large.append(
+                ("all others", sum(n for _, (n, _) in rest), sum(ns for _, (_, ns) in rest))
+            )
         rows += [
             (f"{backend}: {_short(name)} ×{n:g}", ns / 1e6, _COLOURS[i % 8])
             for name, n, ns in large

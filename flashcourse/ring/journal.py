@@ -12,7 +12,7 @@ from flashcourse.core import paths
 from flashcourse.core.attempt import is_student_frame
 from flashcourse.core.verdict import Line
 
-JOINING, RETURNED, STILL = "is joining the ring", "has returned", "is not moving"
+JOINING, RETURNED, STILL = "is joining the ring", "has returned", "is making no progress"
 """What a rank can be doing, besides waiting for a message."""
 
 _LIBRARIES = (str(paths.PACKAGE), "<frozen", *map(sysconfig.get_path, ("stdlib", "purelib")))

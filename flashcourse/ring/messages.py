@@ -138,8 +138,8 @@ def watch(report: journal.Writer, on_gpu: bool, strict: bool) -> None:
             _record_known_messages()
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise NotChecked(
-            f"torch {torch.__version__} has changed the private parts of torch.distributed through "
-            f"which the ranks' messages are seen ({type(error).__name__}: {error})."
+            f"torch {torch.__version__} has changed the internals of torch.distributed that "
+            f"the course uses to record the ranks' messages ({type(error).__name__}: {error})."
         ) from None
 
 

@@ -20,8 +20,8 @@ def _strips(rows: int, keys: int, at: Tensor | None, of: Tensor | None) -> list[
         return [(strip, keys) for strip in strips]
     if len(at) != rows or len(of) != keys:
         raise ValueError(
-            f"attend got {rows} queries and {keys} keys, but {len(at)} and {len(of)} positions. "
-            "Are these the positions of the shard that is here now?"
+            f"attend got q and k of lengths {rows} and {keys}, but positions of lengths {len(at)} "
+            f"and {len(of)}. Are these the positions of the shard that this rank holds now?"
         )
     return [(strip, int((of <= at[strip].max()).sum())) for strip in strips]
 

@@ -14,7 +14,8 @@ Entry = dict[str, Any]
 
 NO_P2P = (
     "Some GPUs hang when they send to one another directly. Set NCCL_P2P_DISABLE=1 (in a notebook, "
-    "`%env NCCL_P2P_DISABLE=1`) and try again. `flashcourse doctor` tries both ways."
+    "`%env NCCL_P2P_DISABLE=1`) and try again. "
+    "`flashcourse doctor` tests the ring with and without this setting."
 )
 
 
@@ -98,8 +99,8 @@ class Watch:
                 if sent["bytes"] != expected["bytes"]:
                     yield RanksFailed(
                         f"rank {route[0]} sent {sent['bytes']:,} bytes, "
-                        f"but rank {route[1]} made room for {expected['bytes']:,}",
-                        "A receiving buffer needs the shape and the dtype of what is coming.",
+                        f"but rank {route[1]}'s receive buffer has {expected['bytes']:,}",
+                        "A receive buffer must have the shape and the dtype of the tensor that is sent.",
                         lines=[expected["place"]],
                     )
 
@@ -107,7 +108,7 @@ class Watch:
         for number, (rank, status) in enumerate(zip(self._ranks, exits, strict=True)):
             if status is not None:
                 how = f"by signal {-status}" if status < 0 else f"with exit status {status}"
-                seen = f"Last seen at: {rank.place}" if rank.place else ""
+                seen = f"It was last seen at: {rank.place}" if rank.place else ""
                 yield RanksFailed(f"rank {number}'s process ended {how}", evidence=seen)
 
     def _errors(self) -> Iterator[CheckFailed]:
@@ -127,15 +128,16 @@ class Watch:
     def silence(self, number: int) -> CheckFailed:
         """The failure for a rank whose heartbeat has stopped."""
         advice = NO_P2P if self._on_gpu and self._ranks[number].is_joining else ""
-        return RanksFailed(f"rank {number} stopped answering", advice)
+        return RanksFailed(f"rank {number} stopped responding", advice)
 
     def _late(self) -> Iterator[CheckFailed]:
         joining = {n: rank for n, rank in enumerate(self._ranks) if rank.beat and rank.is_joining}
         if any(rank.joining_beats >= rank.beat["beat_limit"] for rank in joining.values()):
+            firewall = "On the CPU, a firewall may block the loopback interface."
             yield RanksFailed(
                 "the ranks did not join the ring in time",
                 f"Still joining: {', '.join(f'rank {n}' for n in joining)}. Your code is not the cause.",
-                f"{'' if self._on_gpu else 'On the CPU, a firewall may block the loopback. '}{NO_P2P}",
+                NO_P2P if self._on_gpu else f"{firewall} {NO_P2P}",
             )
 
     def _stalls(self) -> Iterator[CheckFailed]:
@@ -148,17 +150,21 @@ class Watch:
         if set(activities) == {RETURNED} or JOINING in activities:
             return
         if all(rank.beat["state"]["sending"] for rank in self._ranks):
-            advice = "A send ends only when its receiver is receiving. Start both before you wait."
+            advice = (
+                "A send finishes only when the other rank receives. "
+                "Start both the send and the receive before you wait."
+            )
         elif STILL in activities:
             advice = "Under NCCL, start a step's sends and receives in one batch_isend_irecv."
             if self._on_gpu:
                 advice += f" {NO_P2P}"
         else:
             advice = (
-                "Every send needs its receive. A rank must pass on even what it has no use for."
+                "Every send needs a matching receive. "
+                "A rank must receive and send even the shards that it does not need."
             )
         yield RanksFailed(
-            "deadlock: no rank can go on",
+            "deadlock: no rank can continue",
             *(
                 f"Rank {number} {activity}. {rank.place or ''}".strip()
                 for number, (rank, activity) in enumerate(zip(self._ranks, activities, strict=True))

@@ -123,7 +123,7 @@ ANSWERS = [
         "min=1",
         "min=1e-30",
     ),
-    merger("plain_average", "not equals", "return O,", "return (Oa + Ob) / 2,"),
+    merger("plain_average", "not get equal weights", "return O,", "return (Oa + Ob) / 2,"),
     merger("adds_logarithms", "multiplies them", "top + (wa + wb).log()", "La + Lb"),
     merger("numpy_result", "torch tensor", "return O,", "return O.numpy(),"),
     ring("stacked", None, ci_only=False),
@@ -155,7 +155,7 @@ ANSWERS = [
     ),
     ring(
         "leaves_early",
-        r"(?s)deadlock.*Rank 0 has returned.*pass on",
+        r"(?s)deadlock.*Rank 0 has returned.*shards that it does not need",
         *("        if s < P", "        if causal and s > r:\n            break\n        if s < P"),
     ),
     ring(
@@ -188,7 +188,7 @@ ANSWERS = [
         "sends nothing",
         ci_only=True,
     ),
-    ring("equal_buffers", "made room for", "len(positions[source - 1])", "n"),
+    ring("equal_buffers", "receive buffer has", "len(positions[source - 1])", "n"),
     ring("float32_buffer", "the dtype", "k.new_empty", "torch.empty"),
     ring(
         "wrong_owner",
@@ -197,7 +197,7 @@ ANSWERS = [
         "positions[(r + s) % P])",
     ),
     ring("ignores_causal", "got no positions", "if causal else", "if False else"),
-    ring("always_masks", "give it none", "if causal else", "if True else"),
+    ring("always_masks", "pass no positions", "if causal else", "if True else"),
     ring(
         "rank_order_as_time",
         "Only the positions",
@@ -208,8 +208,8 @@ ANSWERS = [
     ring("reads_before_wait", "before its wait", "kv[0], kv[1]", "*(new if s < P - 1 else kv)"),
     ring("receives_into_the_send", "changed while it was being sent", "irecv, new", "irecv, kv"),
     ring("forgets_the_send", "without waiting", "in requests:", "in requests[1:]:"),
-    ring("backwards", "one way round", "(r + 1) % P, (r - 1) % P", "(r - 1) % P, (r + 1) % P"),
-    ring("sends_shards_home", "going home", "s < P - 1", "P > 1"),
+    ring("backwards", "in one direction", "(r + 1) % P, (r - 1) % P", "(r - 1) % P, (r + 1) % P"),
+    ring("sends_shards_home", "return each shard to its owner", "s < P - 1", "P > 1"),
     ring("waits_first", "computes nothing", ATTEND + WAIT, WAIT + ATTEND),
     ring(
         "keeps_the_last_part",
@@ -248,7 +248,7 @@ ANSWERS = [
         "ring_bytes",
         "keys_only",
         edit(BYTES, "2 * T", "T"),
-        "a factor of 2 is missing",
+        "A factor of 2 is missing",
         ci_only=True,
     ),
 ]

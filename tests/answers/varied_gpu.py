@@ -338,7 +338,7 @@ ANSWERS = [
         "read_profile",
         "parent_must_start_earlier",
         edit(PROFILE, "s <= start", "s < start"),
-        "start together, the longer is outside",
+        "start together, the longer one contains",
     ),
     varied(
         "merge_outputs",
@@ -350,7 +350,7 @@ ANSWERS = [
         "ring_attention",
         "waits_only_to_receive",
         edit(RING, "in requests:", "in requests[:1]:"),
-        "the sends too",
+        "including the sends",
     ),
     varied(
         "ring_attention",

@@ -40,7 +40,7 @@ _RUNGS = [
 
 
 def _weighed(causal: bool) -> list[Shards]:
-    """Short, wide shards, so that K and V outweigh the scores. By four, a ring is in full swing."""
+    """Few rows and a large d, so that K and V outweigh the scores. Four ranks reach the steady peak."""
     return [Shards((8,) * size, causal, shuffled=causal, d=256, weigh=True) for size in (4, 6)]
 
 
@@ -102,13 +102,16 @@ def exact(answer: Answer, shards: Sequence[Sizes], seed: int = 0) -> None:
     _require(answer, owner, [Shards(tuple(sizes), seed=seed) for sizes in shards])
 
 
-@check(EXERCISE, "each row sees only the past, wherever it lies")
+@check(EXERCISE, "the causal mask is right for any layout of the positions")
 def causal(answer: Answer, shards: Sequence[Sizes], seed: int = 0) -> None:
     cases = [Shards(tuple(s), True, seed, shuffled) for shuffled in (False, True) for s in shards]
     _require(answer, CAUSAL, cases)
 
 
-@check(EXERCISE, "it sends no more than it must, in batches, and computes meanwhile")
+@check(
+    EXERCISE,
+    "it sends only what is needed, in batches, and overlaps the transfers with computation",
+)
 def traffic(answer: Answer, shards: Sequence[Sizes], seed: int = 0) -> None:
     cases = [Shards(tuple(sizes), causal, seed) for causal in (False, True) for sizes in shards]
     for case, records in _require(answer, "", cases):
@@ -116,7 +119,7 @@ def traffic(answer: Answer, shards: Sequence[Sizes], seed: int = 0) -> None:
             raise fault.amend(case=str(case))
 
 
-@check(EXERCISE, "a rank's memory does not grow with the ring")
+@check(EXERCISE, "a rank's memory does not grow with the number of ranks")
 def memory(answer: Answer, causal: bool = False) -> None:
     (case, four), (_, six) = _require(answer, "", [Shards(_EVEN, causal)], _weighed(causal))
     before, after = (max(record["peak"] for record in records) for records in (four, six))
@@ -127,6 +130,7 @@ def memory(answer: Answer, causal: bool = False) -> None:
     if grown > 1.5:
         raise CheckFailed(
             "a rank ends up holding all of K and V",
-            f"Going from 4 ranks to 6 raised its peak by the size of {grown:.1f} shards.",
-            "Let go of a shard once it is used and passed on. Is a list or a large buffer keeping them?",
+            f"Going from 4 ranks to 6 raised its peak memory by the size of {grown:.1f} shards.",
+            "Free each shard after you have used it and sent it. "
+            "Does a list or a large buffer keep the shards?",
         )

@@ -51,7 +51,7 @@ class Shards:
     def __str__(self) -> str:
         order = ", positions interleaved" if self.shuffled else ""
         mask = "causal" if self.causal else "no mask"
-        return f"shards of {', '.join(map(str, self.sizes))} rows{order}, {mask}"
+        return f"shard lengths {', '.join(map(str, self.sizes))}{order}, {mask}"
 
     def shard_bytes(self, rank: int) -> int:
         return 2 * self.inputs["K"][:, : self.sizes[rank]].nbytes

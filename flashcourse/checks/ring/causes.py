@@ -19,13 +19,17 @@ def misplaced(case: Shards, rank: int, record: Record) -> str:
             continue
         if call["k_positions"] is None:
             if case.causal and positions[owner][-1] > positions[rank][0]:
-                return f"Rank {owner}'s shard has keys in the future, but attend got no positions."
+                return f"Rank {owner}'s shard has keys that must be masked, but `attend` got no positions."
         elif not case.causal:
-            return "attend masks whenever it gets positions. Without `causal`, give it none."
+            return "`attend` masks whenever it gets positions. If `causal` is false, pass no positions."
         elif call["q_positions"] != positions[rank]:
-            return "The queries never move: their positions are always this rank's own."
+            return (
+                "The queries never move, so q_positions must always be this rank's own positions."
+            )
         elif call["k_positions"] != positions[owner]:
-            advice = "A shard comes from rank - 1: who owned it, this many steps ago?"
+            advice = (
+                "A shard moves to the next rank at each step. On which rank did this shard start?"
+            )
             return f"It masked rank {owner}'s keys with positions that are not theirs. {advice}"
     return ""
 
@@ -35,23 +39,24 @@ def cause(case: Shards, rank: int, record: Record) -> str:
     k_owner, v_owner = _owners(case, "K"), _owners(case, "V")
     if any(math.isnan(call["k"] + call["v"]) for call in calls):
         early = "A buffer was used before its wait() returned."
-        return f"{early} Until then it is neither yours nor full."
+        return f"{early} Until then, its contents are undefined."
     for call in calls:
         owner, other = k_owner.get(call["k"]), v_owner.get(call["v"])
         if call["k"] in v_owner:
-            return "attend got V in place of K. Messages are received in the order they were sent."
+            return "`attend` got V in place of K. Messages arrive in the order in which they were sent."
         if None not in (owner, other) and other != owner:
-            return (
-                f"It paired the keys of rank {owner} with the values of rank {other}. Both travel."
-            )
+            advice = "Send both K and V at each step."
+            return f"It paired the keys of rank {owner} with the values of rank {other}. {advice}"
     if masks := misplaced(case, rank, record):
         return masks
     seen = Counter(k_owner.get(call["k"]) for call in calls)
     needed = [r for r, part in enumerate(positions) if not causal or part[0] <= positions[rank][-1]]
     if twice := [r for r in needed if seen[r] > 1]:
-        advice = "What arrives in one step is what is used, and sent on, in the next."
+        advice = "In each step, use and send the shard that arrived in the previous step."
         return f"It attended to rank {twice[0]}'s shard {seen[twice[0]]} times. {advice}"
     if missing := [r for r in needed if not seen[r]]:
-        advice = "Only the positions say what is in the future." if causal else "Count the steps."
+        advice = "Check the number of steps."
+        if causal:
+            advice = "Only the positions, not the rank numbers, say which keys are masked."
         return f"It never attended to rank {missing[0]}'s shard. {advice}"
-    return "attend saw the right shards. Is each of its results merged into (O, L), exactly once?"
+    return "`attend` got the right shards. Is each of its results merged into (O, L), exactly once?"

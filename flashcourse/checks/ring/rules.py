@@ -7,7 +7,7 @@ from flashcourse.core.checking import CheckFailed
 from flashcourse.judging.diagnosis import Wrong
 from flashcourse.judging.fairness import CHANGED_INPUT, Skipped
 
-_ONE_SHARD = "Gathering K and V puts the whole sequence on every rank. Pass one shard at a time."
+_ONE_SHARD = "Gathering K and V puts the whole sequence on every rank. Send one shard at a time."
 
 
 def _transfers(records: Sequence[Record]) -> Iterator[tuple[int, Record]]:
@@ -36,18 +36,19 @@ def faults(records: Sequence[Record]) -> Iterator[Wrong]:
         if peer not in (None, (rank + step) % size):
             yield Wrong(
                 f"rank {rank} {kind}s {word} rank {peer}",
-                "Shards go one way round: to rank + 1 and from rank - 1, modulo the ring's size.",
+                "Shards move in one direction. "
+                "Send to rank + 1 and receive from rank - 1, modulo the number of ranks.",
                 lines=lines,
             ).named("direction")
         if message["abandoned"]:
             rule = f"rank {rank} returned without waiting for its request to {kind}"
-            cause = "Call wait() on every request, the sends too."
+            cause = "Call wait() on every request, including the sends."
             yield Wrong(rule, cause, lines=lines).named("abandoned")
         if message["disturbed"]:
             rule = f"on rank {rank}, a tensor changed while it was being sent"
-            yield Wrong(rule, "Receive into another one.", lines=lines).named("disturbed")
+            yield Wrong(rule, "Receive into a separate buffer.", lines=lines).named("disturbed")
     for changed in filter(None, (record["changed"] for record in records)):
-        cause = "A rank still needs its own shard afterwards: never receive into it."
+        cause = "A rank still needs its own shard afterwards, so never use an input as a receive buffer."
         yield Wrong(f"it changed its input {', '.join(changed)}", cause).named(CHANGED_INPUT)
 
 
@@ -61,21 +62,22 @@ def wasteful(case: Shards, records: Sequence[Record]) -> Iterator[CheckFailed]:
         if sent > needed:
             yield CheckFailed(
                 f"rank {rank} sends {sent:,} bytes where {needed:,} are enough",
-                "Only K and V travel, unpadded. After the last step a shard would only be going home.",
+                "Send only K and V, with no padding. Send nothing in the last step: "
+                "that would only return each shard to its owner.",
             )
     for rank, message in _transfers(records):
         during = range(message["started"], message["finished"])
         busy = any(call["when"] in during for call in records[rank]["attended"])
         if message["n_bytes"] and not (busy or case.causal):
             yield CheckFailed(
-                f"rank {rank} computes nothing while its {message['kind']} is under way",
+                f"rank {rank} computes nothing while its {message['kind']} is in progress",
                 "The order in a step is: start the transfers, call attend, and only then wait.",
                 lines=[message["place"]],
             )
         if not message["batched"]:
             yield CheckFailed(
-                f"rank {rank} starts a {message['kind']} apart from the step's other transfers",
-                "That works on gloo, but NCCL runs them in order, and can hang. Give one "
-                "dist.batch_isend_irecv both the sends and the receives.",
+                f"rank {rank} starts a {message['kind']} separately from the step's other transfers",
+                "Separate calls work on gloo, but NCCL runs them in order, and can deadlock. Pass "
+                "both the sends and the receives to one dist.batch_isend_irecv.",
                 lines=[message["place"]],
             )

@@ -70,7 +70,7 @@ def diagnose(torch: TorchView, driver: Driver | None, visible: str | None) -> Di
         prefix = f"{driver.version}, " if driver and driver.version else ""
         if driver and any(gpu.exclusive for gpu in driver.gpus):
             detail = (
-                f"{prefix}with GPUs in exclusive mode, where an idle notebook keeps others out."
+                f"{prefix}with GPUs in exclusive mode, where an idle notebook blocks other users."
             )
             return Diagnostic("driver", "broken", detail, "nvidia-smi --compute-mode=DEFAULT")
         detail = f"{prefix}accepted by torch's build for CUDA {torch.cuda}"

@@ -26,7 +26,9 @@ def _queue(torch: TorchView) -> Diagnostic:
         detail, _, fix = str(error).partition("\n")
         return Diagnostic("leases", "broken", detail, fix)
     lines = listing.lines(tickets, {gpu.uuid: gpu.name for gpu in torch.gpus})
-    return Diagnostic("leases", "ok", "\n".join(lines or [f"None, in {queue.location()}"]))
+    return Diagnostic(
+        "leases", "ok", "\n".join(lines or [f"None. The queue is in {queue.location()}"])
+    )
 
 
 def _try_gpu(gpu: VisibleGpu, torch: TorchView, found: Driver) -> Diagnostic:
@@ -37,13 +39,15 @@ def _try_gpu(gpu: VisibleGpu, torch: TorchView, found: Driver) -> Diagnostic:
     answer = trial_runner.run(*trial, seconds=TRIAL_SECONDS)
     if "busy" in answer:
         fix = "Run the doctor again when it is free."
-        return Diagnostic(subject, "optional", f"{about} Not tried: it is leased.", fix)
+        return Diagnostic(
+            subject, "optional", f"{about} Not tried: another process has leased it.", fix
+        )
     if "error" not in answer:
         about += " A Triton kernel ran on it." if with_triton else " A kernel ran on it."
         if gpu.capability < 80:
             about += " Triton uses no tensor cores before sm_80."
         return Diagnostic(subject, "ok", about)
-    fix = "Fix what is marked above. If nothing is, see `nvidia-smi -q` and `dmesg | grep Xid`."
+    fix = "Fix the problems marked above. If there are none, see `nvidia-smi -q` and `dmesg | grep Xid`."
     if torch.compiled_for and not driver.runs_on(torch.compiled_for, gpu.capability):
         about += " This torch has no code for it."
         fix = driver.install_line(torch, found) or "Leave it out with CUDA_VISIBLE_DEVICES."
@@ -64,7 +68,7 @@ def _try_ring(gpus: list[VisibleGpu]) -> Diagnostic:
     answer = trial_runner.run(*trial, seconds=RING_SECONDS)
     if "busy" in answer:
         fix = "Run the doctor again when they are free."
-        return Diagnostic("ring", "optional", "Not tried: GPUs are leased.", fix)
+        return Diagnostic("ring", "optional", "Not tried: other processes have leased GPUs.", fix)
     if "error" not in answer:
         return Diagnostic("ring", "ok", f"A message passed around {', '.join(names)}, over NCCL.")
     detail = f"A message could not be passed around the ring: {answer['error']}."
@@ -89,7 +93,7 @@ def examine() -> Iterator[Diagnostic]:
         fix = REINSTALL
         if found:
             fix += " If it hung or crashed, try `nvidia-smi`, and reboot."
-        yield Diagnostic("GPU", "broken", f"torch could not look for one: {answer['error']}", fix)
+        yield Diagnostic("GPU", "broken", f"torch could not look for a GPU: {answer['error']}", fix)
         return
     answer["gpus"] = [VisibleGpu(**gpu) for gpu in answer["gpus"]]
     torch = TorchView(**answer)

@@ -92,6 +92,6 @@ def optional_backends(torch: TorchView) -> Iterator[Diagnostic]:
         elif majors & set(suits):
             detail, steps = "If installed, it is measured in notebook 07's sweep.", [command]
             if compiles:
-                detail += " With no matching wheel it is compiled, which takes hours without ninja."
+                detail += " If no wheel matches, pip compiles it, which takes hours without ninja."
                 steps = [*_to_build(torch), command]
             yield Diagnostic(name, "optional", detail, "\n".join(steps))

@@ -88,7 +88,7 @@ def ring(wait_seconds: str, *names: str) -> dict[str, Any]:
     if outcome.failure:
         return {"error": outcome.failure.headline}
     right = outcome.results[0] == [(rank - 1) % len(names) for rank in range(len(names))]
-    return {} if right else {"error": "the message arrived changed"}
+    return {} if right else {"error": "the received message differs from the one that was sent"}
 
 
 def main(name: str, *arguments: str) -> None:

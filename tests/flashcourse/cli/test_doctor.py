@@ -133,7 +133,11 @@ def test_with_real_trials_it_lists_the_leases_and_respects_them(monkeypatch, tmp
             lease.close()
     assert f"process {os.getpid()}, holds cuda:0 for a sweep" in said
     assert "waits at number 1 for a timing" in said
-    assert status == 1 and "16 GiB. Not tried: it is leased" in said and "✗ GPU 1" in said
+    assert (
+        status == 1
+        and "16 GiB. Not tried: another process has leased it" in said
+        and "✗ GPU 1" in said
+    )
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""What the benchmark takes for a right result, and for a wrong one. The wrong back ends are synthetic."""
+"""What the benchmark takes for a right result, and for a wrong one. The wrong backends are synthetic."""
 
 import dataclasses
 

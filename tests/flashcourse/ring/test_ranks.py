@@ -167,7 +167,7 @@ def test_a_rank_need_not_be_the_launchers_child(monkeypatch, tmp_path):
 
 
 def test_a_rank_that_spins_in_joining_is_reported(monkeypatch):
-    """NCCL on consumer cards hangs in its first all-reduce, with the host polling the stream at full
+    """NCCL on consumer GPUs hangs in its first all-reduce, with the host polling the stream at full
     speed: the backtrace in NVIDIA/nccl-tests, issue 117."""
 
     def spin(tensor):
