@@ -99,7 +99,6 @@ def hiding(ratios: Mapping[str, Mapping[int, float]], finding: str, basis: str) 
                 label=name,
             )
         ax.axhline(1, color=GREY, linestyle=":", linewidth=1)
-        style.label(
-            ax, lengths[-1], 1, "the transfer is hidden above this line", GREY, dx=-1, dy=-8
-        )
+        text = "the transfer is hidden\nabove this line"
+        style.label(ax, lengths[-1], 1, text, GREY, dx=-1, dy=-14)
         ax.legend(loc="lower right")
