@@ -14,7 +14,7 @@
 # - choose the right tool for a wrong address, a NaN, a loss of precision, a [[race]] or a bad [[configuration]];
 # - write tests that catch real bugs and accept every right kernel.
 #
-# **Time:** about 2.5 hours. **Needs:** notebooks 5 and 13, and Linux or WSL; 12 helps. No GPU; with one, some kernels are also run compiled and timed.
+# **Time:** about 3 hours. **Needs:** notebooks 5 and 13, and Linux or WSL; 12 helps. No GPU; with one, some kernels are also run compiled and timed.
 
 # %% given="setup" seconds=120
 import flashcourse
@@ -722,7 +722,8 @@ def expose_gather_backward(d):
 
 
 # %% example=true
-print(workbench.tracer.trace(buggy_gather_backward, *expose_gather_backward(16)))
+trace = workbench.tracer.trace(buggy_gather_backward, *expose_gather_backward(16))
+[hazard.text for hazard in trace.hazards]
 
 # %% test="gather_backward_exposed" points=2
 checks.bugs.cases.GATHER_BACKWARD.exposes(expose_gather_backward, buggy_gather_backward, [16, 64])
@@ -876,7 +877,8 @@ def expose_row_scales(d):
 # %% example=true
 x, rows = expose_row_scales(16)
 with pinned(row_scales_kernel, ROWS=rows):
-    print(workbench.tracer.trace(buggy_row_scales, x))
+    trace = workbench.tracer.trace(buggy_row_scales, x)
+trace.result - plain_row_scales(x)
 
 # %% test="row_scales_exposed" points=2
 checks.bugs.cases.ROW_SCALES.exposes(expose_row_scales, buggy_row_scales, [16, 64])

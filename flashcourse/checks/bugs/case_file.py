@@ -131,8 +131,8 @@ class CaseFile:
         try:
             with pinning.pinned(given.configuration):
                 trace = workbench.tracer.trace(buggy, *given.tensors, **given.options)
-        except workbench.watching.OutOfBounds as error:
-            return Outcome(True, f"Its {error}.")
+        except workbench.watching.OutOfBounds as access:
+            return Outcome(True, f"Its {access}.")
         for race in (hazard for hazard in trace.hazards if hazard.kind == "race"):
             return Outcome(True, f"There is a {race.text}.")
         for holes in (out.unwritten for out in trace.outputs if out and out.unwritten.any()):
