@@ -1,18 +1,20 @@
 # %% [markdown]
 # # 5. The forward pass in Triton
 #
-# Your NumPy version has the right arithmetic, but nothing in it keeps a tile on the chip. Translate
-# it to PyTorch line by line, and each line would be a [[kernel]] of its own that fetches its inputs
-# from [[HBM]] and sends its result back. To fuse the lines, we have to write the kernel ourselves.
+# Your NumPy version has the right arithmetic, but it cannot keep a tile in the GPU's on-chip memory. If you
+# translated it to PyTorch line by line, each line would be a separate [[kernel]]. Each kernel would read its inputs
+# from [[HBM]], which CUDA calls global memory, and write its result back there. To
+# [[kernel fusion|fuse]] the lines into one kernel, we have to write that kernel ourselves.
 #
-# [[Triton]] makes that a short step: you write Python on small arrays, and its compiler turns
-# that into GPU code. We get there in three kernels, with four short drills on the way.
+# With [[Triton]], you write Python that works on small arrays, called blocks, and its compiler turns that into
+# GPU code. You will write three kernels: a vector addition, a matrix multiplication, and attention. Four short
+# drills prepare you for them.
 #
 # **By the end you can**
 #
 # - write a Triton kernel with a grid, pointers and masks, and read its trace;
 # - write FlashAttention's forward pass for whole batches, in any memory layout;
-# - tell, without a GPU, how many bytes a kernel moves and whether it fits on a given card.
+# - tell, without running it on a GPU, how many bytes a kernel moves and whether it fits on a given GPU.
 #
 # **Time:** about 2 hours. **Needs:** notebook 3, and Linux or WSL. No GPU.
 
@@ -37,7 +39,7 @@ def plain_attention(q, k, v, causal=False):
 
 
 # %% [markdown]
-# ## Who runs the outer loop?
+# ## How does a loop become a kernel?
 #
 # Here is a loop that squares a vector, a block at a time:
 #
@@ -46,29 +48,31 @@ def plain_attention(q, k, v, causal=False):
 #     y[start : start + BLOCK] = x[start : start + BLOCK] ** 2
 # ```
 #
-# Its turns do not depend on one another, so they could all happen at once. In Triton you write only
-# the *body*, and ask for a [[grid]] of copies of it. Each copy is a [[program]]. The GPU deals the
-# programs out to its [[SM|SMs]], in no promised order, and all that tells them apart is a number,
-# `tl.program_id`.
+# The iterations do not depend on one another, so they could all run at the same time. In Triton you write only
+# the *body* of the loop, and you launch a [[grid]] of copies of it. Each copy is a [[program]], which CUDA calls a
+# thread block. The GPU assigns the programs to its [[SM|SMs]], in no guaranteed order. All programs run the
+# same code, and each finds its own part of the work from its index, `tl.program_id`.
 #
-# The body cannot slice, because a kernel is not given tensors. It is given a **pointer** to each
-# one's first element, and it works out the addresses that it wants:
+# A kernel cannot slice a tensor, because it does not receive tensors. It receives a **pointer** to the first
+# element of each tensor, and it computes the addresses of the elements that it needs:
 #
 # | NumPy | Triton |
 # |---|---|
-# | the loop's turn | `tl.program_id(0)` |
+# | the index of the iteration | `tl.program_id(0)` |
 # | `start : start + BLOCK` | `start + tl.arange(0, BLOCK)`, a block of offsets |
 # | read `x[...]` | `tl.load(x_ptr + offsets)`: from HBM to the chip |
 # | write `y[...] =` | `tl.store(y_ptr + offsets, values)`: from the chip to HBM |
 #
-# Everything between a load and a store happens on the chip. That is the control we were missing.
+# All the computation between a load and a store happens on the chip, so you decide exactly what moves to and from HBM.
 # `@triton.jit` makes a function a kernel, and `kernel[grid](...)` launches it. The grid is a tuple,
 # with the number of programs along each axis.
 #
-# A block's size is fixed when the kernel is compiled, which is what `tl.constexpr` declares, and it
-# must be a power of two. So the last block cannot be shorter, as a slice can. It overhangs, and a
-# **mask** switches off the positions that lie outside. Both ends of a `tl.arange` must be such constants,
-# which is why `start` is added afterwards.
+# The size of a block must be a power of two, and it must be known at compile time. The annotation `tl.constexpr`
+# declares such a compile-time constant. Both arguments of `tl.arange` must be constants too, which is why we add `start` afterwards.
+#
+# So the last block cannot be shorter than the others, as a NumPy slice can. If $n$ is not a multiple of the block size,
+# the last block extends past the end of the vector. We call it a *partial block*, or the *tail*. A **mask** tells a load or a store
+# which positions of the block to use: it skips those where the mask is false.
 #
 # **Predict:** with 10 elements and blocks of 4, how many programs run, and how many bytes move?
 
@@ -92,52 +96,54 @@ trace = workbench.tracer.trace(square, torch.arange(10.0))
 print(trace.result, trace, sep="\n")
 plots.kernels.footprints(
     trace.launches[0],
-    finding="Each program takes one block, and the last is cut short by its mask",
+    finding="Each program handles one block, and the mask shortens the last block",
     setting="n=10, BLOCK=4, float32",
     unit="element",
 )
 
 # %% [markdown]
-# Three programs, and 80 bytes: masked positions cost no traffic. The function around the kernel, which
-# allocates the output and chooses the grid, is its **launcher**.
+# Three programs run, and they move 80 bytes, because masked positions cause no memory traffic. The Python function that
+# allocates the output, chooses the grid and launches the kernel is called the kernel's **launcher**.
 #
-# That ran without a GPU. In this course a kernel that is launched on CPU tensors goes to Triton's
-# **interpreter**, which runs the programs one by one in NumPy; the same code on CUDA tensors is compiled.
-# The interpreter is slow, so keep inputs small. In return, `print` works inside a kernel (take it out
-# afterwards: the compiler may refuse it), and every access is watched. Forget a mask on a GPU and you read, or overwrite, whatever lies next in memory,
-# usually with no error. Here:
+# That cell ran without a GPU. In this course, a kernel that is launched on CPU tensors runs in Triton's
+# **interpreter**, which executes the programs one by one in NumPy. On CUDA tensors, the same code is compiled.
+#
+# The interpreter is slow, so keep your inputs small. It has two advantages. First, `print` works inside a kernel. (Remove it
+# afterwards, because the compiler may refuse it.) Second, we trace every load and store. If you forget a mask on a GPU, the kernel reads or
+# overwrites whatever comes next in memory, usually with no error. Here the same mistake raises an error:
 
 
 # %%
 @triton.jit
-def careless_kernel(x_ptr, BLOCK: tl.constexpr):
+def unmasked_kernel(x_ptr, BLOCK: tl.constexpr):
     offsets = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     print("program", tl.program_id(0), "has offsets", offsets)
     tl.store(x_ptr + offsets, 0.0)
 
 
 try:
-    careless_kernel[(3,)](torch.ones(10), BLOCK=4)
+    unmasked_kernel[(3,)](torch.ones(10), BLOCK=4)
 except IndexError as error:
     print("Stopped:", error)
 
 # %% [markdown]
 # ### Exercise: `triton_add`
 #
-# **Contract.** `x` and `y` are contiguous float32 vectors of one length $n \ge 1$. Return their sum in a
-# new tensor. One program stores at most 4096 elements.
+# **Contract.** `x` and `y` are contiguous float32 vectors of the same length $n \ge 1$. Return their sum in a
+# new tensor. One program may store at most 4096 elements.
 #
 # **The kernel rules** hold for every Triton exercise in the course:
 #
 # - Kernels do the arithmetic. torch may only allocate, fill, view, copy and cast.
 # - No access is out of bounds, every element of an output is written, and inputs are left unchanged.
-# - A masked load with no `other` leaves its hidden lanes undefined. They must not reach an output.
-# - `if`, `and`, `or` and `not` are for single values. Blocks have `tl.where`, `&`, `|` and `~`.
-# - No [[race]]: within a launch, an element that one program writes is neither read nor written by
-#   another, unless all do so by atomic operations.
-# - The kernels compile for the A100, RTX 4080 and H100 (`sm_80`, `sm_89` and `sm_90`), and fit in each
-#   one's shared memory.
-# - The launcher accepts CPU tensors, and the kernels use only `tl` and other `@triton.jit` functions.
+# - A position in a block is called a *lane*. After a masked load, the masked lanes hold undefined values, unless the load's
+#   argument `other` gives them a value. Undefined values must not affect an output.
+# - Use `if`, `and`, `or` and `not` only on single values. On blocks, use `tl.where`, `&`, `|` and `~`.
+# - There is no [[race]]. Within one launch, if a program writes an element, no other program reads or writes it,
+#   unless all of these accesses are [[atomic operation|atomic operations]].
+# - The kernels compile for the A100, RTX 4080 and H100, whose architectures are called `sm_80`, `sm_89` and `sm_90`. They fit in
+#   the [[shared memory]] of each of these GPUs.
+# - The launcher accepts CPU tensors, and the kernels call only `tl` functions and other `@triton.jit` functions.
 
 
 # %% answer="triton_add"
@@ -172,24 +178,24 @@ checks.kernel_basics.add(triton_add, [2, 127, 4097, 10_001], seed=501)
 ### END HIDDEN TESTS
 
 # %% [markdown] hints=true
-# 1. Which elements belong to program 2? Which of the last program's offsets do not exist?
-# 2. Each of the three accesses uses the same offsets and the same mask, with its own pointer.
-# 3. The launcher allocates the result, launches enough programs to cover `len(x)`, and returns the
-#    result: a kernel returns nothing. A grid is a tuple even when it has one axis.
+# 1. Which elements belong to program 2? Which offsets of the last program are past the end of the vectors?
+# 2. The two loads and the store use the same offsets and the same mask. Each has its own pointer.
+# 3. A kernel returns nothing. So the launcher allocates the result, launches enough programs to cover `len(x)`
+#    elements, and returns the result. A grid is a tuple even when it has only one axis.
 
 # %% [markdown]
-# ## How do you point at a tile?
+# ## How do you address a tile?
 #
-# Memory is one long row. A matrix lies in it according to its [[stride|strides]], the number of
-# elements that one step along each axis skips:
+# Memory is one long sequence of elements. The [[stride|strides]] of a matrix say where each of its entries is. The stride of an axis is
+# the number of elements in memory from one index on that axis to the next:
 #
 # $$\text{address of } x[i, j] = \text{pointer} + i \cdot \text{stride}_0 + j \cdot \text{stride}_1 .$$
 #
-# A fresh $3 \times 4$ matrix has strides $(4, 1)$. But a transpose or a slice moves no data: it is the same
-# memory with other strides. A kernel that assumes $(4, 1)$ then reads the wrong numbers, and raises nothing.
+# A new, contiguous $3 \times 4$ matrix has strides $(4, 1)$. But a transpose or a slice moves no data: it is a view of the same
+# memory, with its own shape and strides. A kernel that assumes $(4, 1)$ then reads the wrong numbers, and it raises no error.
 #
-# For a whole tile, put a column of row numbers and a row of column numbers into that formula, and
-# broadcasting gives a matrix of addresses. Here it is in plain torch, where each value is its own address.
+# To address a whole tile, use a column vector of row indices for $i$, and a row vector of column indices for $j$.
+# Broadcasting then gives a matrix of addresses. The next cell does this in plain torch. Each value in `x` equals its own offset in memory, so you can compare the two.
 #
 # **Predict:** what are the strides of `x.T`?
 
@@ -202,19 +208,21 @@ for name, view in (("x", x), ("x.T", x.T)):
     print(f"  offsets {offsets.tolist()}, and by slicing {view[1:3, 0:3].tolist()}")
 
 # %% [markdown]
-# A tile can overhang along either axis. In memory there is no edge to stop it.
+# The strides of `x.T` are $(1, 4)$: a transpose swaps them.
 #
-# **Predict:** in a 3 × 6 matrix, a tile takes rows 1 to 3, and columns 4 to 7. What lies at the address of `x[1, 6]`?
+# A tile can extend past the matrix along either axis. In memory, nothing marks the end of a row.
+#
+# **Predict:** in a 3 × 6 matrix, a tile covers rows 1 to 3, and columns 4 to 7. What is stored at the address of `x[1, 6]`?
 
 # %%
 plots.addresses.pointers((3, 6), rows=range(1, 4), columns=range(4, 8))
 
 # %% [markdown]
-# `x[1, 6]` is `x[2, 0]`: a real element, and the wrong one. So the mask needs both axes, `(rows[:, None] < M) & (columns[None, :] < N)`.
+# The address of `x[1, 6]` holds `x[2, 0]`, which is a real element but the wrong one. So the mask must test both axes: `(rows[:, None] < M) & (columns[None, :] < N)`.
 #
 # ### Drill: `triton_copy`
 #
-# A drill is a few lines that practise one idea. It is checked, but carries no points.
+# A drill is an exercise of a few lines that practises one idea. It is checked, but it has no points.
 #
 # **Contract.** `x` is a float32 matrix with any strides. Return a copy, made by the kernel.
 
@@ -224,7 +232,7 @@ plots.addresses.pointers((3, 6), rows=range(1, 4), columns=range(4, 8))
 def copy_kernel(x_ptr, y_ptr, x_strides, y_strides, M, N, BLOCK: tl.constexpr):
     rows = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     columns = tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
-    # Copy x[rows, columns] to y. Strides arrive as tuples: x_strides[0], x_strides[1].
+    # Copy x[rows, columns] to y. The strides are tuples: x_strides[0], x_strides[1].
     ### BEGIN SOLUTION
     i, j = rows[:, None], columns[None, :]
     tile = tl.load(x_ptr + i * x_strides[0] + j * x_strides[1], mask=(i < M) & (j < N))
@@ -250,16 +258,16 @@ checks.drills.copy(triton_copy, [(17, 33)], seed=511)
 ### END HIDDEN TESTS
 
 # %% [markdown] hints=true
-# 1. `rows[:, None]` is a column and `columns[None, :]` is a row. Put them into the formula for an address.
-# 2. One load and one store, with one mask. Each tensor has its own pointer and its own strides.
+# 1. `rows[:, None]` is a column and `columns[None, :]` is a row. Use them as $i$ and $j$ in the formula for an address.
+# 2. You need one load and one store, with the same mask. Each tensor has its own pointer and its own strides.
 
 # %% [markdown]
 # ## How do you sum along a row?
 #
-# `tl.max(tile, axis=1)` and `tl.sum(tile, axis=1)` reduce each row of a tile to one number. They take in the overhang too, so it now matters what
-# a masked load puts there. You choose that with `other=`. Without it those lanes are undefined: a GPU may leave any bits there, and our interpreter leaves NaN.
+# `tl.max(tile, axis=1)` and `tl.sum(tile, axis=1)` are *reductions*: they reduce each row of a tile to one number. A reduction includes the masked lanes, so
+# their values now matter. You choose this padding with the load's argument `other=`. Without it, those lanes are undefined: a GPU may leave any bits there, and our interpreter leaves NaN.
 #
-# **Predict:** a row is $(-3, -1, -2)$, in a block of four. With `other=0.0`, what is its maximum? Its sum?
+# **Predict:** a row is $(-3, -1, -2)$, in a block of four. With `other=0.0`, what is its maximum, and what is its sum?
 
 # %%
 for other in (0.0, float("-inf")):
@@ -267,7 +275,9 @@ for other in (0.0, float("-inf")):
     print(f"other={other}: maximum {row.max()}, sum {row.sum()}")
 
 # %% [markdown]
-# Each reduction has its own harmless padding. In these three drills `x` is a contiguous float32 matrix of shape $(M, N)$, and a program has 16 of its rows.
+# With zeros as padding, the sum is right but the maximum is wrong. So each reduction needs padding that cannot change its result.
+#
+# In the next three drills, `x` is a contiguous float32 matrix of shape $(M, N)$, and each program handles 16 of its rows.
 #
 # ### Drill: `triton_row_max`
 #
@@ -304,8 +314,8 @@ checks.drills.row_max(triton_row_max, [(17, 33)], seed=512)
 ### END HIDDEN TESTS
 
 # %% [markdown] hints=true
-# 1. Which padding can never be the maximum? Python writes it `float("-inf")`.
-# 2. The result has one axis, so its pointers and its mask have one too. `inside` has two.
+# 1. Which padding value can never exceed a real entry? In Python it is written `float("-inf")`.
+# 2. The result has one axis, so the pointers and the mask of the store need one axis too. `inside` has two.
 
 # %% [markdown]
 # ### Drill: `triton_row_softmax`
@@ -343,13 +353,13 @@ checks.drills.row_softmax(triton_row_softmax, [(17, 33)], seed=513)
 ### END HIDDEN TESTS
 
 # %% [markdown] hints=true
-# 1. The padding that loses every maximum also has an exponential of 0, so one load serves both reductions.
-# 2. A reduction gives a vector. To take it from each *row* of the tile, make it a column with `[:, None]`.
+# 1. The padding that cannot change a maximum also has an exponential of 0, so one load is enough for both reductions.
+# 2. A reduction gives a vector. To subtract one of its entries from each *row* of the tile, make it a column vector with `[:, None]`.
 
 # %% [markdown]
 # ### Drill: `triton_row_sum`
 #
-# A row of any length does not fit in a tile. So loop over its blocks, with an ordinary `for start in range(0, N, BLOCK)`, and carry a total.
+# A long row does not fit in a tile. So loop over its blocks with an ordinary `for start in range(0, N, BLOCK)`, and keep a running total.
 #
 # **Contract.** Return each row's sum, loading `BLOCK` columns at a time.
 
@@ -383,47 +393,47 @@ checks.drills.row_sum(triton_row_sum, [(17, 33)], seed=514)
 ### END HIDDEN TESTS
 
 # %% [markdown] hints=true
-# 1. What changes from turn to turn? The columns do, and so the pointers and the mask.
+# 1. What changes from one iteration to the next? The column indices change, and so do the pointers and the mask.
 # 2. The columns are `start + tl.arange(0, BLOCK)`. Which padding adds nothing to a sum?
 
 # %% [markdown]
 # ## How do you multiply tiles?
 #
-# Now we can multiply matrices. In $C = AB$, with $A$ of shape $(M, K)$ and $B$ of shape $(K, N)$, give each
-# program one tile of $C$, on a grid with two axes. That tile is a sum of small products, along a band of
-# $A$'s rows and down a band of $B$'s columns:
+# Now we can write a matrix multiplication, which is also called a matmul or a GEMM. In $C = AB$, $A$ has shape $(M, K)$ and $B$ has shape $(K, N)$.
+# We use a grid with two axes, and each program computes one tile of $C$. That tile is a sum of products of tiles. They come from one
+# block of $A$'s rows and one block of $B$'s columns:
 #
 # $$C_{IJ} = \sum_{R} A_{IR}\, B_{RJ} \qquad (I, J \text{ and } R \text{ are blocks of indices, so every factor is a tile}).$$
 #
-# The sum is an ordinary `for` loop *inside* the program. Notice the pattern, because attention has the
-# same one: **what is independent goes in the grid, and what is summed goes in a loop.**
+# The sum is an ordinary `for` loop *inside* the program, and the running sum is called the [[accumulator]]. Attention follows the
+# same rule: **independent work goes in the grid, and a sum goes in a loop.**
 #
-# | You need | Triton | Mind |
+# | You need | Triton | Note |
 # |---|---|---|
-# | A running sum | `tl.zeros([ROWS, COLUMNS], tl.float32)` | Keep it in float32 whatever the inputs are. `tl.store` converts to the output's dtype |
-# | A product of tiles | `tl.dot(a, b, input_precision="ieee")` | Both have one dtype, and no side is under 16. The result is float32 |
-# | A mask with two axes | `(rows[:, None] < M) & (columns[None, :] < N)` | `&`, not `and` |
-# | Zeros where it is off | `tl.load(..., mask=..., other=0.0)` | Zeros add nothing to a sum. |
+# | An accumulator | `tl.zeros([ROWS, COLUMNS], tl.float32)` | Keep it in float32, whatever the dtype of the inputs. `tl.store` converts it to the output's dtype |
+# | A product of tiles | `tl.dot(a, b, input_precision="ieee")` | Both tiles must have the same dtype, and every side must be at least 16. The result is float32 |
+# | A mask with two axes | `(rows[:, None] < M) & (columns[None, :] < N)` | Write `&`, not `and` |
+# | Zeros in the masked lanes | `tl.load(..., mask=..., other=0.0)` | Zeros add nothing to a sum |
 #
-# `tl.dot` is what reaches the [[tensor core|tensor cores]]. They have no true float32 mode, so by default
-# float32 factors are first rounded to [[TF32]], with three digits. `"ieee"` asks for all seven, and changes nothing
-# for fp16. Our interpreter rounds as a GPU would, so you will notice if you leave it out.
+# `tl.dot` is the operation that uses the [[tensor core|tensor cores]]. They have no true float32 mode, so by default
+# float32 operands are first rounded to [[TF32]], which has about three decimal digits. `input_precision="ieee"` keeps all seven digits of float32, and it changes nothing
+# for fp16. Our interpreter rounds as a GPU would, so the checks fail if you leave it out.
 #
 # ### Exercise: `triton_matmul`
 #
-# **Contract.** `a` has shape $(M, K)$ and `b` has shape $(K, N)$, with any sizes from 1 and any strides, 0 included. Both
-# are float16 or both float32. Return $ab$ in that dtype, with at most four times the error of PyTorch's own
-# product, plus a few roundings. `tl.dot` does the products, on tiles whose sides are from 16 to 128. The kernel
-# rules hold; compiling is tried in float16.
+# **Contract.** `a` has shape $(M, K)$ and `b` has shape $(K, N)$. Each size is at least 1, and the strides may have any value, including 0. The inputs
+# are both float16 or both float32. Return $ab$ in that dtype. The error may be at most four times that of PyTorch's own
+# matmul, plus a few rounding errors. Use `tl.dot` for the products, on tiles whose sides are from 16 to 128. The kernel
+# rules hold, and the checks compile the kernel for float16.
 
 
 # %% answer="triton_matmul"
 @triton.jit
 def matmul_kernel(a_ptr, b_ptr, c_ptr, a_strides, b_strides, c_strides, M, K, N, BLOCK: tl.constexpr):  # fmt: skip
-    # In 64 bits, because an index times a stride can pass 2**31.
+    # The indices have 64 bits, because an index times a stride can exceed 2**31.
     rows = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     columns = tl.program_id(1).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
-    # Compute and store c[rows, columns]. Strides arrive as tuples: a_strides[0], a_strides[1].
+    # Compute and store c[rows, columns]. The strides are tuples: a_strides[0], a_strides[1].
     ### BEGIN SOLUTION
     rows, columns = rows[:, None], columns[None, :]
     total = tl.zeros([BLOCK, BLOCK], tl.float32)
@@ -467,19 +477,19 @@ checks.kernel_basics.matmul_compiles(triton_matmul, (300, 1024, 256))
 ### END HIDDEN TESTS
 
 # %% [markdown] hints=true
-# 1. On one turn of the loop, which rows and columns of `a` do you need, and which of `b`? Which
-#    range do the two share?
-# 2. The shared range is a third block of indices, which moves with the loop. It numbers the columns
-#    of `a`'s tile, so it is a row vector there, and the rows of `b`'s, so it is a column vector there.
-# 3. Start a float32 sum; loop with `range(0, K, BLOCK)`; form two tiles of addresses, each with its
-#    own two-axis mask; load, multiply and add. Store once, after the loop, under a third mask.
+# 1. In one iteration of the loop, which rows and columns of `a` do you need, and which of `b`? Which
+#    range of indices do the two tiles share?
+# 2. The shared range is a third block of indices, which advances with the loop. It indexes the columns
+#    of `a`'s tile, so there it is a row vector. It indexes the rows of `b`'s tile, so there it is a column vector.
+# 3. Create a float32 accumulator, and loop with `range(0, K, BLOCK)`. In the loop, compute two tiles of addresses, each with its
+#    own two-axis mask. Then load, multiply and add. After the loop, store once, with a third mask.
 
 # %% [markdown]
 # ## What changes between NumPy and the kernel?
 #
-# Attention is that loop with a softmax in the middle. Query blocks are independent, and so are heads and
-# batch entries: those are the three axes of the grid. Key blocks are summed: they are the loop. Each turn is
-# the update from notebook 3, starting from $m = -\infty$, $l = 0$ and $\mathrm{acc} = 0$:
+# Attention is the same kind of loop, with a softmax between two matmuls. The inputs have shape $(B, H, T, d)$: the batch size, the number of heads, the sequence length and the
+# [[head dimension]]. Query blocks, heads and batch entries are independent, so they are the three axes of the grid. The output is a sum over key blocks, so
+# the loop runs over those. Each iteration is the update from notebook 3. The loop starts with $m = -\infty$, $l = 0$ and $\mathrm{acc} = 0$:
 #
 # $$
 # \begin{aligned}
@@ -489,8 +499,8 @@ checks.kernel_basics.matmul_compiles(triton_matmul, (300, 1024, 256))
 # \end{aligned}
 # $$
 #
-# At the end, $O_I = \mathrm{acc}/l$ and $L_I = m + \log l$, which the code calls `lse`. Most of the
-# translation is spelling:
+# After the loop comes the [[epilogue]]. It computes $O_I = \mathrm{acc}/l$ and the logsumexp (LSE), $L_I = m + \log l$, which the code calls `lse`. Most
+# NumPy operations only need another name in Triton:
 #
 # | NumPy | Triton |
 # |---|---|
@@ -498,55 +508,58 @@ checks.kernel_basics.matmul_compiles(triton_matmul, (300, 1024, 256))
 # | `x.T`, `x.astype(y.dtype)` | `tl.trans(x)`, `x.to(y.dtype)` |
 # | `x.max(axis=1)`, `x.sum(axis=1)` | `tl.max(x, axis=1)`, `tl.sum(x, axis=1)` |
 # | `np.maximum`, `np.minimum`, `np.where`, `np.exp`, `np.log` | The same names, in `tl` |
-# | `x[hidden] = value` | `tl.where(hidden, value, x)`: a block cannot be sliced, or assigned to in part |
+# | `x[hidden] = value` | `tl.where(hidden, value, x)`: you cannot slice a block, or assign to a part of it |
 #
-# Three things are more than spelling.
+# Three differences need more thought.
 #
-# **The tail needs two masks.** In the matrix product, zeros were harmless padding. Are they here? Take
-# one real key with score 0 and value 10, in a block of four.
+# **A partial block of keys needs two masks.** In the matmul, padding with zeros did not change the result. Is that true here? Consider
+# one real key, with score 0 and value 10, in a block of four.
 #
-# **Predict:** the right output is 10. What comes out if the other three keys are loaded as zeros?
+# **Predict:** the right output is 10. What is the output if the other three keys are loaded as zeros?
 
 # %%
 scores, values = torch.tensor([0.0, 0, 0, 0]), torch.tensor([10.0, 0, 0, 0])
 exists = torch.arange(4) < 1
-print("padded with zeros:", (scores.softmax(0) @ values).item())
-print("and then hidden:  ", (scores.where(exists, float("-inf")).softmax(0) @ values).item())
+print("padded with zeros:     ", (scores.softmax(0) @ values).item())
+print("with the scores masked:", (scores.where(exists, float("-inf")).softmax(0) @ values).item())
 
 # %% [markdown]
-# A key of zeros scores 0, and $e^0$ is a full share of the weight. So the mask on the *load* protects memory,
-# and a second mask, which sets the *scores* to $-\infty$, protects the softmax. The causal mask joins that
-# second one. Queries past $T$ need only the first: rows do not mix, and you will not store theirs.
+# The output is 2.5. A key of zeros has a score of 0, so it gets a weight of $e^0 = 1$, just as the real key does. So you need two masks. The mask on the *load* keeps
+# the accesses in bounds. A second mask sets the *scores* of the padding to $-\infty$, which keeps the softmax right. The causal mask becomes part of this
+# second mask. Queries past $T$ need only the first kind of mask, because each row is computed independently and you will not store their rows.
 #
-# **There are two precisions.** Tensor cores are fast on 2-byte inputs, while sums and exponentials need float32.
-# So $Q$, $K$ and $V$ stay as they were loaded; $S$, $m$, $l$ and $\mathrm{acc}$ are float32; and $\tilde P$ is cast
-# down to $V$'s dtype just as it enters its product. It lies between 0 and 1, so that cast cannot overflow.
+# **The kernel uses mixed precision.** Tensor cores are fast on 2-byte inputs, while sums and exponentials need float32.
+# So $Q$, $K$ and $V$ keep the dtype in which they were loaded, and $S$, $m$, $l$ and $\mathrm{acc}$ are float32. $\tilde P$ is cast
+# to $V$'s dtype just before it is multiplied by $V$. Its entries are between 0 and 1, so that cast cannot overflow.
 #
-# **The compiler accepts less than Python does.** A variable keeps one type and shape through a loop, so $m$ must
-# start as a vector and not as a bare `float("-inf")`. There is no `break` or `continue`: to skip future tiles, end
-# the loop's `range` sooner; its bounds, unlike those of `tl.arange`, may be computed as the kernel runs.
-# An `if` on a `tl.constexpr` such as `CAUSAL` is free, because the compiler builds one kernel for each
-# value. The interpreter would let a changed shape or a `break` pass, which is why the last check compiles.
+# **The compiler accepts only a part of Python.**
+#
+# - A variable must keep the same type and shape throughout a loop. So $m$ must start as a vector, and not as the scalar `float("-inf")`.
+# - There is no `break` or `continue`. To skip the tiles that the causal mask hides completely, end the loop's `range` earlier. Unlike the
+#   arguments of `tl.arange`, the bounds of a `range` may be computed at run time.
+# - An `if` on a `tl.constexpr`, such as `CAUSAL`, costs nothing at run time, because the compiler builds a separate kernel for each value.
+#
+# The interpreter accepts a changed shape or a `break`, so the last check also compiles your kernel.
 #
 # ### Exercise: `triton_attention`
 #
-# The launcher and the addresses are written for you. Read them first, then fill in the kernel. The first check
-# needs no masks at all; add those for the tail, then the causal one.
+# The launcher and the address calculations are written for you. Read them first, and then complete the kernel. The first check
+# needs no masks at all. When it passes, add the masks for the partial last block, and then the causal mask.
 #
-# **Contract.** `q`, `k` and `v` have one shape $(B, H, T, d)$ and any strides, 0 included, with $T \ge 1$ and $d$ one of 16,
-# 32, 64 and 128. They are float16, [[bf16]] or float32.
+# **Contract.** `q`, `k` and `v` have the same shape $(B, H, T, d)$, where $T \ge 1$ and the head dimension $d$ is 16,
+# 32, 64 or 128. Their strides may have any value, including 0. They are float16, [[bf16]] or float32.
 #
-# 1. Return `(o, lse)`. `o` has the inputs' shape and dtype. `lse` is float32, of shape $(B, H, T)$: the natural
-#    [[logsumexp]] of each row of scaled, masked scores.
-# 2. Against float64, the error is at most four times that of `plain_attention` in the same dtype, plus a few
-#    roundings. That holds for scores of several hundred, of either sign, and for `v` in the hundreds.
-# 3. `tl.dot` does both products, on tiles whose sides are from 16 to 128. The memory that you use grows no
-#    faster than $T$: there is no $T \times T$ buffer.
-# 4. With `causal`, row $i$ attends to keys $j \le i$, and a tile with no such pair costs no arithmetic.
-# 5. The kernel rules hold. Compiling is tried in float16 at $d = 64$.
+# 1. Return `(o, lse)`. `o` has the inputs' shape and dtype. `lse` is float32, of shape $(B, H, T)$. It holds the
+#    [[logsumexp]] of each row of scaled, masked scores, as a natural logarithm.
+# 2. The error is measured against a float64 result. It may be at most four times the error of `plain_attention` in the same dtype, plus a few
+#    rounding errors. This must also hold for positive and negative scores of several hundred, and for values of `v` in the hundreds.
+# 3. Use `tl.dot` for both matrix products, on tiles whose sides are from 16 to 128. The memory that you use grows no
+#    faster than $T$, so there is no $T \times T$ buffer.
+# 4. With `causal`, row $i$ attends to keys $j \le i$. A *fully masked* tile, which has no such pair, must cost no arithmetic.
+# 5. The kernel rules hold. The checks compile the kernel for float16 and $d = 64$.
 #
-# You may change anything in the cell. If the launcher takes `BLOCK_Q` and `BLOCK_K`, as this one does, it must be
-# right when they differ, or else refuse them with an `assert`. The demos below pass them too.
+# You may change anything in the cell. This launcher accepts a [[configuration]] as keyword arguments: `BLOCK_Q`, `BLOCK_K`, `num_warps` and `num_stages`. The demos below
+# use them. If your launcher accepts `BLOCK_Q` and `BLOCK_K`, it must either be right when they differ, or refuse unequal values with an `assert`.
 
 
 # %% answer="triton_attention"
@@ -563,12 +576,12 @@ def attention_kernel(
     q_ptr, k_ptr, v_ptr, o_ptr, lse_ptr, q_strides, k_strides, v_strides, o_strides, H, T, scale,
     d: tl.constexpr, CAUSAL: tl.constexpr, BLOCK_Q: tl.constexpr, BLOCK_K: tl.constexpr,
 ):  # fmt: skip
-    # In 64 bits, like the rows above: a tensor can hold more than 2**31 elements.
+    # These indices have 64 bits, because a tensor can hold more than 2**31 elements.
     head, batch = tl.program_id(1).to(tl.int64), tl.program_id(2).to(tl.int64)
     q_start = tl.program_id(0) * BLOCK_Q
     rows = q_start + tl.arange(0, BLOCK_Q)
     lse_pointers = lse_ptr + (batch * H + head) * T + rows
-    # Load these rows of q, walk through the key blocks, then store these rows of o and lse.
+    # Load these rows of q, loop over the key blocks, then store these rows of o and lse.
     ### BEGIN SOLUTION
     inside = rows[:, None] < T
     q = tl.load(row_pointers(q_ptr, q_strides, batch, head, rows, d), mask=inside, other=0.0)
@@ -602,7 +615,7 @@ def attention_kernel(
 def triton_attention(q, k, v, causal=False, **tuning):
     """q, k, v: (B, H, T, d). Returns o: (B, H, T, d) and lse: (B, H, T)."""
     B, H, T, d = q.shape
-    # Exact float32 products take so many registers that wide rows need smaller tiles.
+    # Exact float32 products use many registers, so a large head dimension needs smaller tiles.
     block = {16: 64, 32: 32, 64: 32, 128: 16}[d] if q.dtype == torch.float32 else 64
     tuning = {"BLOCK_Q": block, "BLOCK_K": block, "num_warps": 4, "num_stages": 2} | tuning
     o, lse = q.new_empty(q.shape), q.new_empty((B, H, T), dtype=torch.float32)
@@ -622,18 +635,18 @@ print("PyTorch:", plain_attention(q, k, v, causal=True)[0][0, 0, -1, :4])
 o[0, 0, -1, :4], lse[0, 0, :3]
 
 # %% [markdown] hints=true
-# 1. Put your `flash_attention` beside this cell. Its outer loop is now the grid. Which of its lines
-#    run before the key loop, which inside it, and which after?
+# 1. Open your `flash_attention` from notebook 3 beside this cell. Its outer loop is now the grid. Which of its lines
+#    run before the loop over keys, which run inside it, and which run after it?
 # 2. Each slice of `Q`, `K`, `V` or `O` becomes a load or a store at `row_pointers(...)`, with that
-#    tensor's pointer and strides. Inside the loop you need the keys' positions, made as `rows` is.
-# 3. The mask of a load has one entry for each row of that block, so it is a column. In the tile of
-#    scores the keys run along the *columns*, so there the same test is a row.
-# 4. For `CAUSAL`, compare the keys' positions with `rows`, and stop the loop after the last key that
-#    this block's last row may see. Work that bound out before the loop.
+#    tensor's pointer and strides. Inside the loop you need the keys' positions. Compute them in the same way as `rows`.
+# 3. The mask of a load has one entry for each row of the loaded block, so it is a column vector. In the tile of
+#    scores, each key is a *column*, so there the same condition must be a row vector.
+# 4. For `CAUSAL`, compare the keys' positions with `rows`. End the loop after the last key that
+#    this block's last row may see. Compute that bound before the loop.
 
 # %% [markdown]
-# Shapes are `(B, H, T, d)`, and take turns at float32 and float16. The first checks try bf16 too. Each check owns one difficulty, so a mistake
-# costs points once. A note under a tick costs nothing.
+# In the checks below, each shape is `(B, H, T, d)`, and the cases alternate between float32 and float16. The first checks also try bf16. Each check tests one
+# difficulty, so one mistake loses points only once. A note under a passed check costs no points.
 
 # %% test="kernel_values" points=3
 checks.kernel_forward.values(triton_attention, [(1, 1, 256, 16), (1, 2, 128, 64)])
@@ -692,14 +705,14 @@ checks.kernel_forward.compiles(triton_attention, T=2000, causal=False)
 ### END HIDDEN TESTS
 
 # %% [markdown]
-# The next cell measures the errors themselves, in each dtype. With a GPU it runs your *compiled* kernel.
+# The next cell prints your kernel's error in each dtype. If you have a GPU, it runs your *compiled* kernel.
 
 # %%
 with workbench.card() as device:
     print(workbench.accuracy.report(triton_attention, device))
 
 # %% [markdown]
-# ## What did each program touch?
+# ## What does each program read and write?
 #
 # **Predict:** in a causal pass over one head, which tensors have rows that several programs read? Do all the
 # programs have the same amount of work?
@@ -710,15 +723,15 @@ trace = workbench.tracer.trace(triton_attention, q, k, v, causal=True)
 print(trace)
 plots.kernels.footprints(
     trace.launches[-1],
-    finding="A program owns its rows of q, o and lse, and shares the earlier rows of k and v",
+    finding="Each program has its own rows of q, o and lse, but programs share rows of k and v",
     setting="one head, T=384, d=64, causal",
 )
 
 # %% [markdown]
-# Every written row has one owner, so there is nothing to race for. The staircase is the causal skip: the last
-# program has six times the work of the first. And no panel is $T \times T$, since the scores never had an address.
+# Several programs read the same rows of `k` and `v`. But only one program writes each row of `o` and `lse`, so there is no race. The steps in the panels of `k` and `v` appear because
+# the loop skips fully masked tiles: the last program has six times the work of the first. No panel is $T \times T$, because the scores are never stored in HBM.
 #
-# In notebook 3 you derived a formula for the traffic. Now we can count the bytes, and see whether it was true.
+# In notebook 3 you derived a formula for the memory traffic. Now we can count the bytes that your kernel moves, and compare.
 
 # %%
 from flashcourse.lesson import earlier
@@ -733,8 +746,8 @@ for block in (32, 128):
 plots.kernels.traffic(lengths, traced, formula, setting="one head, d=64, float16, no mask")
 
 # %% [markdown]
-# The small excess is `lse`, which the formula left out. The trace also counts the FLOP in `tl.dot`, so it gives your
-# kernel's [[arithmetic intensity]] with no formula at all.
+# The traced traffic is slightly higher because the formula leaves out `lse`. The trace also counts the FLOP in `tl.dot`, so we can measure your
+# kernel's [[arithmetic intensity]] directly.
 
 # %%
 q, k, v = torch.randn(3, 1, 1, 1024, 64, dtype=torch.float16)
@@ -750,21 +763,21 @@ plots.costs.roofline(
 )
 
 # %% [markdown]
-# These are the bytes that the kernel *asks* for. On a card, the [[L2 cache]] serves many of the repeated reads, so
-# the true points lie further right. Either way, taller tiles look better. Why stop at 128?
+# The trace counts the bytes that the kernel *requests*. On a GPU, the [[L2 cache]] serves many of the repeated reads, so
+# less comes from HBM and the true points are further to the right. In both cases, a larger query block looks better. Why not use more than 128 rows?
 #
-# ## Would it fit?
+# ## Does the kernel fit on the GPU?
 #
-# A compiler needs no GPU, only a GPU's name. It reports on two kinds of [[SRAM]], which fail differently.
+# The compiler does not need a GPU, only the name of a GPU architecture. It reports how much the kernel uses of two kinds of [[SRAM]]. Using too much has a different effect for each.
 #
-# - [[shared memory|Shared memory]] holds the blocks of $Q$, $K$ and $V$ on their way to the tensor cores. With
-#   `num_stages` above 1, the next blocks are fetched while this one is multiplied, which takes more buffers.
-#   Ask for more than the card has, and the kernel **does not launch**.
-# - [[register|Registers]] hold $S$ and $\mathrm{acc}$, divided among the program's threads: `num_warps` [[warp|warps]] of 32.
-#   A thread may have 255. What does not fit **spills** to far slower memory, and nothing warns you.
+# - [[shared memory|Shared memory]] holds the blocks of $Q$, $K$ and $V$ before the tensor cores use them. With
+#   `num_stages` above 1, the kernel prefetches the next blocks while it multiplies the current ones. This is [[software pipelining]], and it needs more buffers.
+#   If a kernel needs more shared memory than the GPU has, it **does not launch**.
+# - [[register|Registers]] hold $S$ and $\mathrm{acc}$, which are divided among the program's threads. A program has `num_warps` [[warp|warps]] of 32 threads each.
+#   A thread may use at most 255 registers. Values that do not fit are **[[register spill|spilled]]** to much slower memory, with no warning.
 #
-# **Predict:** 4 warps are 128 threads, and a register holds one float32. How many registers of each thread do
-# $S$ and $\mathrm{acc}$ fill, at $d = 64$, with a 64 × 64 tile? With 128 × 128?
+# **Predict:** 4 warps are 128 threads, and a register holds one float32. At $d = 64$, how many registers per thread do
+# $S$ and $\mathrm{acc}$ need with a 64 × 64 tile? How many do they need with a 128 × 128 tile?
 
 # %%
 q = torch.empty(1, 1, 1024, 64, dtype=torch.float16)
@@ -781,60 +794,95 @@ for rows, keys in [(32, 32), (64, 64), (128, 64), (128, 128), (128, 256)]:
 plots.kernels.resources(by_tile, setting="d=64, float16, causal, 4 warps, 3 stages")
 
 # %% [markdown]
-# They fill 64 and 192, before any address, mask or input. So registers run out first, and shared memory soon after.
-# In the table, `mma` is the tensor-core instruction that one warp issues, and `wgmma` is the H100's larger one, which
+# They need 64 and 192 registers per thread, and addresses, masks and inputs need more. So as the tile grows, the registers run out first, and shared memory runs out soon after.
+# In the table, `mma` is the tensor-core instruction that one warp issues. [[wgmma]] is the H100's larger instruction, which
 # four warps issue together.
 #
-# ## You have written version 2
+# ## You have written FlashAttention-2
 #
-# The first FlashAttention had the same tiles as yours, arranged differently. FlashAttention-2
-# ([Dao, 2023](https://arxiv.org/abs/2307.08691)) reports 1.7 to 3 times its speed on an A100, from three changes.
+# The first FlashAttention computed the same tiles as your kernel, but it divided the work differently. FlashAttention-2
+# ([Dao, 2023](https://arxiv.org/abs/2307.08691)) reports 1.7 to 3 times the speed of version 1 on an A100. It made three changes.
 #
-# 1. **One division, at the end.** Version 1 kept the output normalised after every tile. That is only a few operations
-#    for each entry, but they run on the ordinary units, which on an A100 have a sixteenth of the tensor cores' rate.
-# 2. **Programs along the sequence.** Version 1 had one program for each head of each batch entry, with the key loop
-#    outermost. Long sequences come in small batches: one sequence with 12 heads gave work to 12 of the A100's 108 SMs.
-#    With query blocks in the grid, the longer the sequence, the more programs there are.
-# 3. **Warps split by query rows.** Version 1 gave each warp some of the *keys*. Each then held a partial sum for the
-#    same rows, and they had to stop and add them up through shared memory. Give each warp its own *rows*, and they have
-#    nothing to exchange. It is the grid's rule again, one level down: divide what is independent, not what is summed.
+# 1. **It divides only once, at the end.** Version 1 normalised the output after every tile. That takes only a few operations
+#    for each entry. But these operations cannot use the tensor cores, and on an A100 the other arithmetic units have a sixteenth of the tensor cores' throughput.
+# 2. **It is parallel along the sequence.** Version 1 had one program for each head of each batch entry, and its outer loop
+#    was over the keys. Long sequences usually come in small batches, and one sequence with 12 heads gave work to only 12 of the A100's 108 SMs.
+#    When query blocks are an axis of the grid, a longer sequence gives more programs.
+# 3. **It divides a tile among the warps by query rows.** Version 1 gave each warp some of the *keys*. Each warp then held a partial sum for the
+#    same rows, so the warps had to wait for one another and add their sums through shared memory. When each warp has its own *rows*, the warps have
+#    nothing to exchange. This is our rule for the grid, applied to warps: divide the independent work, and do not divide a sum.
 #
-# You wrote the first two. The third is the compiler's job in Triton, and you steer it with the tile's shape and `num_warps`.
+# Your kernel has the first two changes. In Triton, the compiler divides a tile among the warps, and you influence it through the tile's shape and `num_warps`.
 #
-# [Notebook 12](12_making_it_fast.ipynb) goes on from here: it opens your kernel's compiled loop, and tunes it step by step. After the course,
-# `flashcourse verify` runs checks like these on a kernel in a file of your own.
+# [Notebook 12](12_making_it_fast.ipynb) continues from here: it shows your kernel's compiled loop, and optimises it step by step. After the course, you can use
+# `flashcourse verify` to run checks like these on a kernel in a file of your own.
+#
+# ## The same names in other code
+#
+# You now know the main loop of most attention kernels, but other authors name its variables differently. This table translates our notation for four sources:
+#
+# - the [FlashAttention](https://arxiv.org/abs/2205.14135) and [FlashAttention-2](https://arxiv.org/abs/2307.08691) papers;
+# - Triton's tutorial, [`06-fused-attention.py`](https://github.com/triton-lang/triton/blob/main/python/tutorials/06-fused-attention.py);
+# - the library flash-attn: its [Python interface](https://github.com/Dao-AILab/flash-attention/blob/main/flash_attn/flash_attn_interface.py), and its CUDA code in
+#   [`flash_fwd_kernel.h`](https://github.com/Dao-AILab/flash-attention/blob/main/csrc/flash_attn/src/flash_fwd_kernel.h) and `softmax.h`;
+# - vLLM's [`triton_unified_attention.py`](https://github.com/vllm-project/vllm/blob/main/vllm/v1/attention/ops/triton_unified_attention.py).
+#
+# | Meaning | This course | The papers | Triton's tutorial | flash-attn | vLLM |
+# |---|---|---|---|---|---|
+# | Batch size | $B$ | | `Z` | `batch_size` | `num_seqs` |
+# | Number of heads | $H$ | | `H` | `nheads`, `num_heads` | `num_query_heads` |
+# | Sequence length | $T$ | $N$ | `N_CTX` | `seqlen_q`, `seqlen_k` | `cur_batch_query_len`, `seq_len` |
+# | Head dimension | $d$ | $d$ | `HEAD_DIM` | `headdim`, `kHeadDim` | `HEAD_SIZE` |
+# | Softmax scale, $1/\sqrt d$ | `scale` | $\tau$, in the first paper | `sm_scale` | `softmax_scale` | `scale` |
+# | Rows in a tile | `BLOCK_Q` | $B_r$ | `BLOCK_M` | `kBlockM` | `BLOCK_M` |
+# | Keys in a tile | `BLOCK_K` | $B_c$ | `BLOCK_N` | `kBlockN` | `TILE_SIZE` |
+# | Tile of scores | $S$ | $\mathbf S$ | `qk` | `acc_s` | `S` |
+# | Unnormalised weights | $\tilde P$ | $\tilde{\mathbf P}$ | `p` | `acc_s`, overwritten | `P` |
+# | Running maximum | $m$ | $m$ | `m_i` | `row_max` | `M` |
+# | Running sum | $l$ | $\ell$ | `l_i` | `row_sum` | `L` |
+# | Rescaling factor | $\alpha$ | | `alpha` | `scores_scale` | `alpha` |
+# | Output accumulator | `acc` | $\tilde{\mathbf O}$, in the second paper | `acc` | `acc_o` | `acc` |
+# | Logsumexp | $L$, `lse` | $L$, in the second paper | `M` | `softmax_lse` | Not returned |
+#
+# Where there are two names for the sequence length, the first is the number of queries and the second is the number of keys. Four differences can mislead you:
+#
+# - In vLLM, `L` is our running sum $l$, and not the logsumexp.
+# - In the tutorial, the tensor `M` holds the logsumexp, and not the maximum. It is a logarithm in base 2, for a reason that notebook 12 explains.
+# - vLLM also has a `BLOCK_Q`, which counts tokens. Its tile has one row for each token and each query head that shares the keys, so `BLOCK_M` can be larger than `BLOCK_Q`.
+#   Its `BLOCK_SIZE` is not a tile size: it is the page size of the cache, which notebook 13 introduces.
+# - flash-attn's functions take tensors of shape $(B, T, H, d)$. Our functions and PyTorch's take $(B, H, T, d)$.
 #
 # ## Check yourself
 
 # %% [markdown] quiz=true
 # **1. T = 100, BLOCK_K = 64, and keys past T are loaded as zeros. Without a causal mask, what else do they need?**
 #
-# - [ ] Nothing: zeros add nothing :: They add nothing to acc, but each scores 0 and adds its weight to $l$.
-#   The output comes out too small.
+# - [ ] Nothing, because zeros add nothing :: They add nothing to acc, but each has a score of 0 and adds its weight to $l$.
+#   So the output is too small.
 # - [x] Their scores must be set to minus infinity :: Only that gives them a weight of exactly zero.
-# - [ ] They should be loaded as minus infinity instead :: A score is a dot product, and a query has entries of both
-#   signs. You would get NaN.
+# - [ ] They should be loaded as minus infinity instead :: A score is a dot product, and a query has both positive and
+#   negative entries. The sum of their products with minus infinity would be NaN.
 
 # %% [markdown] quiz=true within=0
 # **2. With B = 2, H = 12, T = 1000 and tiles of 128 queries by 64 keys, how many programs run?**
 #
 # - [ ] 168 :: That rounds 1000 / 128 down, and leaves the last 104 rows of each head unwritten.
 # - [x] 192 :: There are 8 query blocks for each of 24 heads.
-# - [ ] 3072 :: That is the number of tiles. Key blocks are turns of a loop inside a program.
+# - [ ] 3072 :: That is the number of tiles. Key blocks are iterations of a loop inside a program.
 
 # %% [markdown] quiz=true
 # **3. A kernel needs 120 KiB of shared memory, and gives the right values in the interpreter. Where does it run?**
 #
-# - [ ] On any card, more slowly on the small ones :: That is what happens with too many registers. Shared memory does not spill.
-# - [x] On an A100, but not on an RTX 4080 :: They give a program 163 and 99 KiB. The newer card is the smaller here.
-# - [ ] Nowhere: it would not have compiled :: It compiles. The error comes at launch, which is why the check compares the sizes.
+# - [ ] On any GPU, but more slowly on the small ones :: That happens when a kernel needs too many registers. Shared memory cannot spill.
+# - [x] On an A100, but not on an RTX 4080 :: The A100 gives a program at most 163 KiB, and the RTX 4080 gives 99 KiB. Here the newer GPU has less.
+# - [ ] Nowhere, because it would not compile :: It does compile. The error comes at launch, which is why the check compares the size with each GPU's limit.
 
 # %% [markdown]
 # ## Summary
 #
-# - A kernel is a loop's body. Independent work goes in the grid, and sums go in a loop inside the program.
-# - Addresses come from strides. One mask keeps loads in bounds, and another keeps padding out of the softmax.
-# - Tall tiles raise the intensity, until registers and shared memory run out. The compiler can tell you when.
+# - A kernel is the body of a loop. Independent work goes in the grid, and a sum goes in a loop inside the program.
+# - A kernel computes addresses from strides. One mask keeps the loads in bounds, and another keeps the padding out of the softmax.
+# - A larger query block raises the arithmetic intensity, but it needs more registers and shared memory. The compiler tells you when they run out.
 #
-# **Next:** in the backward pass, no one way of dividing the work gives every result a single owner.
-# [Notebook 6](06_triton_backward.ipynb) solves that, and puts your kernels into GPT-2.
+# **Next:** in the backward pass, however you divide the work, several programs contribute to the same gradient.
+# [Notebook 6](06_triton_backward.ipynb) solves that problem, and runs your kernels inside GPT-2.

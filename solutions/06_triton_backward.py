@@ -1,15 +1,15 @@
 # %% [markdown]
 # # 6. The backward pass in Triton
 #
-# Notebook 4 gave you the backward pass as two nested loops, and notebook 5 showed how a loop becomes a
-# [[grid]]. This looks like one more translation. But one line that was harmless in NumPy, `dQ += ...`, goes
-# wrong when the turns of the loop run at once, and it decides the shape of the whole solution.
+# In notebook 4 you wrote the backward pass as two nested loops, and notebook 5 showed how a loop becomes a
+# [[grid]]. So you might expect another direct translation. But the line `dQ += ...`, which is correct in NumPy, gives
+# wrong results when the iterations of the loop run at the same time. That one line decides the design of the kernels.
 #
 # **By the end you can**
 #
-# - spot a [[race]] between programs, and weigh its two cures;
+# - find a [[race]] between programs, and compare two ways to fix it;
 # - write FlashAttention's backward pass as three Triton kernels;
-# - run and train a language model on attention that is all your own.
+# - run and train a language model with your own attention kernels.
 #
 # **Time:** about 2 hours. **Needs:** notebooks 4 and 5, and Linux or WSL. No GPU.
 
@@ -34,10 +34,10 @@ def plain_attention(q, k, v, causal=False):
 
 
 # %% [markdown]
-# ## Who owns each gradient?
+# ## Which program writes each gradient?
 #
-# Here is what notebook 4 found. With $D = \operatorname{rowsum}(dO \circ O)$ known in advance, the [[tile]] of query
-# block $I$ and key block $J$ is rebuilt from $L$, which the code calls `lse`:
+# These are the formulas from notebook 4. We first compute $D = \operatorname{rowsum}(dO \circ O)$. Then we recompute the [[tile]] of query
+# block $I$ and key block $J$ from the logsumexp $L$, which the code calls `lse`:
 #
 # $$
 # P_{IJ} = \exp\bigl(Q_I K_J^\top/\sqrt d - L_I\bigr), \qquad dS_{IJ} = P_{IJ} \circ \bigl(dO_I\, V_J^\top - D_I\bigr),
@@ -51,11 +51,12 @@ def plain_attention(q, k, v, causal=False):
 # dQ_I = \frac{1}{\sqrt d}\sum_J dS_{IJ}\, K_J .
 # $$
 #
-# Look at the indices under the sums. $dK$ and $dV$ add up a *column* of tiles, and $dQ$ adds up a *row*. Our rule
-# was to put what is independent in the grid, and what is summed in a loop. Give each program a key block, and it owns
-# its $dK_J$ and $dV_J$, but it has only one term of every $dQ_I$. Give each a query block, and the trouble changes sides.
+# Look at the indices under the sums. $dK$ and $dV$ are sums over a *column* of tiles, and $dQ$ is a sum over a *row* of tiles. Our rule
+# was that independent work goes in the grid, and a sum goes in a loop. Suppose that each program has one key block. Then it computes
+# all of $dK_J$ and $dV_J$, and we say that it *owns* them. But it has only one term of each $dQ_I$. If each program has one query block instead, it owns $dQ_I$, and
+# the same problem appears for $dK$ and $dV$.
 #
-# Why not let every program add its term to $dQ$ in memory? Because `+=` is three steps: load, add, store. Let two
+# Why can every program not simply add its term to $dQ$ in memory? The reason is that `+=` takes three steps: a load, an addition and a store. Suppose that two
 # programs add 1 and 2 to an entry that holds 0:
 #
 # | Time | Program A | Program B | Memory |
@@ -65,9 +66,9 @@ def plain_attention(q, k, v, causal=False):
 # | 3 | stores 0 + 1 | | 1 |
 # | 4 | | stores 0 + 2 | **2** |
 #
-# A's term is lost. Whether that happens depends on timing, so it may pass a small test and fail in training.
+# Program A's term is lost. This is a race: the result depends on timing, so the kernel may pass a small test and then fail in training.
 #
-# **Predict:** the kernel below sums the rows of a matrix in that way, one program for each row. The interpreter runs
+# **Predict:** the kernel below sums the rows of a matrix in that way, with one program for each row. The interpreter runs
 # programs one after another. Will its result be wrong?
 
 
@@ -97,61 +98,62 @@ for atomic in (False, True):
             print(f"On your GPU: {on_gpu.tolist()}\n")
 
 # %% [markdown]
-# In the interpreter it is right, and no comparison of values could find the bug. The trace finds it by asking another
-# question: did two programs use one element, and did one of them write?
+# In the interpreter the result is right, so no comparison of values could find the bug there. The trace finds it with another
+# test: did two programs access the same element, and did at least one of them write it?
 #
-# ## Two cures
+# ## Two ways to fix the race
 #
-# **Make the addition indivisible.** An [[atomic operation]] such as `tl.atomic_add` loads, adds and stores as one step, so
-# no term is lost. But the terms still arrive in any order, and floating-point addition depends on order:
+# **The first fix is an atomic addition.** An [[atomic operation]] such as `tl.atomic_add` loads, adds and stores in one indivisible step, so
+# no term is lost. But the terms still arrive in any order, and the result of floating-point addition depends on the order:
 
 # %%
 big, small = torch.tensor(1e8), torch.tensor(1.0)
-print((big - big + small).item(), "against", (big + small - big).item())
+print("(1e8 - 1e8) + 1 =", (big - big + small).item())
+print("(1e8 + 1) - 1e8 =", (big + small - big).item())
 
 # %% [markdown]
-# Real gradients differ only in their last bits, but that is enough to make two training runs drift apart.
+# So a kernel with atomic additions is *non-deterministic*. Real gradients differ only in their last bits from run to run, but that is enough to make two training runs gradually diverge.
 #
-# **Or give every sum an owner.** Launch two kernels: one with a program for each key block, which makes $dK$ and $dV$,
-# and one with a program for each query block, which makes $dQ$. Both need $P$ and $dS$, so each tile is rebuilt twice.
+# **The second fix gives every sum one owner.** We launch two kernels. The first has a program for each key block, and computes $dK$ and $dV$.
+# The second has a program for each query block, and computes $dQ$. Both kernels need $P$ and $dS$, so each tile is recomputed twice.
 #
-# **Predict:** count the matrix products for one tile in each design. The forward pass has two.
+# **Predict:** how many matmuls does one tile need in each design? In the forward pass it needs two.
 
 # %% [markdown]
-# <details><summary>Compare the two</summary>
+# <details><summary>Compare the two designs</summary>
 #
 # | | One kernel, atomic $dQ$ | Two kernels |
 # |---|---|---|
-# | Products for each tile | 5: $S$, $dP$, $dV$, $dK$, $dQ$ | 7: $S$ and $dP$ are made twice |
+# | Matmuls for each tile | 5: $S$, $dP$, $dV$, $dK$, $dQ$ | 7: $S$ and $dP$ are computed twice |
 # | $dQ$ in memory | A zeroed float32 buffer, updated by every tile, then cast | Stored once |
-# | The same bits on every run | No | Yes |
+# | Deterministic: the same bits on every run | No | Yes |
 #
 # </details>
 #
-# FlashAttention-2 ([Dao, 2023](https://arxiv.org/abs/2307.08691)) takes the first cure. We take the second, which is the
-# course's usual trade of arithmetic for traffic. The checks accept either.
+# FlashAttention-2 ([Dao, 2023](https://arxiv.org/abs/2307.08691)) uses atomic additions. We use two kernels, which do more
+# arithmetic in return for less memory traffic. The checks accept either design.
 #
 # ## Three kernels
 #
-# Programs in one launch cannot wait for one another. But launches run in order, and each sees all that the one before
-# it stored. So $D$, which every tile needs, gets a small launch of its own.
+# Programs in one launch cannot wait for one another. But launches run in order, and each launch sees everything that the earlier ones
+# stored. Every tile needs $D$, so a small preprocessing kernel computes $D$ first.
 #
-# | Step | A program has | It loads once | Its loop loads | It stores |
+# | Step | A program handles | It loads once | Its loop loads | It stores |
 # |---|---|---|---|---|
 # | 1. $D$ | a query block | $O_I$, $dO_I$ | no loop | $D_I$ |
 # | 2. $dK$, $dV$ | a key block | $K_J$, $V_J$ | $Q_I$, $dO_I$, $L_I$, $D_I$ | $dK_J$, $dV_J$ |
 # | 3. $dQ$ | a query block | $Q_I$, $dO_I$, $L_I$, $D_I$ | $K_J$, $V_J$ | $dQ_I$ |
 #
-# There is no running maximum and no rescaling, since $L$ already holds the final answer. As before, sums are float32, and
-# $P$ and $dS$ are cast to the inputs' dtype as they enter a product. $D$ is subtracted from numbers of about its own size,
-# so convert $O$ and $dO$ to float32 *before* multiplying them.
+# There is no running maximum and no rescaling, because $L$ already holds each row's final normalisation. As before, the [[accumulator|accumulators]] are float32, and
+# $P$ and $dS$ are cast to the inputs' dtype just before each matmul. $D$ is subtracted from numbers of about the same size, so a small error in $D$ can be a large
+# part of the difference. For that reason, convert $O$ and $dO$ to float32 *before* you multiply them.
 #
 # ### Drill: `triton_row_dots`
 #
-# This is step 1 for a single head. It is checked, but carries no points.
+# This is step 1 for a single head. It is checked, but it has no points.
 #
-# **Contract.** `a` and `b` are contiguous, of one shape $(M, N)$, where $N$ is a power of two. They are float16 or float32. Return the
-# dot product of each row of `a` with the same row of `b`, in float32 and to float32's precision.
+# **Contract.** `a` and `b` are contiguous, and have the same shape $(M, N)$, where $N$ is a power of two. They are float16 or float32. Return the
+# dot product of each row of `a` with the same row of `b`, as float32 and with the precision of float32.
 
 
 # %% answer="triton_row_dots"
@@ -183,22 +185,22 @@ checks.drills.row_dots(triton_row_dots, [(33, 128)], seed=611)
 ### END HIDDEN TESTS
 
 # %% [markdown] hints=true
-# 1. You want only the diagonal of $ab^\top$, so this is no job for `tl.dot`. Multiply entry by entry, and sum.
-# 2. `.to(tl.float32)` converts a block. The loads' mask is a column, and the store's is a vector.
+# 1. You need only the diagonal of $ab^\top$, so you do not need `tl.dot`. Multiply entry by entry, and sum.
+# 2. `.to(tl.float32)` converts a block. The mask of the loads is a column vector. The mask of the store has one axis.
 
 # %% [markdown]
-# ### Where does each causal loop run?
+# ### Which tiles does each loop visit under the causal mask?
 #
-# **Predict:** with four blocks and the causal mask, which program of step 2 has the most tiles? Which of step 3?
+# **Predict:** with four blocks and the causal mask, which program of step 2 has the most tiles? Which program of step 3 has the most?
 
 # %%
 plots.addresses.owners(blocks=4)
 
 # %% [markdown]
-# Every tile is computed twice, once in each picture, and every block of a gradient has one owner.
+# In step 2 the first program has the most tiles, and in step 3 the last program has the most. Every tile is computed twice, once in each picture, and every block of a gradient has one owner.
 #
-# Step 3 walks along a row of tiles, like the forward pass, and *stops* at the diagonal. Step 2 walks down a column. A key
-# is seen only by queries from its own position on, so this loop *starts* at the diagonal and runs to the end.
+# Step 3 loops over a row of tiles, like the forward pass, and *stops* at the diagonal. Step 2 loops over a column of tiles. A key
+# is seen only by the queries at or after its own position, so this loop *starts* at the diagonal and runs to the end of the sequence.
 #
 # **Predict:** with $T = 256$ and blocks of 64, which query blocks does the program for keys 128 to 191 visit?
 
@@ -208,13 +210,13 @@ for k_start in range(0, 256, 64):
     print(f"keys from {k_start:3} are seen by the query blocks that start at {seen_by}")
 
 # %% [markdown]
-# ### What does padding do this time?
+# ### What does padding do in the backward pass?
 #
-# In the forward pass we subtracted the maximum of whatever was in the tile, so no exponential could exceed 1. Now we subtract
-# $L$, which knows only the real, allowed keys. Suppose a row's real scores are all near $-300$. Then so is $L$, and a key past $T$,
-# loaded as zeros, scores 0.
+# In the forward pass we subtracted a maximum that included every score in the tile, so no exponential could exceed 1. Now we subtract
+# $L$, which was computed only from the real, unmasked keys. Suppose that a row's real scores are all near $-300$. Then $L$ is also near $-300$. But a key past $T$
+# is loaded as zeros, so its score is 0.
 #
-# **Predict:** what is that key's $P$? Can we get rid of it by multiplying with the mask?
+# **Predict:** what is that key's $P$? Can we remove it by multiplying $P$ by the mask?
 
 # %%
 scores, lse = torch.tensor([-300.0, 0.0]), -300.0
@@ -225,40 +227,40 @@ print("multiplied:", (p * exists).tolist())
 print("selected:  ", torch.where(exists, p, 0.0).tolist())
 
 # %% [markdown]
-# It overflows, and $0 \times \infty$ is NaN. So *select*, with `tl.where`: either the scores before the exponential, or $P$
-# after it. The same goes for keys in the future.
+# That key's $P$ is $e^{300}$, which overflows to $\infty$, and $0 \times \infty$ is NaN. So do not multiply by the mask. *Select* with `tl.where`, either on the scores before the exponential or on $P$
+# after it. Do the same for the keys that the causal mask hides.
 #
-# Queries past $T$ now matter too, since step 2 sums over them. Load their $Q$, $dO$, $L$ and $D$ as zeros. Then their $P$ is a
-# harmless 1, and their $dO$ and $dS$ are zero, so they add nothing.
+# Queries past $T$ now matter too, because step 2 sums over the queries. Load their $Q$, $dO$, $L$ and $D$ as zeros. Then their $P$ is 1, which is
+# finite, and their $dO$ and $dS$ are zero. So they add nothing to the sums.
 #
 # ### Exercise: `triton_attention_backward`
 #
-# Take the steps in order. The demo under the hints tests step 1, the first check needs steps 1 and 2, and the rest need
-# all three. Steps 2 and 3 build the same tile, so you may want a `@triton.jit` helper for it; a helper can return a tuple.
+# Write the steps in order. The demo under the hints tests step 1. The first check needs steps 1 and 2, and the other checks need
+# all three. Steps 2 and 3 compute the same tile, so you may want to write a `@triton.jit` helper for it. A helper can return a tuple.
 #
-# **Contract.** `q`, `k`, `v`, `o` and `do` have one shape $(B, H, T, d)$, with $T \ge 1$ and $d$ one of 16, 32, 64 and 128.
-# They are float16, [[bf16]] or float32. `o` and the float32 `lse`, of shape $(B, H, T)$, are what the forward pass
-# returned. All six may have any strides: after `o.sum().backward()`, those of `do` are all 0.
+# **Contract.** `q`, `k`, `v`, `o` and `do` have the same shape $(B, H, T, d)$, where $T \ge 1$ and the [[head dimension]] $d$ is 16, 32, 64 or 128.
+# They are float16, [[bf16]] or float32. `o` and `lse` are the results of the forward pass, so `lse` is float32, of shape $(B, H, T)$.
+# All six inputs may have any strides. For example, after `o.sum().backward()`, all the strides of `do` are 0.
 #
-# 1. Return `(dq, dk, dv)`, each of the inputs' shape and dtype.
-# 2. Against float64, the error is at most four times that of autograd through `plain_attention` in the same dtype, plus a few
-#    roundings. That holds for scores of several hundred, of either sign, and for `do` in the thousands.
-# 3. `tl.dot` does the matrix products, on tiles whose sides are from 16 to 128. The memory that you use grows no faster
-#    than $T$: there is no $T \times T$ buffer, and no copy of $dQ$ for each key block.
-# 4. With `causal`, row $i$ attends to keys $j \le i$, and a tile with no such pair costs no arithmetic.
-# 5. Kernels do the arithmetic, $D$ included. torch may only allocate, fill, view, copy and cast.
-# 6. No access is out of bounds, every element of an output is written, and inputs are left unchanged. Within a launch, an
-#    element that one program writes is neither read nor written by another, unless all do so by atomic operations.
-#    No undefined lane reaches an output, and no block is used as a condition.
-# 7. In float16 at $d = 64$, the kernels compile for `sm_80`, `sm_89` and `sm_90`, and fit in each one's shared memory. The
-#    launcher accepts CPU tensors, and the kernels use only `tl` and other `@triton.jit` functions.
+# 1. Return `(dq, dk, dv)`. Each has the inputs' shape and dtype.
+# 2. The error is measured against a float64 result. It may be at most four times the error of autograd through `plain_attention` in the same dtype, plus a few
+#    rounding errors. This must also hold for positive and negative scores of several hundred, and for values of `do` in the thousands.
+# 3. Use `tl.dot` for the matrix products, on tiles whose sides are from 16 to 128. The memory that you use grows no faster
+#    than $T$, so there is no $T \times T$ buffer, and no separate copy of $dQ$ for each key block.
+# 4. With `causal`, row $i$ attends to keys $j \le i$. A fully masked tile, which has no such pair, must cost no arithmetic.
+# 5. Kernels do all the arithmetic, including that for $D$. torch may only allocate, fill, view, copy and cast.
+# 6. No access is out of bounds, every element of an output is written, and inputs are left unchanged. Within one launch, if a
+#    program writes an element, no other program reads or writes it, unless all of these accesses are atomic operations.
+#    The undefined lanes of a masked load do not affect an output, and no block is used as a condition.
+# 7. For float16 and $d = 64$, the kernels compile for `sm_80`, `sm_89` and `sm_90`, and fit in the shared memory of each. The
+#    launcher accepts CPU tensors, and the kernels call only `tl` functions and other `@triton.jit` functions.
 #
-# You may change anything in the cell. The checks call only `triton_attention_backward`. If it takes `BLOCK_Q` and
-# `BLOCK_K`, it must be right when they differ, or else refuse them with an `assert`. The demos use those, and `row_deltas`.
+# You may change anything in the cell. The checks call only `triton_attention_backward`. If it accepts `BLOCK_Q` and
+# `BLOCK_K`, it must either be right when they differ, or refuse unequal values with an `assert`. The demos use these two arguments, and they also call `row_deltas`.
 
 
 # %% answer="triton_attention_backward"
-# In these helpers, a program's head and batch entry are axes 1 and 2 of its grid.
+# These helpers take the head from axis 1 of the grid, and the batch entry from axis 2.
 @triton.jit
 def head_rows(x_ptr, strides, rows, d: tl.constexpr):
     """The addresses of x[batch, head, rows, :], as a block of shape (len(rows), d)."""
@@ -305,7 +307,7 @@ def dkdv_kernel(
 ):  # fmt: skip
     k_start = tl.program_id(0) * BLOCK_K
     keys = k_start + tl.arange(0, BLOCK_K)
-    # Step 2: walk through the query blocks, then store these rows of dk and dv.
+    # Step 2: loop over the query blocks, then store these rows of dk and dv.
     ### BEGIN SOLUTION
     k = load_rows(k_ptr, k_strides, keys, T, d)
     v = load_rows(v_ptr, v_strides, keys, T, d)
@@ -340,7 +342,7 @@ def dq_kernel(
 ):  # fmt: skip
     q_start = tl.program_id(0) * BLOCK_Q
     rows = q_start + tl.arange(0, BLOCK_Q)
-    # Step 3: walk through the key blocks, then store these rows of dq.
+    # Step 3: loop over the key blocks, then store these rows of dq.
     ### BEGIN SOLUTION
     q = load_rows(q_ptr, q_strides, rows, T, d)
     do = load_rows(do_ptr, do_strides, rows, T, d)
@@ -377,8 +379,8 @@ def row_deltas(o, do):
 def triton_attention_backward(q, k, v, o, lse, do, causal=False, **tuning):
     """lse: (B, H, T). The rest: (B, H, T, d). Returns dq, dk and dv."""
     B, H, T, d = q.shape
-    block, warps = 64 if d <= 64 else 32, 4  # wide rows fill the registers
-    if q.dtype == torch.float32:  # and exact products take more of them
+    block, warps = 64 if d <= 64 else 32, 4  # a large head dimension needs more registers
+    if q.dtype == torch.float32:  # so do exact float32 products
         block, warps = {16: 64, 32: 64, 64: 32, 128: 16}[d], 8
     tuning = {"BLOCK_Q": block, "BLOCK_K": block, "num_warps": warps, "num_stages": 2} | tuning
     dq, dk, dv = (q.new_empty(q.shape) for _ in range(3))
@@ -399,15 +401,15 @@ gradients = triton_attention_backward(q, k, v, o.detach(), lse.detach(), do, cau
 [x[0, 0, 1, :3] for x in gradients]
 
 # %% [markdown] hints=true
-# 1. For each kernel, read its row of the table: what is loaded before the loop, what inside it, and
-#    which float32 sums live through it? What are their shapes?
-# 2. Step 1 is two loads, a product and a sum along axis 1. `row_numbers` gives only addresses, so its
-#    loads and stores need a mask of their own, with one axis.
-# 3. In step 2 a tile has shape `(BLOCK_Q, BLOCK_K)`, and the sums have `BLOCK_K` rows, so $P$ and $dS$ go
-#    through `tl.trans`. $L$ and $D$ belong to the tile's rows. The scale appears twice: in the scores, and
-#    once more on the finished $dK$, but never on $dV$.
-# 4. Step 3 has the loop and the masks of your forward kernel, and the tile of step 2. In step 2, the first
-#    query that can see any of this program's keys is at the position of its first key.
+# 1. For each kernel, read its row of the table. What does it load before the loop, and what does it load inside the loop?
+#    Which float32 accumulators does it need, and what are their shapes?
+# 2. Step 1 needs two loads, an element-wise product and a sum along axis 1. `row_numbers` returns only addresses, so a
+#    load or a store at those addresses needs its own mask, with one axis.
+# 3. In step 2, a tile has shape `(BLOCK_Q, BLOCK_K)` and the accumulators have `BLOCK_K` rows, so you must transpose $P$ and $dS$
+#    with `tl.trans`. $L$ and $D$ have one entry for each row of the tile. Apply the scale to the scores, and
+#    once more to the finished $dK$. Do not apply it to $dV$.
+# 4. Step 3 has the same loop and masks as your forward kernel, and it computes the same tile as step 2. In step 2, the first
+#    query that can see any of this program's keys is at the position of the program's first key.
 
 # %%
 o, do = torch.randn(2, 2, 3, 70, 16, dtype=torch.float16)
@@ -418,7 +420,7 @@ print(
 )
 
 # %% [markdown]
-# Shapes are `(B, H, T, d)`, and take turns at float32 and float16. The first checks try bf16 too. The checks supply `o` and `lse`, so they do not depend
+# In the checks below, each shape is `(B, H, T, d)`, and the cases alternate between float32 and float16. The first checks also try bf16. The checks supply `o` and `lse`, so they do not depend
 # on your forward kernel.
 
 # %% test="kernel_dk_dv" points=4
@@ -481,16 +483,16 @@ checks.kernel_backward.compiles(triton_attention_backward, T=2000, causal=False)
 ### END HIDDEN TESTS
 
 # %% [markdown]
-# With a GPU, the next cell runs your compiled kernels.
+# The next cell prints the gradients' errors in each dtype. If you have a GPU, it runs your compiled kernels.
 
 # %%
 with workbench.card() as device:
     print(workbench.accuracy.report(triton_attention_backward, device, backward=True))
 
 # %% [markdown]
-# ## What did the cure cost?
+# ## What do two kernels cost?
 #
-# **Predict:** the forward pass drew a staircase on $K$ and $V$. On which tensors does step 2 draw one, and which way does it face?
+# **Predict:** in the causal forward pass, each program read more rows of $K$ and $V$ than the program before it. In step 2, for which tensors does the number of rows differ between programs? Which program reads the most?
 
 # %%
 q, k, v, do = torch.randn(4, 1, 1, 384, 64, dtype=torch.float16)
@@ -499,14 +501,14 @@ trace = workbench.tracer.trace(triton_attention_backward, q, k, v, o, lse.float(
 print(trace)
 plots.kernels.footprints(
     max(trace.launches, key=lambda launch: launch.flops),
-    finding="A program owns one block of keys, and reads every query from there on",
+    finding="A program owns one block of keys, and reads every query at or after those keys",
     setting="one head, T=384, d=64, causal",
 )
 
 # %% [markdown]
-# It is the forward picture turned round: now the *first* program has the most work. Each written row again has one owner.
+# The number of rows differs for $Q$, $dO$, $L$ and $D$. The order is the reverse of the forward pass: now the *first* program has the most work. Again, only one program writes each row.
 #
-# Next, count the work without a mask. One product over a whole head is $2T^2d$ FLOP.
+# Next we count the work with no causal mask. One matmul over a whole head takes $2T^2d$ FLOP.
 
 # %%
 T, d = 512, 64
@@ -515,29 +517,29 @@ o, lse = plain_attention(q, k, v)
 trace = workbench.tracer.trace(triton_attention_backward, q, k, v, o, lse.float(), do)
 for launch in trace.launches:
     products = launch.flops / (2 * T**2 * d)
-    print(f"{launch.kernel:14}{products:3.0f} products {launch.n_bytes / 1e6:5.2f} MB")
+    print(f"{launch.kernel:14}{products:3.0f} matmuls {launch.n_bytes / 1e6:5.2f} MB")
 plots.costs.roofline(
     gpus.gpu("RTX 4080"),
     {launch.kernel: launch.flops / launch.n_bytes for launch in trace.launches if launch.flops},
-    finding="With more products for each load, the backward kernels come nearer the ridge",
+    finding="With more matmuls for each load, the backward kernels are nearer the ridge point",
     basis=f"Measured intensities (traced: T={T}, d={d}, float16), under a roof modelled from the vendor's peak rates.",
 )
 
 # %% [markdown]
-# Seven products against the forward pass's two: expect the backward pass to take about three and a half times as long. Each
-# turn of either loop still loads just two blocks, so for the same tile both kernels have a higher [[arithmetic intensity]] than the
-# forward one.
+# The backward pass does seven matmuls and the forward pass does two, so expect the backward pass to take about three and a half times as long. Each
+# iteration of either loop still loads only two blocks. So with the same tile size, both kernels have a higher [[arithmetic intensity]] than the
+# forward kernel.
 #
 # ## Your kernels inside GPT-2
 #
 # You now have every part: the forward kernel from notebook 5, the backward kernels from above, and `attention_function` from
 # notebook 4, which joins them for [[autograd]]. (Save those two notebooks, so that this one can read your answers.)
 #
-# The next cell replaces the attention in every layer of DistilGPT-2, a six-layer GPT-2, with yours. The model hands you $Q$, $K$
-# and $V$ as transposed slices of one array, so this is where the strides earn their keep. The first run downloads about 350 MB.
-# Without a network, it uses the GPT-2 activations that come with the course.
+# The next cell replaces the attention in every layer of DistilGPT-2, a six-layer GPT-2, with yours. The model passes $Q$, $K$
+# and $V$ as transposed slices of one array, so your kernels must handle their strides correctly. The first run downloads about 350 MB.
+# Without a network, the cell uses the GPT-2 activations that come with the course.
 #
-# **Predict:** will the logits be identical? Will the text?
+# **Predict:** will the logits be identical to those of the original model? Will the generated text be identical?
 
 # %%
 from flashcourse.lesson import earlier
@@ -548,18 +550,18 @@ with workbench.card() as device:
     report = models.gpt2.compare(
         lambda q, k, v: Attention.apply(q, k, v, True),
         prompt="The fastest way to move data is",
-        new_tokens=8,  # the interpreter takes about a second for each
+        new_tokens=8,  # the interpreter takes about a second for each token
         name="distilbert/distilgpt2",  # with a GPU, try "openai-community/gpt2"
         device=device,
     )
 print(report)
 
 # %% [markdown]
-# With the model, the logits agree to about six digits, but not bit for bit, because you add the same terms in another order. That is far less than
-# the usual gap between the best token and the next, so the text is the same. The model was never trained with your kernels, and did
-# not need to be: this is what *exact* means.
+# If the model was downloaded, the logits agree to about six digits. They are not identical, because your kernel adds the same terms in another order. The difference is much smaller than
+# the usual gap between the two highest logits, so the text is the same. The model was never trained with your kernels, and it did
+# not need to be. This is why FlashAttention is called *exact* attention.
 #
-# Training is the harder test, since each step's error is carried into the next. We train a tiny GPT twice from the same weights,
+# Training is a harder test, because each step's error is carried into the next step. We train a tiny GPT twice from the same weights,
 # once with PyTorch's `scaled_dot_product_attention` and once with yours.
 
 # %%
@@ -571,23 +573,23 @@ sdpa = torch.nn.functional.scaled_dot_product_attention
 with workbench.card() as device:
     yours = models.tiny_gpt.losses(lambda q, k, v: Attention.apply(q, k, v, True), 20, device)
     its_own = models.tiny_gpt.losses(lambda q, k, v: sdpa(q, k, v, is_causal=True), 20, device)
-setting = "2 layers, 2 heads, d=16, T=64, float32, predicting the next letter"
+setting = "2 layers, 2 heads, d=16, T=64, float32, predicting the next character"
 plots.kernels.losses(yours, its_own, setting)
 
 # %% [markdown]
 # ## Tuning your kernels
 #
-# This part is optional. [Notebook 12](12_making_it_fast.ipynb) tunes the forward kernel, and all its steps apply here. The backward pass adds four of its
-# own. Make one at a time in your answer, run the checks, and watch the cell below.
+# This part is optional. [Notebook 12](12_making_it_fast.ipynb) optimises the forward kernel, and all of its steps apply here too. The table lists four more changes, which apply only to the
+# backward pass. Make one change at a time in your answer, run the checks, and then run the cell below.
 #
-# | Change | Think | What moves |
+# | Change | What to consider | What changes in the counts |
 # |---|---|---|
-# | Build step 2's tile already transposed | Transposing $P$ and $dS$ moves them between threads. Which product gives $S^\top$ directly? Along which axis do $L$ and $D$ then lie? | Shared memory, in `dkdv_kernel` |
-# | Give each kernel its own tile | Traffic falls with the side that a program *owns*, so one kernel wants a tall tile and the other a wide one | Bytes fall; registers rise, and step 2 spills first |
-# | Drop a launch | Step 3 already loads $dO_I$, and owns those rows. Could it make $D$ too? Which launch must then come first? | One line fewer in the trace |
-# | Try the other cure | Add $dQ$'s term inside step 2 with `tl.atomic_add`, into float32 zeros, and delete step 3 | FLOP fall by two sevenths, and bytes rise |
+# | Compute step 2's tile already transposed | Transposing $P$ and $dS$ moves their entries between threads. Which product gives $S^\top$ directly? Along which axis must $L$ and $D$ then be broadcast? | The shared memory of `dkdv_kernel` |
+# | Give each kernel its own block sizes | Traffic falls when the block that a program *owns* grows. So one kernel needs a large `BLOCK_Q`, and the other needs a large `BLOCK_K` | Fewer bytes move, and more registers are needed. Step 2 spills registers first |
+# | Remove a launch | Step 3 already loads $dO_I$, and it owns those rows. Could it also compute $D$? Which launch must then come first? | The trace has one launch fewer |
+# | Use atomic additions | In step 2, add each term of $dQ$ to a zeroed float32 buffer with `tl.atomic_add`. Then delete step 3 | The FLOP fall by two sevenths, and more bytes move |
 #
-# These are counts. Which version is faster depends on the card.
+# The cell prints counts, and not times. Which version is faster depends on the GPU.
 
 # %%
 q, k, v, do = torch.randn(4, 1, 1, 512, 64, dtype=torch.float16)
@@ -601,32 +603,32 @@ print(workbench.compiler.loop_table({built.kernel: built for built in builds}))
 # ## Check yourself
 
 # %% [markdown] quiz=true
-# **1. One kernel has a program for each key block, and updates all three gradients with a load, an add and a store. Its values match in the interpreter. Which can you trust on a GPU?**
+# **1. One kernel has a program for each key block, and updates all three gradients with a load, an add and a store. Its values match in the interpreter. Which gradients can you trust on a GPU?**
 #
 # - [ ] dQ :: Every program adds to the same rows of $dQ$. The interpreter runs one program at a time, so it never loses an update.
-# - [x] dK :: Each program has its own rows of it. They would race if each program had a *query* block.
-# - [x] dV :: Like $dK$, it has one owner for each row.
+# - [x] dK :: Each program writes its own rows of $dK$. The programs would race if each program had a *query* block.
+# - [x] dV :: As with $dK$, only one program writes each row.
 
 # %% [markdown] quiz=true
 # **2. With atomic additions to dQ, two runs on the same inputs differ in their last bits. Why?**
 #
-# - [ ] Now and then an update is lost :: That is what the atomic operation prevents.
-# - [x] The terms arrive in a different order :: Each addition rounds, so the order shows in the result.
+# - [ ] Sometimes an update is lost :: The atomic operation prevents that.
+# - [x] The terms arrive in a different order :: Each addition rounds, so the result depends on the order.
 # - [ ] Recomputing P gives different values each time :: The same instructions on the same inputs give the same bits.
 
 # %% [markdown] quiz=true within=0
-# **3. Causal, T = 1024, blocks of 128. How many tiles does the dK and dV program for the first key block compute?**
+# **3. The mask is causal, T = 1024, and the blocks have 128 rows. How many tiles does the dK and dV program for the first key block compute?**
 #
-# - [ ] 1 :: That is the first *query* block, in the forward pass or for $dQ$.
+# - [ ] 1 :: That is the count for the first *query* block, in the forward pass or for $dQ$.
 # - [ ] 7 :: The tile on the diagonal counts too.
 # - [x] 8 :: Every query may see the first keys. The program for the last key block computes just one.
 
 # %% [markdown]
 # ## Summary
 #
-# - $dK$ and $dV$ sum over queries, and $dQ$ over keys, so no single grid gives all three an owner.
-# - Atomic additions cure the race with five products, in no fixed order. Two kernels cure it with seven, and repeat exactly.
-# - Mask by selecting, never by multiplying: $e^{S - L}$ can overflow where the mask is off.
-# - Your kernels give a real model's logits, text and gradients, up to rounding.
+# - $dK$ and $dV$ are sums over queries, and $dQ$ is a sum over keys. So with a single grid, several programs must add to the same gradient.
+# - Atomic additions fix the race with five matmuls for each tile, but they are not deterministic. Two kernels fix it with seven matmuls, and they are deterministic.
+# - Apply a mask with `tl.where`, and never by multiplying, because $e^{S - L}$ can overflow for a masked key.
+# - Your kernels give the same logits, text and gradients as a real model's own attention, apart from rounding errors.
 #
-# **Next:** they are right, and they fit. Are they fast? [Notebook 7](07_gpu_lab.ipynb) measures them against PyTorch's.
+# **Next:** your kernels are correct, and they fit on the GPU. Are they fast? [Notebook 7](07_gpu_lab.ipynb) benchmarks them against PyTorch's kernels.

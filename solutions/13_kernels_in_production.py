@@ -1,18 +1,18 @@
 # %% [markdown]
 # # 13. Kernels in production
 #
-# Try to serve a real model with your kernel, and it refuses the first call. There are fewer heads of keys than of queries. The prompts differ in length.
-# After the prompt there is one query, and its keys are scattered through a cache. And the model is compiled, by a compiler that has never heard of your function.
+# Your kernel from notebook 5 cannot yet serve a real model, for four reasons. The model has fewer heads of keys than of queries. The prompts in a batch have different lengths.
+# After the prompt, each step has one query, and its keys are scattered through a cache. And the model runs under `torch.compile`, which must be able to trace your function.
 #
-# None of this changes the online softmax. Each is a question of *addresses and bounds*: which rows are mine, and which keys may they see?
+# None of this changes the online softmax. The new kernels differ only in their *addresses and loop bounds*: which query rows does a program handle, and which keys may those rows see?
 #
 # **By the end you can**
 #
-# - write kernels for grouped heads, sliding windows, packed sequences and a paged cache;
-# - make a kernel an operator that `torch.compile` accepts;
-# - generate text for a batch of prompts on attention that is all your own, and tell when not to write a kernel.
+# - write kernels for grouped-query attention, chunked prefill, sliding windows, variable-length (varlen) batches, and split-KV decoding over a paged cache;
+# - register a kernel as a custom operator that `torch.compile` accepts;
+# - generate text for a batch of prompts with your own attention kernels, and decide when not to write a kernel.
 #
-# **Time:** about 3 hours. **Needs:** notebooks 5 and 9, and Linux or WSL; 10 helps. No GPU; with one, the kernels are timed too.
+# **Time:** about 3 hours. **Needs:** notebooks 5 and 9, and Linux or WSL. Notebook 10 helps too. No GPU is needed, but if you have one, the kernels are also timed.
 
 # %% given="setup" seconds=180
 import flashcourse
@@ -29,7 +29,7 @@ from torch import Tensor
 from flashcourse.checks.attention_kernels.cases import Batch  # the checks' cases: lengths first
 
 # %% [markdown]
-# In every layout below, one head is a matrix: a first address, and a stride from row to row. These helpers load and store its rows.
+# One head is a matrix. If its rows are evenly spaced in memory, we can describe it by its first address and by the stride from one row to the next. These helpers load and store rows of such a matrix.
 
 
 # %% given="helpers"
@@ -54,45 +54,50 @@ def with_defaults(q, tuning):
 # %% [markdown]
 # **The serving rules** hold for all four kernels of this notebook:
 #
-# - Notebook 5's kernel rules and its limit on the error hold. Compiling is tried in float16 at $d = 64$, for the RTX 4080.
-# - Inputs are contiguous, in float16, [[bf16]] or float32, with $d$ one of 16, 32, 64 and 128. Scores may be several hundred, of either sign.
-#   A mistake that shows only in bf16 gets a note, and costs no points.
+# - Notebook 5's kernel rules hold, and so does its limit on the error. The checks compile your kernels for float16, $d = 64$ and the RTX 4080.
+# - Inputs are contiguous, in float16, [[bf16]] or float32. The [[head dimension]] $d$ is 16, 32, 64 or 128. Scores may be positive or negative, and as large as several hundred.
+#   A mistake that appears only in bf16 gets a note, and costs no points.
 # - Attention is always causal. Return only `o`, with the shape and dtype of `q`.
-# - Kernels read `q`, `k` and `v` where they lie, with no copy and no padding.
-# - `tl.dot` does a tile's two products, with sides from 16 to 128. In the first three kernels, a tile in which no query may see any key is not visited.
+# - Kernels read `q`, `k` and `v` in place, with no copy and no padding.
+# - Use `tl.dot` for a tile's two matrix products, with sides from 16 to 128. The first three kernels must skip every *fully masked* tile, in which no query may see any key.
 #
-# ## Whose keys are these?
+# ## Which keys does a query see?
 #
-# With [[GQA]], each run of `group` neighbouring query heads shares one head of $K$ and $V$. In notebook 9 that took a reshape. In a kernel it takes one division:
-# a program reads its queries from one head, and its keys from another. The sharing costs nothing, and programs of one group find each other's keys in the [[L2 cache]].
+# In grouped-query attention ([[GQA]]), each set of `group` neighbouring query heads shares one head of $K$ and $V$, which is called a *KV head*. Multi-head attention (MHA) is the case `group` = 1, and
+# multi-query attention ([[MQA]]) has a single KV head. In notebook 9 you implemented GQA with a reshape. A kernel needs only one division:
+# a program reads its queries from one head index, and its keys from another. Nothing is copied, and the programs of one group read the same keys, so they often find them in the [[L2 cache]].
 #
-# The second change is that there may be fewer queries than keys. A long prompt is often taken in chunks, and a chunk's queries come *after* all that is in the [[KV cache]].
-# So a row's *number* is no longer its *position*.
+# The second change is that there may be fewer queries than keys. A server often processes a long prompt in chunks, which is called [[chunked prefill]]. The queries of a chunk come *after* all the tokens that are already in the [[KV cache]].
+# So a query's *row index* in `q` is no longer its *position* in the sequence.
 #
-# **Predict:** there are 3 new queries and 8 keys, their own included. Which keys does row 0 see?
+# **Predict:** there are 3 new queries and 8 keys. The last 3 keys belong to the new tokens. Which keys does row 0 see?
 
 # %%
 rows, keys = torch.arange(3)[:, None], torch.arange(8)[None, :]
 plots.serving.masks(
-    {"by row number: wrong": keys <= rows, "by position: right": keys <= rows + 8 - 3},
-    finding="With fewer queries than keys, the diagonal ends in the last corner",
+    {
+        "top-left alignment: wrong": keys <= rows,
+        "bottom-right alignment: correct": keys <= rows + 8 - 3,
+    },
+    finding="With fewer queries than keys, the diagonal ends in the bottom-right corner",
 )
 
 # %% [markdown]
-# The left picture is an easy bug to write, since it raises nothing: the new tokens simply ignore most of their past. It is also what PyTorch's `is_causal=True` means for unequal lengths.
+# Row 0 is at position 5, so it sees keys 0 to 5. This is called **bottom-right causal alignment**, and flash-attn uses it. The first picture compares the keys with row indices instead, which is called top-left alignment.
+# That bug is easy to write, and it raises no error: the new tokens simply ignore most of the earlier ones. Be careful with PyTorch's `is_causal=True`, which uses top-left alignment when the lengths differ.
 #
 # ### Exercise: `grouped_attention`
 #
-# First move one turn of your loop from notebook 5 into `absorb`. The next three kernels can call it too, so you write the softmax for the last time.
+# First move one iteration of your loop from notebook 5 into the helper `absorb`, which accumulates one block of keys and values. The next three kernels can reuse it. Then complete `grouped_kernel`.
 #
 # **Contract.** The serving rules hold. `q` has shape $(B, H, n, d)$, and `k` and `v` have shape $(B, H/\mathtt{group}, T, d)$, with $1 \le n \le T$.
-# Query heads 0 to `group` − 1 use KV head 0, the next `group` use KV head 1, and so on. The last query is at position $T - 1$, and each sees the keys up to its own position.
+# Query heads 0 to `group` − 1 use KV head 0, the next `group` use KV head 1, and so on. The last query is at position $T - 1$, and each query sees the keys up to and including its own position.
 
 
 # %% answer="grouped_attention"
 @triton.jit
 def absorb(m, l, acc, q, k, v, allowed, scale):
-    """Take in one block of keys and values. `allowed` masks the scores. Returns m, l and acc."""
+    """Accumulate one block of keys and values. `allowed` masks the scores. Returns m, l and acc."""
     ### BEGIN SOLUTION
     s = tl.where(allowed, tl.dot(q, tl.trans(k), input_precision="ieee") * scale, float("-inf"))
     m_new = tl.maximum(m, tl.max(s, axis=1))
@@ -115,7 +120,7 @@ def grouped_kernel(
     m = tl.full([BLOCK_Q], float("-inf"), tl.float32)
     l = tl.zeros([BLOCK_Q], tl.float32)
     acc = tl.zeros([BLOCK_Q, d], tl.float32)
-    # Walk through this head's keys, and update m, l and acc.
+    # Loop over this head's keys, and update m, l and acc.
     ### BEGIN SOLUTION
     kv_offset = batch * kv_strides[0] + head // group * kv_strides[1]
     positions = rows + T - n
@@ -138,7 +143,7 @@ def grouped_attention(q, k, v, **tuning):
 
 
 # %% example=true
-# Equal scores, so each row is the mean of the positions that it sees.
+# All scores are equal, so each output row is the mean of the positions that it sees.
 v = torch.arange(8.0)[:, None].repeat(1, 1, 1, 16)
 q = torch.zeros(1, 2, 3, 16)  # two heads, with three new queries
 grouped_attention(q, 0 * v, v)[0, :, :, 0]
@@ -172,9 +177,9 @@ checks.masks.grouped_tiles(grouped_attention, T=256, queries=256)
 ### END HIDDEN TESTS
 
 # %% [markdown] hints=true
-# 1. Make the first check pass as if `group` were 1 and $n = T$. Then ask of each line whether it means a row of `q`, or a position.
+# 1. Begin by making the first check pass, as if `group` were 1 and $n = T$. Then look at each use of a row: does it need the row index in `q`, or the position in the sequence?
 # 2. With `group` = 3, query heads 0 to 5 read KV heads 0, 0, 0, 1, 1, 1. Which operator gives that?
-# 3. Row $n - 1$ is at position $T - 1$, so every row is shifted by the same amount. The shift belongs in the mask, and in the loop's end.
+# 3. Row $n - 1$ is at position $T - 1$, and every other row is shifted by the same amount. Use the shift in the mask, and in the upper bound of the loop.
 
 
 # %%
@@ -194,20 +199,20 @@ print(
 )
 
 # %% [markdown]
-# ## What if a row sees nothing?
+# ## What if a row is fully masked in a tile?
 #
-# Under a [[sliding window]], row $i$ sees only the keys $i - w < j \le i$. The loop already stops early. Now it starts late as well, and the work grows with $Tw$, not $T^2$.
+# Under a [[sliding window]], row $i$ sees only the keys $i - w < j \le i$. The causal loop already stops at the diagonal. Now it can also skip the keys before the window, so the work grows with $Tw$ and not with $T^2$.
 #
-# But the window breaks something that you have relied on without knowing it. So far every row saw key 0, so after the first tile its $m$ was a real number.
+# But the window breaks an assumption of your online softmax. Until now every row saw key 0, so every row's $m$ was finite after the first tile.
 #
-# **Predict:** a program has rows 4 to 7, and takes keys two at a time. With $w = 3$, what do its last rows see in its first tile? What will their $l$ be?
+# **Predict:** a program has rows 4 to 7, and loads two keys at a time. With $w = 3$, which keys of the first tile do its last two rows see? What will their $l$ be?
 
 # %%
 back = torch.arange(8)[:, None] - torch.arange(8)[None, :]
 allowed = (back >= 0) & (back < 3)
 plots.serving.masks(
     {"window = 3": allowed},
-    finding="The first tile of rows 4 to 7 is keys 2 and 3, and rows 6 and 7 see neither",
+    finding="The first tile for rows 4 to 7 has keys 2 and 3. Rows 6 and 7 see neither key",
 )
 s = torch.zeros(4, 2).where(allowed[4:8, 2:4], float("-inf"))
 m = s.max(dim=1).values
@@ -215,21 +220,21 @@ print("m:", m.tolist())
 print("l:", torch.exp(s - m[:, None]).sum(dim=1).tolist())
 
 # %% [markdown]
-# Their maximum is $-\infty$, and $-\infty - (-\infty)$ is NaN. No later tile can repair that, since even $0 \times \mathrm{NaN}$ is NaN.
+# Rows 6 and 7 see no key in that tile, so their maximum is $-\infty$. Their $l$ is NaN, because $-\infty - (-\infty)$ is NaN. No later tile can repair that, because even $0 \times \mathrm{NaN}$ is NaN.
 #
-# Remember that what you subtract is only a unit: any finite number gives the right weights. For a row that has seen nothing, subtract 0. Its scores are
-# all $-\infty$, so its weights are 0, as they should be. But let its *stored* $m$ stay $-\infty$, or the real scores that come later will be measured against a maximum that never occurred.
+# Recall from notebook 2 that the number you subtract is only a *reference value*: it cancels when you normalise. So for a row that has seen no key, subtract 0 instead of $-\infty$. The row's scores are
+# all $-\infty$, so its weights are 0, which is correct. But the $m$ that you *keep* for the next tile must stay $-\infty$. Otherwise, the real scores that come later would be compared with a maximum of 0, which no score ever had.
 #
 # ### Exercise: `windowed_attention`
 #
-# **Contract.** The serving rules hold. `q`, `k` and `v` have one shape $(B, H, T, d)$. Row $i$ sees the keys $i - \mathtt{window} < j \le i$, where `window` is
-# at least 1 and may exceed $T$. If the launcher takes `BLOCK_Q` and `BLOCK_K`, they may differ.
+# **Contract.** The serving rules hold. `q`, `k` and `v` have the same shape $(B, H, T, d)$. Row $i$ sees the keys $i - \mathtt{window} < j \le i$, where `window` is
+# at least 1 and may exceed $T$. If the launcher accepts `BLOCK_Q` and `BLOCK_K`, it must be right when they differ.
 
 
 # %% answer="windowed_attention"
 @triton.jit
 def absorb_safely(m, l, acc, q, k, v, allowed, scale):
-    """As absorb, but a row may have no allowed key, here or in any block so far."""
+    """Like absorb, but a row may be fully masked in this block and in all earlier blocks."""
     ### BEGIN SOLUTION
     s = tl.where(allowed, tl.dot(q, tl.trans(k), input_precision="ieee") * scale, float("-inf"))
     m_new = tl.maximum(m, tl.max(s, axis=1))
@@ -252,7 +257,7 @@ def windowed_kernel(
     m = tl.full([BLOCK_Q], float("-inf"), tl.float32)
     l = tl.zeros([BLOCK_Q], tl.float32)
     acc = tl.zeros([BLOCK_Q, d], tl.float32)
-    # Walk through the keys that any of these rows sees, and update m, l and acc.
+    # Loop over the keys that any of these rows sees, and update m, l and acc.
     ### BEGIN SOLUTION
     k_first = tl.maximum(q_start - window + 1, 0)
     for k_start in range(k_first, tl.minimum(q_start + BLOCK_Q, T), BLOCK_K):
@@ -275,7 +280,7 @@ def windowed_attention(q, k, v, window, **tuning):
 
 
 # %% example=true
-# Equal scores, so each row is the mean of the positions that it sees.
+# All scores are equal, so each output row is the mean of the positions that it sees.
 v = torch.arange(8.0)[:, None].repeat(1, 1, 1, 16)
 windowed_attention(0 * v, 0 * v, v, window=3)[0, 0, :, 0]
 
@@ -314,12 +319,12 @@ checks.masks.window_tiles(windowed_attention, T=384, window=65)
 ### END HIDDEN TESTS
 
 # %% [markdown] hints=true
-# 1. Which of the block's rows reaches furthest back, and to which key? Near the start of the sequence that key does not exist.
-# 2. The loop's bounds serve the block as a whole. Each row still needs a mask on both sides, joined with `&`.
-# 3. Copy `absorb`. Two subtractions use the new maximum. Give both a stand-in made with `tl.where`, and return the real one.
+# 1. Which row of the block sees the earliest key, and which key is that? Near the start of the sequence, that index would be negative.
+# 2. The loop's bounds apply to the whole block. Each row still needs a mask for both ends of its own window. Join the two conditions with `&`.
+# 3. Copy `absorb`. It subtracts the new maximum in two places. In both, subtract a finite replacement that you choose with `tl.where`. Return the true maximum.
 
 # %% [markdown]
-# **Predict:** will your kernel compute about as many scores as the mask keeps, or twice as many?
+# **Predict:** with a window of 64 keys and blocks of 64 rows, will your kernel compute about as many scores as the mask keeps, or about twice as many?
 
 
 # %%
@@ -340,40 +345,45 @@ print(
 )
 
 # %% [markdown]
-# A block of rows needs $w + \mathtt{BLOCK\_Q} - 1$ keys, of which each row uses $w$. So a window no longer than the tile wastes half. Real windows have hundreds or thousands of keys.
+# It computes about twice as many. A block of rows needs $w + \mathtt{BLOCK\_Q} - 1$ keys, and each row uses only $w$ of them. So when the window is as short as the block, half of the work is wasted. Real windows have hundreds or thousands of keys, so they waste much less.
 #
-# ## How do you batch unequal prompts?
+# ## How do you batch prompts of different lengths?
 #
-# A tensor of shape $(B, H, T, d)$ makes every sequence as long as the longest. The alternative is to lay the sequences end to end, in one tensor of shape $(N, H, d)$, and
-# to list where each begins. That list is called `cu_seqlens`, for *cumulative sequence lengths*. It starts at 0 and ends at $N$.
+# In a tensor of shape $(B, H, T, d)$, every sequence must be padded to the length of the longest. The alternative is to *pack* the sequences one after another in a tensor of shape $(N, H, d)$, where $N$ is the total number of tokens.
+# This layout is called **[[varlen]]**, for variable length, as in flash-attn's `flash_attn_varlen_func`. A second tensor lists the row at which each sequence begins. It is called `cu_seqlens`, for *cumulative sequence lengths*. Its first entry is 0 and its last entry is $N$.
 #
-# **Predict:** for lengths 3, 1 and 6, what is `cu_seqlens`? How many rows would padding take?
+# **Predict:** for lengths 3, 1 and 6, what is `cu_seqlens`? How many rows would a padded batch have?
 
 # %%
 lengths = torch.tensor([3, 1, 6])
 cu_seqlens = torch.cat([torch.tensor([0]), lengths.cumsum(0)])
-print(f"cu_seqlens = {cu_seqlens.tolist()}: {lengths.sum()} rows, against {3 * lengths.max()}")
+print("cu_seqlens =", cu_seqlens.tolist())
+print(f"The packed batch has {lengths.sum()} rows. A padded batch would have {3 * lengths.max()}.")
 owner, causal = torch.repeat_interleave(lengths), torch.ones(10, 10, dtype=torch.bool).tril()
 plots.serving.masks(
-    {"causal alone: wrong": causal, "packed: right": causal & (owner[:, None] == owner[None, :])},
-    finding="Each packed sequence has a triangle of its own",
+    {
+        "one causal mask: wrong": causal,
+        "varlen: correct": causal & (owner[:, None] == owner[None, :]),
+    },
+    finding="In a varlen batch, each sequence has its own causal mask",
 )
 
 # %% [markdown]
-# On the left, one user's tokens read another's. Nothing may cross a boundary: no key, and no *store*, since the row after your last is someone else's first.
+# In the first picture, one user's tokens attend to another user's tokens. No query may see a key of another sequence. The *store* must also stop at the end of the sequence, because the next row belongs to the next sequence.
 #
-# The kernel is simpler than the picture. Give the sequence an axis of the grid, where the batch was. A program loads its sequence's two ends, moves its
-# pointers to the start, and from there on it is ordinary causal attention with a $T$ of its own. A `tl.load` of one address gives one number, and that can bound a loop.
+# The kernel does not need the mask in the second picture. Instead, the sequence index replaces the batch index as an axis of the grid. A program loads the start and the end of its sequence from `cu_seqlens`, and moves its
+# pointers to that start. The rest is ordinary causal attention, with that sequence's own length $T$. A `tl.load` of a single address returns a scalar, which you can use as a loop bound.
 #
-# A grid is a box, so every sequence gets as many programs as the longest needs. The spare ones must do nothing: outside a loop, a kernel may end early
-# with a bare `return`. (The caller passes `longest`, because reading it back from a GPU
-# would make the CPU wait.)
+# A grid is rectangular, so every sequence gets as many programs as the longest sequence needs. For a shorter sequence, some programs have no rows, and they must do nothing. Outside a loop, a kernel may end early
+# with a plain `return`.
+#
+# The caller passes the length of the longest sequence as `longest`, which flash-attn calls `max_seqlen_q`. If the launcher computed it from `cu_seqlens`, the CPU would have to wait for the GPU.
 #
 # ### Exercise: `packed_attention`
 #
-# **Contract.** The serving rules hold. `q`, `k` and `v` have one shape $(N, H, d)$, with $N \ge 1$. Sequence $s$ is the rows from `cu_seqlens[s]` up to `cu_seqlens[s + 1]`, and may be empty.
-# `cu_seqlens` is int32, and `longest` is the largest length. A row sees the rows of its own sequence, up to itself. One launch serves all the sequences, and a program with no rows does no product.
-# A sequence's offset is computed in 64 bits.
+# **Contract.** The serving rules hold. `q`, `k` and `v` have the same shape $(N, H, d)$, with $N \ge 1$. Sequence $s$ has the rows from `cu_seqlens[s]` up to, but not including, `cu_seqlens[s + 1]`. It may be empty.
+# `cu_seqlens` is int32, and `longest` is the largest length. A row sees the rows of its own sequence, up to and including itself. Use one launch for all the sequences. A program with no rows must do no matrix product.
+# Compute a sequence's offset in 64 bits.
 
 
 # %% answer="packed_attention"
@@ -414,7 +424,7 @@ def packed_attention(q, k, v, cu_seqlens, longest, **tuning):
 
 
 # %% example=true
-# Equal scores, so each row is the mean of the row numbers that it sees.
+# All scores are equal, so each output row is the mean of the row numbers that it sees.
 v = torch.arange(10.0)[:, None, None].repeat(1, 1, 16)
 cu_seqlens = torch.tensor([0, 3, 4, 10], dtype=torch.int32)
 packed_attention(0 * v, 0 * v, v, cu_seqlens, longest=6)[:, 0, 0]
@@ -448,9 +458,9 @@ checks.masks.packed_tiles(packed_attention, lengths=(256, 0, 128))
 ### END HIDDEN TESTS
 
 # %% [markdown] hints=true
-# 1. Two loads from `cu_seqlens_ptr` give the sequence's first row and its length. Which stride goes from one row to the next, in this layout?
-# 2. One offset serves all four tensors: to the sequence's first row, and to this head. Convert the row to `tl.int64` before you multiply.
-# 3. A program is spare if its `q_start` is not below the sequence's length. The rest is the loop of `grouped_kernel`, with no shift.
+# 1. Two loads from `cu_seqlens_ptr` give you the sequence's first row and its length. In this layout, which stride goes from one row to the next?
+# 2. All four tensors use the same offset, which leads to the sequence's first row and to this head. Convert the row index to `tl.int64` before you multiply it by the stride.
+# 3. A program has no rows if its `q_start` is at least the sequence's length. The rest is the loop of `grouped_kernel`, but here a row's index in its sequence equals its position.
 
 
 # %%
@@ -475,15 +485,17 @@ print(
 )
 
 # %% [markdown]
-# The tiles start afresh at each boundary. That was the [[prefill]]: all the prompts in one launch. Next comes [[decoding]].
+# The tiles start again at the beginning of each sequence. You can now run the [[prefill]] of all the prompts in one launch. The next kernel is for [[decoding]].
 #
-# ## Where does the cache live?
+# ## How does a server store the KV cache?
 #
-# Nobody knows how long a reply will be. Reserving room for the longest possible one wastes most of the memory, and moving a cache when it outgrows its room is slow. So
-# a server does what an operating system does ([Kwon et al., 2023](https://arxiv.org/abs/2309.06180)). It cuts its memory into small pages, and gives a sequence another whenever the last is full. In this [[paged cache]], a
-# `block_table` lists each sequence's pages in order.
+# A server does not know in advance how long a reply will be. If it reserves memory for the longest possible reply, most of that memory is wasted. If it moves a cache whenever the cache needs more room, it loses time. So
+# a server manages memory as an operating system does. It divides the memory into small **pages**, each with a fixed number of *slots* for tokens. A sequence gets a new page whenever its last page is full.
 #
-# **Predict:** with the table below, and pages of 4 slots, where is position 6 of sequence 0?
+# This is a [[paged cache]], and attention over it is called PagedAttention ([Kwon et al., 2023](https://arxiv.org/abs/2309.06180)). A [[block table]] lists the pages of each sequence in order. It has that name because vLLM calls
+# the pages *blocks*, and the page size the *block size*. We say "page", so that you do not confuse a page with a block that a kernel loads.
+#
+# **Predict:** a page has 4 slots, and the block table lists pages 5, 2 and 7 for sequence 0. In which page and slot is position 6 of that sequence?
 
 # %%
 block_table, lengths = torch.tensor([[5, 2, 7], [0, -1, -1], [6, 3, -1]]), torch.tensor([10, 3, 8])
@@ -493,31 +505,32 @@ print("pages:", block_table[0, positions // 4].tolist())
 print("slots:", (positions % 4).tolist())
 
 # %% [markdown]
-# Page 2, slot 2. In the kernel that is two loads where there was one: a block of page numbers from the table, and then the rows that they point at. A tile need not lie in one page.
+# Position 6 is in page 2, at slot 2. So the kernel now needs two loads to get a block of keys. It first loads a page number for each key from the block table, and then it loads the keys from those pages. The keys of one tile may be in several pages.
 #
-# The rest is notebook 9. There is one query for each head, so a program takes a whole *group* of heads as its rows, padded to the 16 that `tl.dot` needs, and reads their shared keys once.
-# That leaves too few programs to fill a GPU, so the keys are cut into **splits**. Each split stores its own $o_i$ and logsumexp $L_i$, and a second kernel combines them:
+# The rest follows notebook 9. Each head has only one query. So the rows of a program's tile are the query heads of one *group*, and the program reads their shared keys once. The rows are padded to 16, which is the smallest size that `tl.dot` accepts.
+#
+# One program for each KV head of each sequence is too few to keep a GPU busy. So we also divide each sequence's keys into **splits**, with one program for each split. This is called **[[split-KV]]**, or Flash-Decoding. Each split stores its own output $o_i$ and logsumexp $L_i$, and a second kernel combines them:
 #
 # $$o = \frac{\sum_i e^{\,L_i - m}\, o_i}{\sum_i e^{\,L_i - m}}, \qquad m = \max_i L_i .$$
 #
-# Three things go wrong here in real servers.
+# In a real server, this kernel must handle three more problems.
 #
-# - **Empty splits.** One launch has the same number of splits for a sequence of 3 keys as for one of 30,000. An empty split has $l = 0$. It must store $L_i = -\infty$, and zeros for $o_i$, not $0/0$.
-#   A free place in the batch has no keys at all.
-# - **Stale memory.** Free slots hold whatever the last user left, and unused entries of the table hold −1. Mask both loads.
-# - **32-bit offsets.** The table is int32, and one layer's cache can have more than $2^{31}$ elements. Page × stride then wraps round, silently, and only when the server is full.
+# - **Empty splits.** In one launch, a sequence of 3 keys has as many splits as a sequence of 30,000 keys, so some splits have no keys. An empty split has $l = 0$. It must store $L_i = -\infty$ and $o_i = 0$, and it must not compute $0/0$.
+#   An unused entry of the batch has no keys at all, so all of its splits are empty.
+# - **Stale memory.** Free slots hold whatever an earlier sequence left there, and unused entries of the block table hold −1. Mask the loads from the cache and from the block table.
+# - **32-bit offsets.** The block table is int32, and one layer's cache can have more than $2^{31}$ elements. A page number times its stride then overflows, with no error. This happens only for high page numbers, so it may not appear until the server is full.
 #
 # ### Exercise: `paged_decode`
 #
 # Write `split_kernel`, then `combine_kernel`. The checks need both.
 #
-# **Contract.** The serving rules hold. `q` has shape $(B, H, d)$: one query for each sequence and head. Both caches have shape (pages, page size, $H/\mathtt{group}$, $d$), where the page size is a power of
-# two and `group` is at most 16. `block_table`, of shape ($B$, most pages), and `lengths`, of shape $(B,)$, are int32.
+# **Contract.** The serving rules hold. `q` has shape $(B, H, d)$, so there is one query for each sequence and head. Both caches have shape (number of pages, page size, $H/\mathtt{group}$, $d$), where the page size is a power of
+# two and `group` is at most 16. `block_table` has shape ($B$, maximum pages per sequence), and `lengths` has shape $(B,)$. Both are int32.
 #
-# 1. A query sees all `lengths[b]` keys of its sequence. With no keys, its output is zeros.
-# 2. `splits` is any positive integer. Each key is loaded by one split, and no split has more than `lengths[b] / splits + 128` keys.
-# 3. Free slots may hold NaN, and unused entries of the table are not pages.
-# 4. A page's offset is computed in 64 bits.
+# 1. The query of sequence `b` sees all `lengths[b]` keys of that sequence. If there are no keys, its output is zeros.
+# 2. `splits` may be any positive integer. Each key is loaded by exactly one split, and no split has more than `lengths[b] / splits + 128` keys.
+# 3. Free slots may hold NaN, and unused entries of the block table are not valid page numbers.
+# 4. Compute a page's offset in 64 bits.
 
 
 # %% answer="paged_decode"
@@ -534,7 +547,7 @@ def split_kernel(
     m = tl.full([16], float("-inf"), tl.float32)
     l = tl.zeros([16], tl.float32)
     acc = tl.zeros([16, d], tl.float32)
-    # Walk through this split's keys. Then set o, of shape (16, d), and lse, of shape (16,).
+    # Loop over this split's keys. Then set o, of shape (16, d), and lse, of shape (16,).
     ### BEGIN SOLUTION
     T = tl.load(lengths_ptr + sequence)
     share = tl.cdiv(T, splits)
@@ -588,7 +601,7 @@ def paged_decode(q, k_cache, v_cache, block_table, lengths, splits):
 
 
 # %% example=true
-# Equal scores, and each slot holds its page's number: o is the mean of four 2s and one 0.
+# All scores are equal, and each slot holds its page's number. So o is the mean of four 2s and one 0.
 v_cache = torch.arange(3.0)[:, None, None, None].repeat(1, 4, 1, 16)
 table, lengths = (torch.tensor(x, dtype=torch.int32) for x in ([[2, 0]], [5]))
 q = torch.zeros(1, 1, 16)
@@ -642,14 +655,14 @@ checks.paging.method(paged_decode, T=900, splits=7)
 ### END HIDDEN TESTS
 
 # %% [markdown] hints=true
-# 1. Load the sequence's length, and divide it by `splits`, rounding up. Where does this split begin, and where does it end? The last ones may end early, or have nothing.
-# 2. One mask, for the keys before the *split's* end, serves the table, both caches and the scores. `load_rows` cannot help with the caches: their rows are not evenly spaced.
-# 3. The address of `k_cache[page, slot, kv_head, column]` has four terms. The first two differ from key to key, so they are a column of the block.
-# 4. An empty split leaves `l` at 0 and `m` at $-\infty$. If you replace that 0 by 1, what become of `acc / l` and `m + log(l)`?
-# 5. In `combine_kernel`, load the logsumexps with `other=float("-inf")`. If *all* are $-\infty$, you meet the window's NaN again, and then a $0/0$.
+# 1. Load the sequence's length, and divide it by `splits`, rounding up. Where does this split begin, and where does it end? The last splits may be shorter, or empty.
+# 2. You need one mask, which is true for the keys before the end of this *split*. Use it for the block table, both caches and the scores. You cannot use `load_rows` for the caches, because a sequence's rows are not evenly spaced there.
+# 3. The address of `k_cache[page, slot, kv_head, column]` has four terms. The first two differ from key to key, so they form a column vector.
+# 4. An empty split leaves `l` at 0 and `m` at $-\infty$. If you replace that 0 by 1, what are `acc / l` and `m + log(l)`?
+# 5. In `combine_kernel`, load the logsumexps with `other=float("-inf")`. If *all* of them are $-\infty$, subtracting their maximum gives NaN, as it did with the sliding window. When you have fixed that, the sum of the weights is 0, so you must also avoid $0/0$.
 
 # %% [markdown]
-# **Predict:** 16 query heads share one KV head, or have one each. Where on the [[roofline]] is each?
+# **Predict:** there are 16 query heads. Where on the [[roofline]] is decoding if they all share one KV head (MQA)? Where is it if each has its own KV head (MHA)?
 
 
 # %%
@@ -669,29 +682,29 @@ traced = {G: workbench.tracer.trace(paged_decode, *inputs(1, 1024, G, 4)) for G 
 plots.costs.roofline(
     gpus.gpu("H100"),
     {f"groups of {16 // G}": needed / trace.n_bytes for G, trace in traced.items()},
-    finding="Decoding is memory-bound, so sharing keys is what speeds it up",
+    finding="Decoding is memory-bound, so sharing KV heads makes it faster",
     basis="Measured intensities (traced: T=1024, d=64, float16, 4 splits), under a roof modelled from the vendor's peak rates.",
 )
-contestants = {"gathering the pages, then SDPA": gathered, "yours": paged_decode}
-print(workbench.timing.on_gpu(contestants, lambda: inputs(8, 16384, 4, 16)))
+implementations = {"gathering the pages, then SDPA": gathered, "yours": paged_decode}
+print(workbench.timing.on_gpu(implementations, lambda: inputs(8, 16384, 4, 16)))
 
 # %% [markdown]
-# All are far left of the ridge, so the padded rows cost nothing that matters. A decoding kernel is judged by the share of the [[bandwidth]] that it reaches.
+# Sharing a KV head raises the intensity, but all three points are far to the left of the [[ridge point]]. So the arithmetic on the padded rows does not limit the speed. To judge a decoding kernel, measure what fraction of the memory [[bandwidth]] it reaches.
 #
-# ## Can PyTorch compile round it?
+# ## Can `torch.compile` trace through your kernel?
 #
-# `torch.compile` runs a model once on **fake tensors**, which have shapes, dtypes and strides but no data, and records each operation in a graph. Code that it cannot follow causes a
-# **graph break**: the graph ends, Python takes over, and a new graph begins. It can follow plain Triton launches, but not every launcher, nor a library in another language.
+# `torch.compile` *traces* a model: it runs the model once on **fake tensors**, which have shapes, dtypes and strides but no data, and it records each operation in a graph. Code that it cannot trace causes a
+# **graph break**: the graph ends, that code runs as ordinary Python, and a new graph begins after it. It can trace plain Triton launches. But it cannot trace every launcher, and it cannot trace a library that is written in another language.
 #
-# An **operator** is a function that PyTorch knows by name and never looks into. You owe it three things:
+# A **custom operator** avoids the graph break. It is a function that you register with PyTorch under a name. The compiler records a call to it as one operation, and never looks inside. You must provide three things:
 #
-# | You give | With | For |
+# | You provide | How you register it | It is needed for |
 # |---|---|---|
-# | The real function, with its types | `op = torch.library.custom_op(name, function, mutates_args=())` | Running |
-# | A *fake*: outputs like the real ones, with no values | `op.register_fake(function)` | Tracing |
-# | Its gradient | `op.register_autograd(gradient, setup_context=remember)` | Training |
+# | The real function, with type annotations | `op = torch.library.custom_op(name, function, mutates_args=())` | Running |
+# | A *fake implementation*, which returns empty tensors with the shapes, dtypes and strides of the real outputs | `op.register_fake(function)` | Tracing |
+# | A function that computes the gradient | `op.register_autograd(gradient, setup_context=remember)` | Training |
 #
-# Here are all three for a cube, which NumPy computes so that torch cannot see inside.
+# The next cell provides all three for $x^3$. It computes the cube in NumPy, which stands for code that torch cannot trace.
 #
 # **Predict:** `fullgraph=True` makes a graph break an error. What would go wrong if `gradient` called NumPy too?
 
@@ -705,7 +718,7 @@ def remember(ctx, inputs, output):  # both are tuples if there are several
     ctx.save_for_backward(inputs[0])
 
 
-def gradient(ctx, dy):  # takes one for each output, and returns one for each input
+def gradient(ctx, dy):  # takes a gradient for each output, and returns one for each input
     (x,) = ctx.saved_tensors
     return 3 * x * x * dy
 
@@ -720,24 +733,25 @@ torch.compile(lambda x: op(x).sum(), fullgraph=True, backend="aot_eager")(x).bac
 print(x.grad)
 
 # %% [markdown]
-# The gradient is traced with fake tensors as well, and NumPy would ask them for data. So kernels in a backward pass need an operator of their own, with its own fake.
-# `torch.library.opcheck` compares what you declared with what the function really does. (`aot_eager` traces both passes as usual, but generates no code, so it needs no C++ compiler.)
+# Tracing would fail. The gradient function is also traced with fake tensors, and they have no data to give to NumPy. So the kernels of a backward pass need their own operator, with its own fake implementation.
+#
+# `torch.library.opcheck` compares what you declared with what the function really does. The back end `aot_eager` traces the forward and the backward pass as usual, but it generates no code, so it needs no C++ compiler.
 #
 # ### Exercise: `attention_operator`
 #
-# This is notebook 4's `attention_function` again, as an operator.
+# This exercise does the same job as `attention_function` in notebook 4, but with a custom operator.
 #
-# **Contract.** `forward(q, k, v, causal)` returns `(o, lse)`, and `backward(q, k, v, o, lse, do, causal)` returns `(dq, dk, dv)`, as your launchers of notebooks 5 and 6 do. Their inputs have any
+# **Contract.** `forward(q, k, v, causal)` returns `(o, lse)`, and `backward(q, k, v, o, lse, do, causal)` returns `(dq, dk, dv)`, as your launchers of notebooks 5 and 6 do. Their inputs may have any
 # strides, their outputs are new and contiguous, and `lse` is float32. They work only on real tensors.
 #
-# 1. Register an operator called `name`, which takes `(q, k, v, causal)` and returns `(o, lse)`. Return it.
+# 1. Register an operator called `name`, which takes `(q, k, v, causal)` and returns `(o, lse)`. Return the operator.
 # 2. Gradients flow from `o` to `q`, `k` and `v`. Ignore the gradient of `lse`.
-# 3. It passes `opcheck`, and goes through `torch.compile(fullgraph=True)` with its gradient.
+# 3. The operator passes `opcheck`, and `torch.compile(fullgraph=True)` traces both the operator and its gradient with no graph break.
 
 
 # %% answer="attention_operator"
 def attention_operator(name, forward, backward):
-    """`name` is like "course::attention". For a second operator, add to its end."""
+    """`name` is like "course::attention". To name a second operator, add a suffix to it."""
 
     def run_forward(q: Tensor, k: Tensor, v: Tensor, causal: bool) -> tuple[Tensor, Tensor]:
         return forward(q, k, v, causal)
@@ -772,7 +786,7 @@ def attention_operator(name, forward, backward):
 
 
 # %% example=true
-# Stand-ins for the two passes: o is q * k * v.
+# Simple placeholders for the forward and backward passes: o is q * k * v.
 op = attention_operator(
     "example::attention",
     lambda q, k, v, causal: (q * k * v, q.sum(-1)),
@@ -806,12 +820,12 @@ checks.operators.gradient_compiles(attention_operator, (3, 2, 7, 32))
 ### END HIDDEN TESTS
 
 # %% [markdown] hints=true
-# 1. Make two operators and two fakes. Only the forward one needs a gradient. Each check needs one more piece than the last.
-# 2. A fake takes the operator's own arguments. `torch.empty_like(q)` would inherit `q`'s strides, and the real `o` does not.
-# 3. `remember` saves five tensors, and keeps `causal` as an attribute of `ctx`. `gradient` is given two gradients and returns four, the last being `None`.
+# 1. Register two operators, each with a fake implementation. Only the forward operator needs a gradient. Each check needs one more of these parts than the check before it.
+# 2. A fake implementation takes the same arguments as its operator. `torch.empty_like(q)` would copy the strides of `q`, but the real `o` is always contiguous.
+# 3. `remember` saves five tensors, and keeps `causal` as an attribute of `ctx`. `gradient` receives two gradients and returns four values, of which the last is `None`.
 
 # %% [markdown]
-# Now with your real kernels inside. (Solve and save notebooks 5 and 6 for this one.)
+# The next cell puts your real kernels inside the operator, and prints the operations in the graph. It needs your solved and saved notebooks 5 and 6.
 
 # %%
 from flashcourse.lesson import earlier
@@ -831,17 +845,17 @@ def layer(x):
 
 x = torch.randn(1, 2, 20, 16, requires_grad=True)
 torch.compile(layer, fullgraph=True, backend=show)(x).sum().backward()
-print("One graph, and a gradient of shape", tuple(x.grad.shape))
+print("There was no graph break. The gradient has shape", tuple(x.grad.shape))
 
 # %% [markdown]
-# ## A server of your own
+# ## Serve a model with your kernels
 #
-# Here is DistilGPT-2, answering three prompts at once. They go through your `packed_attention` together. Their keys go into pages of 4 slots, dealt out in turn, and every further token
-# goes through your `paged_decode`. The stock model, for comparison, takes each prompt alone and keeps no cache.
+# In the next cell, DistilGPT-2 continues three prompts at once. The prefill is one varlen batch, which uses your `packed_attention`. The keys and values are stored in pages of 4 slots, and the sequences take new pages in rotation. Every further token
+# is decoded with your `paged_decode`. For comparison, the stock (unmodified) model runs each prompt separately, with no KV cache.
 #
-# The first run downloads about 350 MB. Without a network, it uses the GPT-2 activations that come with the course.
+# The first run downloads about 350 MB. Without a network, the cell uses the GPT-2 activations that come with the course.
 #
-# **Predict:** if your packed kernel let rows see across a boundary, which of the three would still be right?
+# **Predict:** suppose that your varlen kernel let a query see the keys of earlier sequences. Which of the three replies would still be right?
 
 # %%
 with workbench.card() as device:
@@ -849,18 +863,18 @@ with workbench.card() as device:
         packed_attention,
         paged_decode,
         ["The capital of France is", "One, two, three, four, five, six,", "Once upon"],
-        new_tokens=3,  # the interpreter takes several seconds for each
+        new_tokens=3,  # the interpreter takes several seconds for each token
         device=device,
     )
 print(report)
 
 # %% [markdown]
-# Only the first, which has nothing before it. That is why such a bug survives every test with one prompt.
+# Only the first reply would be right, because no other sequence comes before the first prompt. That is why a test with a single prompt never finds such a bug.
 #
 # ## When not to write a kernel
 #
-# Three of your four kernels differ only in which keys a row may see. PyTorch's FlexAttention ([Dong et al., 2024](https://arxiv.org/abs/2412.05496)) takes just that, as a Python function of positions. From it, it works out which
-# tiles are empty, clear or masked, and under `torch.compile` it generates a kernel like yours, with a backward pass.
+# Three of your four kernels differ mainly in which keys a query may see. PyTorch's FlexAttention ([Dong et al., 2024](https://arxiv.org/abs/2412.05496)) lets you write only that rule, as a Python function of the positions. It uses the function to find which
+# tiles are fully masked, partly masked or unmasked. Under `torch.compile`, it then generates a kernel like yours, with a backward pass.
 
 # %%
 import warnings
@@ -879,12 +893,13 @@ def same(owner):
 T = 256
 cu_seqlens = torch.tensor([0, 100, 130, 256], dtype=torch.int32)
 q, k, v = torch.randn(3, 1, 1, T, 16)
-rules = {"window": within(40), "packed": same(torch.repeat_interleave(cu_seqlens.diff()))}
+rules = {"window": within(40), "varlen": same(torch.repeat_interleave(cu_seqlens.diff()))}
 yours = {
     "window": windowed_attention(q, k, v, 40),
-    "packed": packed_attention(*(x.view(T, 1, 16) for x in (q, k, v)), cu_seqlens, 126),
+    "varlen": packed_attention(*(x.view(T, 1, 16) for x in (q, k, v)), cu_seqlens, 126),
 }
-with warnings.catch_warnings(action="ignore"):  # it warns that, uncompiled, it is not fused
+# Without torch.compile, flex_attention warns that it is not fused.
+with warnings.catch_warnings(action="ignore"):
     for name, rule in rules.items():
         mask = create_block_mask(rule, 1, 1, T, T, device="cpu", BLOCK_SIZE=32)
         error = (flex_attention(q, k, v, block_mask=mask) - yours[name].view_as(q)).abs().max()
@@ -893,48 +908,47 @@ with warnings.catch_warnings(action="ignore"):  # it warns that, uncompiled, it 
         )
 
 # %% [markdown]
-# One line for each. So take the first row of this table that fits:
+# With FlexAttention, each mask took one line of code. So before you write a kernel, look for the first row of this table that meets your need:
 #
 # | You need | Use |
 # |---|---|
-# | Plain or causal attention, grouped or not | [[SDPA]] |
+# | Plain or causal attention, with or without GQA | [[SDPA]] |
 # | Another mask, or a change to the scores | FlexAttention |
 # | To serve a model | A serving library's paged kernels |
-# | Another state, number format or layout than any of those has | A kernel. Check it with `flashcourse verify`, and time it against the rows above |
+# | A running state, number format or memory layout that none of these supports | Your own kernel. Check it with `flashcourse verify`, and benchmark it against the options above |
 #
-# What you have learnt is as useful in the first three rows: you can tell what each should cost, and see when it costs more.
+# What you have learnt is also useful when you choose a library: you can estimate how long a call should take, and notice when it takes longer.
 #
 # ## Check yourself
 
 # %% [markdown] quiz=true
-# **1. There are 8 query heads and 2 KV heads. A kernel reads KV head `head % 2`. Which test catches it?**
+# **1. A GQA kernel reads KV head `head % kv_heads`, where `kv_heads` is the number of KV heads. Which test catches this bug?**
 #
-# - [ ] One with a single KV head :: Then every formula gives head 0.
-# - [ ] One with as many KV heads as query heads :: Then `head % H` is the head itself, which is right.
-# - [x] Only one with several KV heads, each shared :: Both extremes hide the mistake. Test the middle.
+# - [ ] A test with a single KV head :: Then every formula gives KV head 0.
+# - [ ] A test with as many KV heads as query heads :: Then `head % kv_heads` equals the query head, which is right.
+# - [x] Only a test with several KV heads, each of them shared :: MQA and MHA both hide the mistake. Test a case between these two extremes.
 
 # %% [markdown] quiz=true
 # **2. To avoid the NaN, a kernel sets m to 0 for a row that has seen no key. What happens when its real scores are near -300?**
 #
-# - [ ] Nothing: the unit cancels :: It would on paper. In float32, $e^{-300}$ is 0.
-# - [x] Every weight rounds to 0, and the output is 0/0 :: The maximum stays at the invented 0. That is why only the subtraction gets the stand-in.
+# - [ ] Nothing, because the reference value cancels :: It would cancel in exact arithmetic. But in float32, $e^{-300}$ underflows to 0.
+# - [x] Every weight rounds to 0, and the output is 0/0 :: The maximum stays at 0, although no score was that high. That is why you replace $-\infty$ only in the subtraction, and not in the $m$ that you keep.
 # - [ ] The weights overflow :: The exponents are near −300, not +300.
 
 # %% [markdown] quiz=true within=0
-# **3. A cache has pages of 16 slots, 8 KV heads and d = 128. From which page on does a 32-bit offset wrap?**
+# **3. A cache has pages of 16 slots, 8 KV heads and d = 128. What is the first page number whose offset overflows a 32-bit integer?**
 #
-# - [ ] 65536 :: That is where the *bytes* reach $2^{31}$. Offsets count elements.
-# - [x] 131072 :: A page has $2^{14}$ elements, so it is page $2^{17}$: about two million tokens, or 4 GiB in float16.
-# - [ ] 262144 :: That is where the offset reaches $2^{32}$. It is signed, so it wraps at half of that.
+# - [ ] 65536 :: At that page the number of *bytes* reaches $2^{31}$ in float16. But offsets count elements.
+# - [x] 131072 :: A page has $2^{14}$ elements, so the answer is page $2^{17}$. The pages before it hold about two million tokens, or 4 GiB in float16.
+# - [ ] 262144 :: At that page the offset reaches $2^{32}$. But the offset is a signed integer, so it overflows at $2^{31}$.
 
 # %% [markdown]
 # ## Summary
 #
-# - Grouped heads, windows, packing and paging change addresses and bounds. The softmax is the same in all.
-# - Whenever a row or a split can be empty, $-\infty - (-\infty)$ and $0/0$ are waiting. Keep the true state, and guard the arithmetic.
-# - An operator needs a fake and a gradient, and then the compiler can work round it.
-# - Write a kernel when no library has your state or your layout.
+# - GQA, chunked prefill, sliding windows, varlen batches and a paged cache change only addresses, masks and loop bounds. The online softmax is the same in all of them.
+# - When a row can be fully masked or a split can be empty, $-\infty - (-\infty)$ and $0/0$ give NaN. Keep the true running state, and replace only the value that you subtract or divide by.
+# - A custom operator needs a fake implementation and a gradient. Then `torch.compile` traces through it with no graph break.
+# - Write your own kernel when no library supports the state, number format or layout that you need.
 #
-# That is the end of the course. Nearly all of it came from two ideas: count the bytes before the FLOP, and keep a state that can be merged.
-#
-# **Next:** the papers. `docs/reading.md` in the course's repository lists them in order, with what to look for.
+# **Next:** you have written four separate kernels, but a real server needs their features together. In [notebook 14](14_a_real_model.ipynb) you build one kernel that serves a real model.
+# After that, in [notebook 15](15_finding_the_bug.ipynb), you practise finding bugs in kernels.

@@ -53,9 +53,7 @@ def visited(allowed: Any, tiles: Sequence[Visit], setting: str) -> None:
 
 def pages(table: Any, lengths: Any, total: int, page: int) -> None:
     """Each sequence's logical pages, and the physical pages of the cache."""
-    finding = (
-        "A sequence's pages may be anywhere in the cache, and only its last page has free slots"
-    )
+    finding = "A sequence's pages may be anywhere, and only its last page has free slots"
     basis = f"Modelled: pages of {page} slots. Each slot shows the position that it holds."
     with style.figure(finding, basis, columns=2, height=3.4) as (logical, physical):
         for ax, rows, columns in ((logical, *table.shape), (physical, total, page)):

@@ -5,7 +5,7 @@ from tests.answers import variations
 KV_HEAD, SHIFT = "head // group", "positions = rows + T - n"
 GROUPED_END = "tl.minimum(q_start + BLOCK_Q + T - n, T)"
 GROUPED_LAUNCH = "    (B, H, n, d), o, tuning"
-FIRST_KEY, UNIT = (
+FIRST_KEY, SAFE_MAXIMUM = (
     "tl.maximum(q_start - window + 1, 0)",
     'tl.where(m_new == float("-inf"), 0.0, m_new)',
 )
@@ -58,11 +58,11 @@ ANSWERS = [
         "windowed_attention",
         ci_only=True,
         aligned=(None, FIRST_KEY, f"{FIRST_KEY} // BLOCK_K * BLOCK_K"),
-        finite_floor=(None, UNIT, "tl.maximum(m_new, -1e30)"),
+        finite_floor=(None, SAFE_MAXIMUM, "tl.maximum(m_new, -1e30)"),
         whole_past=("loops over all earlier keys", FIRST_KEY, "0"),
         below_key_0=("start below key 0", FIRST_KEY, "q_start - window + 1"),
-        old_recurrence=("has seen no key yet", UNIT, "m_new"),
-        stores_the_stand_in=("must keep m = -inf", "return m_new,", "return unit,"),
+        old_recurrence=("has seen no key yet", SAFE_MAXIMUM, "m_new"),
+        keeps_the_shift=("must keep m = -inf", "return m_new,", "return unit,"),
         one_too_many=("one key too many", "back < window", "back <= window"),
         bounds_only=("bounds are not a mask", " & (back < window)", ""),
         starts_late=("not even its own", "q_start - window + 1", "q_start - window + 2"),

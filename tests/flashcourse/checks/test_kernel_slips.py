@@ -3,8 +3,14 @@
 import re
 
 import pytest
+import torch
 
 import tests.support.kernels  # noqa: F401  # skips or starts Triton
+
+# isort: split
+from flashcourse import workbench
+from flashcourse.checks import kernel_forward
+from flashcourse.core.checking import CheckFailed
 from tests.answers import edit
 from tests.support import course
 
@@ -62,3 +68,19 @@ def test_a_descriptors_block_that_is_not_reshaped_is_told_so(block, instead):
     assert loads
     failure = failures("described_attention", source)[0]
     assert ".reshape(rows, columns)" in failure and "tl.sum" not in failure
+
+
+def test_one_wasted_tile_is_singular():
+    large = '"BLOCK_Q": block, "BLOCK_K": block', '"BLOCK_Q": 128, "BLOCK_K": 128'
+    no_skip = "k_stop = tl.minimum(q_start + BLOCK_Q, T)", "k_stop = T"
+    answer = course.function(
+        "triton_attention", edit(reference("triton_attention"), *large, *no_skip)
+    )
+    with pytest.raises(CheckFailed, match="it computes 1 tile in which"):
+        kernel_forward.blocked(answer, T=256, d=16)
+
+
+def test_one_program_and_one_element_are_singular():
+    source = edit(reference("triton_add"), "inside = offsets < n", "inside = offsets < n - 1")
+    said = str(workbench.tracer.trace(course.function("triton_add", source), *torch.ones(2, 5)))
+    assert "1 program," in said and said.endswith("to 1 element")
