@@ -2,36 +2,37 @@
 # # 1. Why attention is slow
 #
 # FlashAttention computes the same function as ordinary attention. In training it does *more*
-# arithmetic. And it is several times faster. By the end of this notebook that will seem not
-# surprising but inevitable, and you will have predicted it from two numbers on a data sheet.
+# arithmetic, and yet it is several times faster. In this notebook you will see why, and you will
+# predict the result from two numbers on a GPU's data sheet.
 #
 # **By the end you can**
 #
 # - count the arithmetic and the memory traffic of attention;
-# - tell from a [[roofline]] which of the two sets the time;
-# - say at what length a model stops fitting on a card.
+# - use a [[roofline]] model to tell which of the two limits the speed;
+# - find the sequence length at which a model no longer fits in a GPU's memory.
 #
-# **Time:** about 45 minutes. **Needs:** NumPy and softmax. No GPU, and no knowledge of one.
+# **Time:** about 45 minutes. **Needs:** NumPy and softmax. You need no GPU, and no knowledge of GPUs.
 #
 # ### How these notebooks work
 #
-# **Answer cells** have a `TODO`, and the **contract** above each
-# lists every rule that it is graded on. Under each are four buttons.
+# **Answer cells** have a `TODO`. The **contract** above an answer cell lists every rule that your
+# answer is graded on. There are four buttons under each answer cell.
 #
 # - **Run** tries your code on a small example, and shows the result.
-# - **Check** tests it, and tries to name your mistake. When you hand in, hidden tests try other inputs,
-#   but never other rules.
+# - **Check** tests your code, and tries to name your mistake. When you hand in your work, hidden tests
+#   check the same rules on other inputs.
 # - **Hint** gives the next hint.
-# - **Reset** brings back the starter, and keeps what you had.
+# - **Reset** restores the starter code, and saves a copy of your code.
 #
 # In a notebook, run the cells in order with Shift+Enter. If your editor shows no buttons, run the
-# **check cells** under the answer. The hints are folded up beside them.
+# **check cells** under the answer. The hints are in collapsed sections next to those cells.
 #
-# **Demo cells** run experiments with your functions, and are yours to change. Their variables vanish
-# when they end, so an answer cannot lean on one by accident. On the site they have been run already,
-# with the reference answers.
+# **Demo cells** run experiments with your functions, and you can change them freely. A demo's variables
+# are deleted when it ends, so an answer cannot depend on them by accident. On the website the demos
+# have already been run, with the reference answers.
 #
-# Point at or tap a word with a dotted underline, like [[bandwidth]], for its definition.
+# A word with a dotted underline, like [[bandwidth]], has a definition. Point at the word or tap it to
+# read the definition.
 
 # %% given="setup" seconds=10
 import math
@@ -44,16 +45,17 @@ from flashcourse import checks, gpus, measure, plots
 flashcourse.begin()
 
 # %% [markdown]
-# ## The function we want
+# ## The function that attention computes
 #
-# One attention [[head]] takes a sequence of $T$ tokens. Each token brings three vectors of width $d$: a
-# query, a key and a value. Stack them as the rows of $Q$, $K$ and $V$. Then
+# One attention [[head]] takes a sequence of tokens. Their number, $T$, is the **sequence length**. Each
+# token has three vectors: a query, a key and a value. Each vector has $d$ entries, and $d$ is called
+# the [[head dimension]]. Stack the vectors as the rows of the matrices $Q$, $K$ and $V$. Then
 #
 # $$S = QK^\top/\sqrt d, \qquad P = \operatorname{softmax}(S) \text{ along each row}, \qquad O = PV .$$
 #
-# The score $S_{ij}$ says how well query $i$ matches key $j$. Softmax turns each row of scores into weights
-# that sum to 1, and row $i$ of $O$ is the average of the values under those weights. With a
-# [[causal mask]], a token may look only at itself and the past.
+# The score $S_{ij}$, also called a logit, says how well query $i$ matches key $j$. Softmax turns each
+# row of scores into weights that sum to 1, also called probabilities. Row $i$ of $O$ is the weighted
+# average of the values. With a [[causal mask]], a token attends only to itself and to earlier tokens.
 
 
 # %% given="naive"
@@ -68,9 +70,10 @@ def naive_attention(Q, K, V, causal=False):
 
 
 # %% [markdown]
-# Look at the shapes. The inputs and the output are $T \times d$, and $d$ is small: 64 or 128. The two
-# matrices in the middle are $T \times T$. Our running example is one head with $T = 4096$ and $d = 64$, stored
-# in [[bf16]] at 2 bytes a number.
+# Look at the shapes. The inputs and the output are $T \times d$, and the head dimension $d$ is small,
+# usually 64 or 128. The two intermediate matrices are $T \times T$. Throughout this notebook, our
+# example is one head with $T = 4096$ and $d = 64$, stored in [[bf16]], which takes 2 bytes for each
+# number.
 
 # %%
 T, d, bytes_per_elem = 4096, 64, 2
@@ -78,43 +81,47 @@ print(f"Q, K, V or O: {T * d * bytes_per_elem / 2**20:4.1f} MiB")
 print(f"S or P:       {T * T * bytes_per_elem / 2**20:4.1f} MiB")
 
 # %% [markdown]
-# Nobody asked for $S$ or $P$. They are scaffolding, and they dwarf the building.
+# $S$ and $P$ are only intermediate results, but they are far larger than the inputs and the output.
 #
 # (Units: a MiB is $2^{20}$ bytes and a MB is $10^6$; a GiB is $2^{30}$ and a GB is $10^9$.)
 #
 # ## A GPU in two numbers
 #
-# A GPU is a chip with memory beside it. The chip holds about a hundred small processors, the
-# [[SM|SMs]], whose [[tensor core|tensor cores]] multiply matrices. The memory, which we call [[HBM]] on any
-# card, holds the tensors. Arithmetic happens only on the chip, so every number must be carried there,
-# and every result carried back.
+# A GPU is a chip with memory beside it. The chip holds about a hundred small processors, called
+# [[SM|streaming multiprocessors]] (SMs). Each SM has [[tensor core|tensor cores]], which multiply
+# matrices. The memory holds the tensors. We call it [[HBM]] on every GPU, and CUDA calls it global
+# memory. Arithmetic happens only on the chip, so every input must be read from HBM, and every result
+# must be written back. We call the bytes that are read and written the **memory traffic**.
 #
-# That gives two speed limits: how many [[FLOP]] the chip can do in a second, and how many bytes the
-# memory can deliver in a second.
+# So a GPU has two speed limits. Its arithmetic throughput is the number of floating-point operations
+# ([[FLOP]]) that the chip can do in a second. Its memory bandwidth is the number of bytes that HBM can
+# deliver in a second.
 
 # %%
-print(f"{'card':9}{'TFLOP/s':>9}{'GB/s':>7}{'FLOP per byte':>15}")
+print(f"{'GPU':9}{'TFLOP/s':>9}{'GB/s':>7}{'FLOP per byte':>15}")
 for gpu in gpus.all_gpus():
     rates = f"{gpu.flops_per_s / 1e12:9.1f}{gpu.bytes_per_s / 1e9:7.0f}"
     print(f"{gpu.name:9}{rates}{gpus.ridge_point(gpu):15.0f}")
 
 # %% [markdown]
-# The last column is the ratio of the two. In the time an RTX 4080 takes to fetch *one byte*, it could
-# do over a hundred operations. Picture a cook who chops very fast, in a kitchen whose pantry is across
-# the street. To know when dinner will be ready, count the chopping, and count the trips.
+# The last column is the throughput divided by the bandwidth. In the time that an RTX 4080 takes to read
+# *one byte*, it could do over a hundred operations. So to predict how long a computation takes, we must
+# count both its arithmetic and its memory traffic.
 #
 # ## Counting the arithmetic
 #
-# Multiply an $n \times k$ matrix by a $k \times p$ one. The result has $np$ entries. Each is a sum of $k$
-# products, so it takes $k$ multiplications and (near enough) $k$ additions. That is $2nkp$ FLOP.
+# A matrix multiplication is called a **matmul** for short, or a GEMM in GPU libraries. Multiply an
+# $n \times k$ matrix by a $k \times p$ matrix. The result has $np$ entries. Each entry is a sum of $k$
+# products, so it takes $k$ multiplications and about $k$ additions. The total is $2nkp$ FLOP.
 #
-# For example, a $2 \times 3$ matrix times a $3 \times 4$ one has 8 entries at 6 FLOP each: 48.
+# For example, the product of a $2 \times 3$ matrix and a $3 \times 4$ matrix has 8 entries. Each takes
+# 6 FLOP, so the total is 48.
 #
 # ### Exercise: `attention_flops`
 #
-# **Contract.** Return the FLOP of the matrix products in one head, with no mask and with $V$ also $d$ wide.
-# Count $2nkp$ for a product. Leave out the softmax and the scale, which add only a few operations
-# for each score.
+# **Contract.** Return the FLOP of the matmuls in one head. There is no mask, and $V$ also has $d$
+# columns. Count $2nkp$ for each matmul. Leave out the softmax and the scaling, which add only a few
+# operations for each score.
 
 
 # %% answer="attention_flops"
@@ -141,16 +148,16 @@ checks.costs.attention_flops(
 
 # %% [markdown] hints=true
 # 1. How many `@` signs does `naive_attention` have? What are $n$, $k$ and $p$ for each?
-# 2. $QK^\top$ is $(T \times d)$ times $(d \times T)$. Write the shapes of $PV$ the same way, apply $2nkp$ to
-#    both, and add.
+# 2. $QK^\top$ is $(T \times d)$ times $(d \times T)$. Write the shapes of $PV$ in the same way. Apply
+#    $2nkp$ to both matmuls, and add the results.
 
 # %% [markdown]
-# ## Counting the trips
+# ## Counting the memory traffic
 #
 # A GPU runs one [[kernel]] after another. A kernel reads its inputs from HBM, computes, and writes its
-# output to HBM; nothing stays on the chip for the next one. Written in the obvious way, attention is
-# at least three kernels: one reads $Q$ and $K$ and writes $S$; one reads $S$ and writes $P$; one reads $P$ and
-# $V$ and writes $O$.
+# output to HBM. Nothing stays on the chip for the next kernel. Naive attention, which follows the
+# formulas directly, needs at least three kernels. The first reads $Q$ and $K$ and writes $S$. The
+# second reads $S$ and writes $P$. The third reads $P$ and $V$ and writes $O$.
 
 # %%
 plots.diagrams.naive_traffic(gpus.gpu("RTX 4080"))
@@ -158,8 +165,9 @@ plots.diagrams.naive_traffic(gpus.gpu("RTX 4080"))
 # %% [markdown]
 # ### Exercise: `naive_hbm_bytes`
 #
-# **Contract.** Return the bytes that one head moves to and from HBM: each arrow in the diagram carries
-# its whole matrix once. $Q$, $K$, $V$ and $O$ are all $T \times d$, and every entry takes `bytes_per_elem` bytes.
+# **Contract.** Return the bytes that one head reads from and writes to HBM. Each arrow in the diagram
+# is one read or one write of a whole matrix. $Q$, $K$, $V$ and $O$ are all $T \times d$, and every
+# entry takes `bytes_per_elem` bytes.
 
 
 # %% answer="naive_hbm_bytes"
@@ -190,23 +198,25 @@ checks.costs.naive_hbm_bytes(
 
 # %% [markdown] hints=true
 # 1. How many thick arrows are there, and how many thin ones?
-# 2. A thick arrow carries a $T \times T$ matrix, and a thin one a $T \times d$ matrix. Add up the entries
-#    first, and turn them into bytes last.
+# 2. A thick arrow moves a $T \times T$ matrix, and a thin arrow moves a $T \times d$ matrix. Add up the
+#    entries first, and then convert the total to bytes.
 
 # %% [markdown]
-# ## Which one sets the time?
+# ## Does the arithmetic or the traffic limit the speed?
 #
-# A well-written kernel fetches its next numbers while it works on the present ones. So the two times
-# do not add. They run side by side, and the kernel is done when the slower is done.
+# A well-written kernel loads its next inputs while it computes on the current ones. So the time for the
+# arithmetic and the time for the traffic overlap, and we do not add them. The kernel finishes when the
+# slower of the two finishes.
 #
 # Take a toy machine that does 10 FLOP and moves 2 bytes each second. A job of 30 FLOP and 8 bytes needs
-# 3 seconds of arithmetic and 4 of traffic, so it takes 4. Doubling the arithmetic rate would gain nothing:
-# the job is [[memory-bound]]. With 50 FLOP it would take 5 seconds, and be [[compute-bound]].
+# 3 seconds for its arithmetic and 4 seconds for its traffic, so it takes 4 seconds. Doubling the
+# arithmetic throughput would not make it faster: the job is [[memory-bound]]. With 50 FLOP the job
+# would take 5 seconds, and it would be [[compute-bound]].
 #
 # ### Exercise: `roofline_time`
 #
-# **Contract.** Return the time in seconds for `flops` of arithmetic and `n_bytes` of traffic, when the two
-# overlap perfectly. The amounts may be zero; the rates are positive.
+# **Contract.** Return the time in seconds for `flops` of arithmetic and `n_bytes` of traffic, when the
+# two overlap perfectly. Either amount may be zero. Both rates are positive.
 
 
 # %% answer="roofline_time"
@@ -243,11 +253,13 @@ checks.costs.roofline_time(
 ### END HIDDEN TESTS
 
 # %% [markdown] hints=true
-# 1. How long would the arithmetic take alone? And the traffic alone?
-# 2. Each is an amount divided by a rate. Two runners start together: when are both home?
+# 1. How long would the arithmetic take alone? How long would the traffic take alone?
+# 2. Each time is an amount divided by a rate. The arithmetic and the traffic start together. When have
+#    both finished?
 
 # %% [markdown]
-# **Predict:** for our head on an RTX 4080, what share of the time do the tensor cores have work to do?
+# **Predict:** when an RTX 4080 computes our example head, for what fraction of the time are its tensor
+# cores busy?
 
 # %%
 T, d, gpu = 4096, 64, gpus.gpu("RTX 4080")
@@ -258,8 +270,8 @@ print(f"traffic:    {n_bytes / 1e6:5.0f} MB     {n_bytes / gpu.bytes_per_s * 1e3
 print(f"The tensor cores are busy for {flops / gpu.flops_per_s / seconds:.0%} of the time.")
 
 # %% [markdown]
-# For three quarters of the time, the most expensive part of the card waits for $S$ and $P$ to go out and
-# come back.
+# The tensor cores are idle for three quarters of the time. They wait while $S$ and $P$ are written to
+# HBM and read back.
 #
 # ## The roofline
 #
@@ -267,11 +279,14 @@ print(f"The tensor cores are busy for {flops / gpu.flops_per_s / seconds:.0%} of
 #
 # $$I = \frac{\text{FLOP}}{\text{bytes moved}} .$$
 #
-# Memory that delivers $B$ bytes a second can feed $I \cdot B$ FLOP a second, and the chip cannot go above
-# its peak $F$. So the best possible rate is $\min(F,\ I \cdot B)$. Plotted against $I$, that is a slope and then a flat
-# roof. They meet at the [[ridge point]], $I = F/B$: the last column of the table above.
+# Memory with a bandwidth of $B$ bytes per second can supply the data for $I \cdot B$ FLOP per second.
+# The chip cannot exceed its peak throughput $F$. So the best possible throughput is
+# $\min(F,\ I \cdot B)$. Its graph against $I$ is a rising line and then a flat line, and is called the
+# roofline. The two lines meet at the [[ridge point]], $I = F/B$, which is the last column of the table
+# above.
 #
-# **Predict:** a longer sequence means more arithmetic. Does it move attention to the right?
+# **Predict:** a longer sequence needs more arithmetic. Does it raise attention's intensity, and move
+# its point to the right?
 
 # %%
 gpu = gpus.gpu("RTX 4080")  # try "T4", "A100" or "H100"
@@ -282,36 +297,39 @@ plots.costs.roofline(
         "attention at T=4096": attention_flops(4096, 64) / naive_hbm_bytes(4096, 64),
         "attention at T=131072": attention_flops(2**17, 64) / naive_hbm_bytes(2**17, 64),
         "attention with d=128": attention_flops(4096, 128) / naive_hbm_bytes(4096, 128),
-        f"a {n}×{n} matrix product": 2 * n**3 / (3 * n**2 * 2),
+        f"a {n}×{n} matmul": 2 * n**3 / (3 * n**2 * 2),
     },
 )
 
 # %% [markdown]
-# It does not: the two lengths lie on top of each other. Each new score brings its arithmetic, but also
-# its own four trips. In bf16 the intensity stays just under $d/2$ however large $T$ is, and that is left
-# of the ridge on every card in the table. A faster card will not help either. From the A100 to the H100
-# the arithmetic rate tripled while the bandwidth did not even double, so the ridge moved *away* from us.
+# It does not: the points for the two sequence lengths overlap. Each new score adds arithmetic, but it
+# also adds two writes and two reads. In bf16 the intensity stays just under $d/2$ however large $T$ is.
+# That is left of the ridge point on every GPU in the table. A newer GPU does not change this. From the
+# A100 to the H100, the arithmetic throughput tripled but the bandwidth did not even double. So the
+# ridge point moved *further* to the right.
 #
-# The square matrix product shows what the card is capable of. It uses each number it fetches thousands
-# of times.
+# The square matmul is compute-bound, because it uses each number that it loads thousands of times.
 #
-# Try other cards, lengths and widths. The second point is where attention would be if $Q$, $K$, $V$ and $O$
-# crossed once each, and $S$ and $P$ never left the chip. Can you bring the first point up to the roof?
+# Try other GPUs, sequence lengths and head dimensions. The second point shows where attention would be
+# if $Q$, $K$, $V$ and $O$ were each read or written once, and $S$ and $P$ never left the chip. Can you
+# make naive attention, the first point, compute-bound?
 
 # %%
 plots.pictures.roofline(card="RTX 4080", T=4096, d=64)
 
 # %% [markdown]
-# **What this model leaves out.** The chip has an [[L2 cache]], of 64 MB on the 4080. One head's $S$ would fit
-# in it, so a single head might never pay for these trips. But a real layer runs dozens of heads at once,
-# and their scores come to gigabytes. Read our figures as one head's share of a whole batch.
+# **What this model leaves out.** The chip has an [[L2 cache]], which holds 64 MB on the RTX 4080. One
+# head's $S$ would fit in that cache, so a single head might avoid most of this HBM traffic. But a real
+# layer runs dozens of heads at once (multi-head attention, or MHA), and their scores take gigabytes. So
+# our figures describe one head's share of a whole batch.
 #
 # ## The roofline of your own machine
 #
-# None of this is special to GPUs. The next cell measures the two rates of one of your CPU's cores, then
-# times three jobs and puts them under its roof.
+# The roofline model applies to CPUs too. The next cell measures the peak throughput and the bandwidth
+# of one core of your CPU. Then it times three jobs, and plots them under that core's roofline.
 #
-# **Predict:** a CPU's ridge is far lower than a GPU's. Which side will attention be on?
+# **Predict:** a CPU's ridge point is far lower than a GPU's. Will attention be to the left or to the
+# right of it?
 
 # %%
 T, d = 2048, 64
@@ -321,7 +339,7 @@ square, long = np.ones((1024, 1024), np.float32), np.ones(2**25, np.float32)
 jobs = {
     "adding 1 to a vector": (long.size, 2 * long.nbytes, lambda: np.add(long, 1, out=long)),
     "naive attention": (flops, n_bytes, lambda: naive_attention(Q, K, V)),
-    "matrix product": (2 * 1024**3, 3 * square.nbytes, lambda: square @ square),
+    "matmul": (2 * 1024**3, 3 * square.nbytes, lambda: square @ square),
 }
 machine = measure.this_machine()
 rates = {name: work / measure.seconds(job) for name, (work, _, job) in jobs.items()}
@@ -330,31 +348,32 @@ plots.costs.roofline(
     {name: work / traffic for name, (work, traffic, _) in jobs.items()},
     achieved=rates,
     finding=f"On one core, naive attention reaches {rates['naive attention'] / machine.flops_per_s:.0%} "
-    "of the rate of a plain matrix product",
+    "of the throughput of a plain matmul",
     basis="Measured on this machine, in float32. The intensities are modelled.",
 )
 
 # %% [markdown]
-# The two simple jobs touch the roof. Attention is likely to be near your ridge or right of it, and yet
-# well below the roof. A roofline is a limit, not a promise: NumPy makes a separate pass over the
-# $T \times T$ matrix for the scale, the maximum, the subtraction, the exponential, the sum and the division, and our
-# count left out the exponentials, which are slow on a CPU. Real naive code is worse than our model of it.
+# The two simple jobs reach the roofline. Attention is probably near your ridge point or to the right of
+# it, but well below the line. A roofline is only an upper limit, and real naive code is slower than our
+# model for two reasons. First, NumPy makes a separate pass over the $T \times T$ matrix for each step:
+# the scaling, the maximum, the subtraction, the exponential, the sum and the division. Second, our
+# count left out the exponentials, which are slow on a CPU.
 #
-# ## The second problem: it does not fit
+# ## The second problem: running out of memory
 #
-# Traffic makes attention slow. In training, size makes it impossible. Backpropagation needs $P$, so
-# every layer keeps its $P$, for every head and every sequence in the batch, until the backward pass
-# comes back for it.
+# The $T \times T$ matrices make attention slow, and in training they can also fill the GPU's memory.
+# The backward pass needs $P$. So every layer keeps its $P$, for every head and every sequence in the
+# batch, until the backward pass reaches that layer.
 #
 # ### Exercise: `saved_probability_bytes`
 #
-# **Contract.** Return the bytes of all the $P$ matrices held at the end of the forward pass. `heads` is the
-# number in one layer, and `batch` is the number of sequences. $S$ is not kept.
+# **Contract.** Return the bytes of all the $P$ matrices that are held at the end of the forward pass.
+# `heads` is the number of heads in one layer, and `batch` is the number of sequences. $S$ is not kept.
 
 
 # %% answer="saved_probability_bytes"
 def saved_probability_bytes(T, heads, batch=1, layers=1, bytes_per_elem=2):
-    """Bytes of attention weights that wait for the backward pass."""
+    """Bytes of attention weights that are saved for the backward pass."""
     ### BEGIN SOLUTION
     return layers * batch * heads * T * T * bytes_per_elem
     ### END SOLUTION
@@ -382,15 +401,17 @@ checks.costs.saved_probability_bytes(
 ### END HIDDEN TESTS
 
 # %% [markdown] hints=true
-# 1. How large is one $P$? Does $d$ come into it?
-# 2. Nothing is shared: another head, another sequence or another layer means another whole matrix.
+# 1. How large is one $P$? Does its size depend on $d$?
+# 2. No $P$ is shared. Each head of each sequence in each layer has its own matrix.
 
 # %%
 gpt2 = saved_probability_bytes(4096, heads=12, batch=8)
-print(f"GPT-2 small, batch 8, T=4096: {gpt2 / 1e9:.1f} GB a layer, {12 * gpt2 / 1e9:.1f} GB for 12")
+print(
+    f"GPT-2 small, batch 8, T=4096: {gpt2 / 1e9:.1f} GB per layer, {12 * gpt2 / 1e9:.1f} GB in all"
+)
 for T in (8192, 131072):
     print(
-        f"Llama 3 8B, one sequence, T={T}: {saved_probability_bytes(T, 32) / 2**30:,.0f} GiB a layer"
+        f"Llama 3 8B, one sequence, T={T}: {saved_probability_bytes(T, 32) / 2**30:,.0f} GiB per layer"
     )
 
 lengths = [2**k for k in range(10, 18)]
@@ -403,52 +424,61 @@ sizes = {
 plots.costs.memory(
     lengths,
     sizes,
-    finding="Twice the length takes four times the memory, and soon passes any card",
-    basis="Modelled by your saved_probability_bytes, in bf16. Weights and other activations come on top.",
+    finding="Twice the sequence length takes four times the memory, soon more than any GPU has",
+    basis="Modelled by your saved_probability_bytes, in bf16. Weights and other activations are not included.",
     cards=[gpus.gpu("RTX 4080"), gpus.gpu("H200")],
 )
 
 # %% [markdown]
-# GPT-2 small's weights take a quarter of a gigabyte in bf16. Stretched to 4096 tokens, its attention
-# scaffolding overflows a 16 GB card twice over. A card with nine times the memory buys only three times
-# the length.
+# GPT-2 small's weights take a quarter of a gigabyte in bf16. At a sequence length of 4096, its saved
+# $P$ matrices take more than twice the memory of a 16 GB GPU. A GPU with nine times the memory allows
+# only three times the sequence length.
 #
-# Both problems have the same cause and so the same cure: **never write $S$ or $P$ to memory.** Make a small
-# piece of them on the chip, use it, and throw it away.
+# Both problems have the same cause, so they have the same fix: **never write $S$ or $P$ to HBM.**
+# Compute a small block of them on the chip, use it, and discard it.
 #
 # ## Check yourself
 
 # %% [markdown] quiz=true within=0.1
-# **1. GPT-2 small has 12 heads. With batch 8, T = 4096 and bf16, how many GB is one layer's P?**
+# **1. GPT-2 small has 12 heads. With a batch size of 8, T = 4096 and bf16, how many GB do one layer's P
+# matrices take?**
 #
 # - [ ] 0.034 GB :: That is one head of one sequence. There are 96 such matrices.
-# - [ ] 1.6 GB :: That counts the entries. Each takes 2 bytes.
+# - [ ] 1.6 GB :: That is the number of entries. Each entry takes 2 bytes.
 # - [ ] 3.0 GB :: That is the size in GiB. A GB is $10^9$ bytes.
 # - [x] 3.2 GB :: 8 sequences × 12 heads × 4096² entries × 2 bytes.
 # - [ ] 38.7 GB :: That is all 12 layers together.
 
 # %% [markdown] quiz=true
-# **2. A new card has twice the arithmetic rate and the same bandwidth. Naive attention on it takes…**
+# **2. A new GPU has twice the arithmetic throughput and the same bandwidth. How long does naive
+# attention take on it?**
 #
-# - [ ] half the time :: Only if arithmetic were the limit. It was already waiting for memory.
+# - [ ] half the time :: That would be true if it were compute-bound. But the tensor cores were already
+#   waiting for memory.
 # - [x] the same time :: It is memory-bound, and neither the bytes nor the bandwidth have changed.
-# - [ ] three quarters of the time :: The two times overlap rather than add, so shortening the shorter one gains nothing.
+# - [ ] three quarters of the time :: The arithmetic overlaps with the traffic. It already takes less
+#   time than the traffic, so making it faster gains nothing.
 
 # %% [markdown] quiz=true
-# **3. On the RTX 4080, a rewrite does 25% more arithmetic and moves a tenth of the bytes. It is…**
+# **3. A new version of our example does 25% more arithmetic and moves a tenth of the bytes. How fast is
+# it on the RTX 4080?**
 #
-# - [ ] 25% slower :: Counting FLOP alone is the habit that this notebook is meant to break.
-# - [ ] 10 times faster :: The traffic falls to 0.019 ms, but then the arithmetic is the slower of the two.
-# - [x] about 3.5 times faster :: It becomes compute-bound, at 1.25 × 0.044 ms against the 0.19 ms it took before.
+# - [ ] 25% slower :: That counts only the FLOP. The original was memory-bound, so its time was set by
+#   the traffic.
+# - [ ] 10 times faster :: The time for the traffic falls to 0.019 ms, but the arithmetic then takes
+#   longer than that.
+# - [x] about 3.5 times faster :: It becomes compute-bound and takes 1.25 × 0.044 ms. The original took
+#   0.19 ms.
 
 # %% [markdown]
 # ## Summary
 #
-# - A kernel takes as long as the slower of its arithmetic and its traffic. Intensity against the ridge
-#   point says which.
-# - Naive attention has an intensity near $d/2$ at any length, which leaves a GPU mostly idle.
-# - Its $T \times T$ matrices are both the traffic and the memory.
+# - A kernel takes as long as the slower of its arithmetic and its memory traffic. It is memory-bound if
+#   its arithmetic intensity is below the ridge point, and compute-bound otherwise.
+# - Naive attention has an intensity near $d/2$ at any sequence length, so the tensor cores are mostly
+#   idle.
+# - Its $T \times T$ matrices cause nearly all of its memory traffic and of its memory use.
 #
-# **Next:** something stands in the way of the cure. A softmax weight is divided by a sum over its *whole*
-# row, so how can we use a piece of the row before we have seen the rest?
+# **Next:** softmax makes this fix difficult. Each weight is divided by a sum over its *whole* row, so
+# how can we use one block of the row before we have computed the rest?
 # [Notebook 2](02_online_softmax.ipynb) shows how.

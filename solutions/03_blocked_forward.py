@@ -1,15 +1,15 @@
 # %% [markdown]
 # # 3. The blocked forward pass
 #
-# Notebook 1 found the problem: attention spends its time carrying two $T \times T$ matrices to
-# memory and back. Notebook 2 found the tool: a softmax-weighted average can be built a piece at a
-# time. Here you put them together, and the result is FlashAttention.
+# Notebook 1 showed that attention spends most of its time writing two $T \times T$ matrices to memory
+# and reading them back. Notebook 2 showed that a softmax-weighted average can be computed one block at
+# a time. Here you combine the two ideas, and the result is FlashAttention.
 #
 # **By the end you can**
 #
-# - compute exact attention while holding one small [[tile]] of scores;
-# - mask causally, and skip nearly half of the work;
-# - choose a tile that fits on a GPU, and predict its memory traffic.
+# - compute exact attention while holding only one small [[tile]] of scores at a time;
+# - apply a causal mask, and skip nearly half of the work;
+# - choose a tile size that fits on the chip, and predict the memory traffic.
 #
 # **Time:** about 90 minutes. **Needs:** notebook 2. No GPU.
 
@@ -37,20 +37,22 @@ def naive_attention(Q, K, V, causal=False):
 # %% [markdown]
 # ## What has to be on the chip at once?
 #
-# Each of a GPU's [[SM|SMs]] has about 100 KiB of [[SRAM]] beside its arithmetic units. Data held
-# there costs no trip to [[HBM]]. If one [[kernel]] did the whole of attention, and the scores never
-# left SRAM, the traffic that we counted in notebook 1 would vanish. This is called [[kernel fusion]].
+# Each of a GPU's [[SM|SMs]] has about 100 KiB of fast on-chip memory, called [[SRAM]]. Using data that
+# is in SRAM causes no [[HBM]] traffic. If one [[kernel]] did all three steps of attention, and the
+# scores never left SRAM, we would avoid most of the traffic that we counted in notebook 1. Combining
+# steps in one kernel is called [[kernel fusion]].
 #
-# The obstacle is size: at $T = 4096$ the scores take 32 MiB. But do we ever need them all?
+# But the scores do not fit in SRAM: at $T = 4096$ they take 32 MiB. Do we ever need all of them at
+# once?
 #
-# - Row $i$ of the output depends on row $i$ of $Q$ only. So the queries can be cut into blocks of
-#   `block_q` rows that have nothing to do with one another.
-# - Along a row, softmax ties all the keys together. But notebook 2 untied them: the state
-#   $(m, l, \mathrm{acc})$ absorbs scores in any grouping. So the keys can be cut into blocks of
-#   `block_k` rows too.
+# - Row $i$ of the output depends on row $i$ of $Q$, and on no other query. So we can split the queries
+#   into independent blocks of `block_q` rows.
+# - Within a row, softmax depends on all the keys. But notebook 2 showed that the state
+#   $(m, l, \mathrm{acc})$ can accumulate the scores block by block. So we can also split the keys, into
+#   blocks of `block_k` rows.
 #
-# One block of queries against one block of keys is a tile. We make a tile, fold it into the state,
-# and forget it.
+# The scores of one block of queries against one block of keys are a tile. We compute a tile, use it to
+# update the state, and discard it. This technique is called tiling.
 
 # %%
 plots.diagrams.blocked_traffic(gpus.gpu("RTX 4080"))
@@ -58,7 +60,9 @@ plots.diagrams.blocked_traffic(gpus.gpu("RTX 4080"))
 # %% [markdown]
 # ## From one score to one tile
 #
-# From here on $i$ and $j$ are single rows, and $I$ and $J$ are blocks of them.
+# From here on, $i$ and $j$ are the indices of single rows, and $I$ and $J$ are blocks of rows. The
+# [[head dimension]] of $Q$ and $K$ is $d$. The head dimension of $V$ may be different, so we call it
+# $d_v$.
 #
 # Take a block of queries $Q_I$, and keep one state for each of its rows. Before any key has been
 # seen, $m = -\infty$, $l = 0$ and $\mathrm{acc} = 0$. For each block of keys $K_J$ and values $V_J$:
@@ -66,16 +70,16 @@ plots.diagrams.blocked_traffic(gpus.gpu("RTX 4080"))
 # $$
 # \begin{aligned}
 # S &= Q_I K_J^\top / \sqrt{d} && \text{the tile} \\
-# m' &= \max\bigl(m,\ \operatorname{rowmax}(S)\bigr) && \text{the new reference point} \\
-# \alpha &= e^{\,m - m'} && \text{converts old sums to it} \\
+# m' &= \max\bigl(m,\ \operatorname{rowmax}(S)\bigr) && \text{the new running maximum} \\
+# \alpha &= e^{\,m - m'} && \text{the rescaling factor for the old sums} \\
 # \tilde P &= e^{\,S - m'} && \text{weights, not yet normalised} \\
 # l' &= \alpha\, l + \operatorname{rowsum}(\tilde P) \\
 # \mathrm{acc}' &= \alpha\, \mathrm{acc} + \tilde P\, V_J
 # \end{aligned}
 # $$
 #
-# This is the merge of notebook 2, for many rows at once. What has changed is the cost: nearly all
-# the work is now in two matrix products, which is what [[tensor core|tensor cores]] are built for.
+# This is the merge from notebook 2, for many rows at once. Nearly all the work is now in two matmuls,
+# and [[tensor core|tensor cores]] do matmuls very fast.
 #
 # | Array | Shape |
 # |---|---|
@@ -83,21 +87,22 @@ plots.diagrams.blocked_traffic(gpus.gpu("RTX 4080"))
 # | $m$, $l$, $\alpha$ | (rows,): one number for each query |
 # | $\mathrm{acc}$ | (rows, $d_v$) |
 #
-# NumPy lines shapes up from the right, so a vector with one number for each *row* must be written
-# `m[:, None]` when it meets a matrix. On a square tile, forgetting this raises no error and gives
-# the wrong answer.
+# NumPy's broadcasting aligns shapes from the last axis. So to combine a matrix with a vector that has
+# one number for each *row*, you must write `m[:, None]`. If you forget this on a square tile, you get a
+# wrong answer and no error.
 #
-# After the last key block, divide once, and fold $m$ and $l$ into a single number, the [[logsumexp]]:
+# The step after the last key block is called the [[epilogue]]. It divides by $l$, and combines $m$ and
+# $l$ into a single number, the [[logsumexp]] (LSE):
 #
 # $$O_I = \mathrm{acc} / l, \qquad L_I = \log \sum_{\text{keys}} e^{S} = m + \log l .$$
 #
-# The forward pass has no use for $L$. It is a note to the future: any probability can be rebuilt as
-# $e^{S - L}$, which is how notebook 4 gets gradients without storing $P$.
+# The forward pass does not use $L$. We save it for the backward pass, which can recompute any
+# probability as $e^{S - L}$. That is how notebook 4 computes gradients without storing $P$.
 #
 # ### One row by hand
 #
-# A query scores four keys $(1, 3, 2, 5)$, their values are $(10, 20, 30, 40)$, and `block_k` is 2.
-# The first tile leaves $m = 3$, $l = e^{-2} + 1$ and $\mathrm{acc} = 10e^{-2} + 20$.
+# A query has the scores $(1, 3, 2, 5)$ for four keys. The values are $(10, 20, 30, 40)$, and `block_k`
+# is 2. After the first tile, $m = 3$, $l = e^{-2} + 1$ and $\mathrm{acc} = 10e^{-2} + 20$.
 #
 # **Predict:** what is $\alpha$ for the second tile? Will the output be nearer 20 or 40?
 
@@ -114,16 +119,19 @@ print(f"all four at once: {np.exp(scores) @ values / np.exp(scores).sum():.3f}")
 # %% [markdown]
 # ## Which tiles does a causal model need?
 #
-# A language model must not read ahead: under the [[causal mask]], row $i$ sees keys $j \le i$.
-# Naive attention computes all the scores and then throws half away. With tiles there are three cases.
+# A language model must not see future tokens. So under the [[causal mask]], query $i$ attends only to
+# the keys $j \le i$, and we call those query-key pairs *allowed*. Naive attention computes all the
+# scores and then discards half of them. With tiles there are three cases.
 #
-# - A tile below the diagonal is **computed** as it is.
-# - A tile that the diagonal crosses is computed and **masked**: where $j > i$, the score becomes $-\infty$.
-# - A tile above the diagonal is **skipped**. We can tell from its position, before touching any data.
+# - A tile below the diagonal is *unmasked*. It is **computed**, and needs no mask.
+# - A tile that the diagonal crosses is *partly masked*. It is computed and then **masked**: where
+#   $j > i$, the score becomes $-\infty$.
+# - A tile above the diagonal is *fully masked*, so it is **skipped**. We can tell this from its
+#   position, before we load any data.
 #
-# Step through the tiles. The blocks here are unequal and do not divide $T$, because that is where
-# mistakes hide: the diagonal misses the tiles' corners, and some masked tiles have rows with no
-# allowed key at all. Can you find one?
+# Step through the tiles in the picture. The two block sizes are different and do not divide $T$,
+# because such sizes expose most bugs. The diagonal does not pass through the corners of the tiles, and
+# some partly masked tiles have rows with no allowed key. Can you find such a tile?
 
 # %%
 plots.tiles.slider(T=22, block_q=6, block_k=4, causal=True)
@@ -131,12 +139,13 @@ plots.tiles.slider(T=22, block_q=6, block_k=4, causal=True)
 # %% [markdown]
 # ### Exercise: `count_blocks`
 #
-# Settle the geometry before any softmax gets in the way.
+# First work out which tiles are needed. This exercise has no softmax in it.
 #
-# **Contract.** Return the number of tiles that are computed, masked ones included. Blocks start at 0,
-# and the last block on each side may be shorter. Without `causal`, every tile counts. With it, a tile
-# counts if it holds at least one pair with key $j \le$ query $i$, both below $T$. All sizes are
-# positive integers, and a block may be larger than $T$.
+# **Contract.** Return the number of tiles that are computed, including the partly masked ones. Blocks
+# start at position 0, and the last query block and the last key block may be partial: shorter than the
+# others. Without `causal`, every tile counts. With `causal`, a tile counts if it holds at least one
+# pair with key $j \le$ query $i$, where both positions are below $T$. All sizes are positive integers,
+# and a block size may be larger than $T$.
 
 
 # %% answer="count_blocks"
@@ -180,11 +189,12 @@ checks.tile_counts.count_blocks(
 ### END HIDDEN TESTS
 
 # %% [markdown] hints=true
-# 1. Which corner of a tile has the best chance of being an allowed pair?
-# 2. Allowed pairs have a late query and an early key. If even the tile's most favourable pair is in the
-#    future, so are all the others. Check your rule against the slider.
-# 3. Loop over the starts of the query blocks and of the key blocks with `range(0, T, block)`. Take
-#    care over the last row of the last query block: it is `T - 1`, wherever a full block would end.
+# 1. Which corner of a tile is the most likely to be an allowed pair?
+# 2. A pair is more likely to be allowed if its query is late and its key is early. If the tile's most
+#    likely pair is masked, then all its other pairs are masked too. Check your rule against the picture
+#    above.
+# 3. Loop over the starts of the query blocks and of the key blocks with `range(0, T, block)`. The last
+#    query block may be partial: its last row is always `T - 1`.
 
 # %%
 for T in (256, 1024, 4096, 16384):
@@ -192,50 +202,57 @@ for T in (256, 1024, 4096, 16384):
     print(f"T = {T:5}: {needed:5} of {total:5} tiles, {needed / total:.1%}")
 
 # %% [markdown]
-# The share falls towards one half, because the diagonal, whose tiles are half wasted, matters less
-# and less.
+# The fraction falls towards one half. Only the tiles on the diagonal compute scores that are then
+# masked, and in a longer sequence they are a smaller part of the total.
 #
 # ## Masking inside a tile
 #
-# A tile does not know where it is. Its entry $(0, 0)$ may be query 6 against key 8, so the mask has
-# to compare positions *in the sequence*. A column of query positions against a row of key positions
-# does it, for a tile of any shape:
+# An index inside a tile is not a position in the sequence. Entry $(0, 0)$ of a tile may be the score of
+# query 6 against key 8, so the mask has to compare positions *in the sequence*. To build the mask for a
+# tile of any shape, compare a column of query positions with a row of key positions:
 
 # %%
 query_positions, key_positions = np.arange(6, 12), np.arange(8, 12)
 print(key_positions[None, :] <= query_positions[:, None])
 
 # %% [markdown]
-# Three details decide whether the mask is exact.
+# For the mask to be exact, three details must be right.
 #
-# 1. **Use $-\infty$, not a large negative number.** Softmax sees only differences. If the real scores
-#    are near $-10^{10}$, a "masked" score of $-10^9$ is the largest in the row and takes all the weight.
-# 2. **Mask before taking the maximum.** Otherwise a high score from the future sets $m$, and the
-#    weights of the real keys all round to zero.
-# 3. **Mind the fully masked rows**, like the first two above. Their maximum *within the tile* is
-#    $-\infty$, and $-\infty - (-\infty)$ is NaN. The recurrence subtracts the *running* maximum, and if
-#    you visit the keys from the start it is already finite, since every row may see key 0. In any
-#    other order you need the guard from `merge_states`.
+# 1. **Use $-\infty$, not a large negative number.** Softmax depends only on the differences between
+#    scores. If the unmasked scores are near $-10^{10}$, a "masked" score of $-10^9$ is the largest in
+#    the row, and it gets all the weight.
+# 2. **Mask before taking the maximum.** Otherwise a future key with a high score can set $m$, and then
+#    the weights of all the allowed keys round to zero.
+# 3. **Take care with fully masked rows**, like the first two above. Their maximum *within the tile* is
+#    $-\infty$, and $-\infty - (-\infty)$ is NaN. Our formulas subtract the *running* maximum instead.
+#    If you loop over the keys from the start, the running maximum is already finite, because every
+#    query attends to key 0. In any other order, you need the special case from `merge_states`.
 #
 # ### Exercise: `flash_attention`
 #
-# Get it working without the mask first: the first two checks need nothing more. Then add `causal`.
+# First make your function work without the mask, which is enough for the first two checks. Then add
+# `causal`.
 #
 # **Contract.** `Q` and `K` have shape $(T, d)$ and `V` has shape $(T, d_v)$; all are float64, and $T \ge 1$.
 #
-# 1. Return `(O, L)`. `O`, of shape $(T, d_v)$, is $\operatorname{softmax}(QK^\top/\sqrt d)\,V$. `L`, of shape
-#    $(T,)$, is the natural logsumexp of each row of scaled, masked scores. Each entry is within $10^{-6}$ of the truth.
-# 2. Any positive block sizes work: unequal, 1, larger than $T$, or leaving a shorter last block.
-# 3. Scores may be huge, hugely negative or widely spread, up to $\pm 10^{10}$; the tolerance grows with
-#    their rounding, to a few times $10^{-4}$. A masked key has weight exactly zero, however low the real scores are.
-# 4. Hold no scores, probabilities or masks larger than `block_q` × `block_k`: no $T \times T$ array,
-#    and no strip or row that outgrows a tile. Copies and padding of size $O(Td)$ are fine.
-# 5. With `causal`, row $i$ attends to keys $j \le i$. A tile with no such pair costs no arithmetic,
-#    not even its scores.
-# 6. Leave the inputs unchanged, and do not validate them: a check may plant a NaN to see what is
-#    read. Use NumPy and the standard library only.
+# 1. Return `(O, L)`. `O`, of shape $(T, d_v)$, is $\operatorname{softmax}(QK^\top/\sqrt d)\,V$. `L`, of
+#    shape $(T,)$, is the logsumexp of each row of scaled, masked scores, with the natural logarithm.
+#    Each entry must be within $10^{-6}$ of the exact value.
+# 2. Any positive block sizes must work. They may be different from each other, equal to 1, or larger
+#    than $T$. If a block size does not divide $T$, the last block is partial; it is also called the
+#    tail.
+# 3. Scores may be very large, very negative or widely spread, up to $\pm 10^{10}$. Such scores have
+#    larger rounding errors, so the tolerance grows with them, up to a few times $10^{-4}$. A masked key
+#    must have a weight of exactly zero, however low the unmasked scores are.
+# 4. Do not hold any array of scores, probabilities or mask values that is larger than `block_q` ×
+#    `block_k`. This rules out a $T \times T$ array, and also any whole rows of it that are larger than
+#    a tile. Copies and padding of size $O(Td)$ are allowed.
+# 5. With `causal`, query $i$ attends to the keys $j \le i$. Do no arithmetic for a fully masked tile:
+#    do not even compute its scores.
+# 6. Leave the inputs unchanged. Do not validate them, because a check may put a NaN in an input to see
+#    which tiles you read. Use only NumPy and the standard library.
 #
-# Anything that keeps these rules is accepted, in any loop order.
+# Any answer that follows these rules is accepted, with the loops in any order.
 
 
 # %% answer="flash_attention"
@@ -246,7 +263,7 @@ def flash_attention(Q, K, V, block_q=16, block_k=16, causal=False):
     L = np.empty(T, dtype=Q.dtype)
     for q_start in range(0, T, block_q):
         q_end = min(q_start + block_q, T)
-        # Walk through the key blocks, then fill O[q_start:q_end] and L[q_start:q_end].
+        # Loop over the key blocks, then fill O[q_start:q_end] and L[q_start:q_end].
         ### BEGIN SOLUTION
         q = Q[q_start:q_end] / math.sqrt(d)
         m = np.full(len(q), -np.inf, dtype=Q.dtype)
@@ -271,23 +288,25 @@ def flash_attention(Q, K, V, block_q=16, block_k=16, causal=False):
 
 
 # %% example=true
-Q, K = np.ones((4, 1)), np.array([[1.0], [3], [2], [5]])  # each row is the one done by hand
+Q, K = np.ones((4, 1)), np.array([[1.0], [3], [2], [5]])  # every row is the example done by hand
 V = np.array([[10.0], [20], [30], [40]])
 flash_attention(Q, K, V, block_q=2, block_k=2)
 
 # %% [markdown] hints=true
-# 1. What has to survive from one key block to the next, and what are its shapes? What should it be
-#    before the first key block, so that the first needs no special case?
-# 2. Each line of the recurrence is one line of NumPy. You need both $m$ and $m'$ to form $\alpha$, so
-#    overwrite $m$ last. Size the state by `q_end - q_start`, which is less than `block_q` in the tail.
-# 3. Inside the query loop: set up the state; loop over `k_start`; slice `K` and `V`; make the tile;
-#    mask it; update the state. After the key loop, write this block's rows of `O` and `L`.
-# 4. For `causal`, let the key loop stop by the rule you found in `count_blocks`, and choose between
-#    `S` and `-np.inf` with `np.where` and a mask like the one printed above.
+# 1. Which arrays must be kept from one key block to the next, and what are their shapes? What should
+#    they hold before the first key block, so that the first iteration needs no special case?
+# 2. Each of the six formulas is one line of NumPy. You need both $m$ and $m'$ to compute $\alpha$, so
+#    overwrite $m$ last. The state has `q_end - q_start` rows, which is less than `block_q` in a partial
+#    last block.
+# 3. Inside the query loop, initialise the state and then loop over `k_start`. In each iteration, slice
+#    `K` and `V`, compute the tile, mask it, and update the state. After the key loop, write this
+#    block's rows of `O` and `L`.
+# 4. For `causal`, end the key loop with the rule that you found in `count_blocks`. Choose between `S`
+#    and `-np.inf` with `np.where` and a mask like the one printed above.
 
 # %% [markdown]
-# Each check tries one part of the contract. Sizes are `(T, block_q, block_k)`, and `real` ones use
-# activations from GPT-2.
+# Each check tests one part of the contract. Sizes are given as `(T, block_q, block_k)`, and the `real`
+# cases use activations from GPT-2.
 
 # %% test="equals_naive" points=2
 checks.forward.equals_naive(flash_attention, [(16, 16, 16), (64, 16, 16)], real=[(128, 32, 32)])
@@ -369,11 +388,11 @@ checks.forward.skipping(flash_attention, T=20, block_q=2, block_k=5)
 # %% [markdown]
 # ## Is it really exact?
 #
-# We dropped no term and approximated no function. We only added the same numbers in another order,
-# so the only error should be rounding.
+# We did not drop any term or approximate any function. We only added the same numbers in a different
+# order, so the only error should be rounding error.
 #
-# **Predict:** float64, float32 and [[fp16]] carry about 16, 7 and 3 digits. Will rescaling at every
-# tile make the blocked version lose more of them than the naive one?
+# **Predict:** float64, float32 and [[fp16]] have about 16, 7 and 3 significant digits. The blocked
+# version rescales its sums at every tile. Will it lose more digits than the naive version?
 
 # %%
 rng = np.random.default_rng(0)
@@ -396,24 +415,26 @@ plots.numerics.rounding(
         for source, QKV in inputs.items()
         for name, method in methods.items()
     },
-    finding="The dtype sets the error; blocking hardly moves it",
-    basis="Measured against naive attention in NumPy's widest float: T=256, d=64, causal.",
+    finding="The dtype sets the error; tiling hardly changes it",
+    basis="Measured against naive attention in NumPy's most precise float type: T=256, d=64, causal.",
 )
 
 # %% [markdown]
-# The errors are near $10^{-16}$, $10^{-7}$ and $10^{-3}$, for both methods and on real activations as
-# well as random ones. (If your answer keeps its state in float64 whatever the inputs are, it will do a
-# little better than naive.) Real kernels mix dtypes: they take 2-byte inputs, which halves the
-# traffic, but keep the scores and the state in float32, which costs no traffic at all.
+# The errors are near $10^{-16}$, $10^{-7}$ and $10^{-3}$ for both methods, on real activations as well
+# as on random inputs. (If your answer always keeps its state in float64, it will be a little more
+# accurate than naive attention.) Real kernels use mixed precision. Their inputs are 2-byte floats,
+# which need half the traffic of float32. They keep the scores and the state in float32, which adds no
+# traffic because those arrays stay on the chip.
 #
-# ## How much memory is left?
+# ## How much memory does it need?
 #
 # ### Exercise: `extra_memory`
 #
-# Both methods need $Q$, $K$, $V$ and $O$. The difference is in what else they keep for the backward pass.
+# Both methods need $Q$, $K$, $V$ and $O$. They differ in what else they store for the backward pass.
 #
-# **Contract.** For one head, return the pair `(naive, flash)` in bytes. Naive attention keeps $P$, at
-# `bytes_per_elem` bytes an entry. FlashAttention keeps $L$, always in float32.
+# **Contract.** For one head, return the pair `(naive, flash)`: the extra bytes that each method stores.
+# Naive attention stores $P$, with `bytes_per_elem` bytes for each entry. FlashAttention stores $L$,
+# always in float32.
 
 
 # %% answer="extra_memory"
@@ -444,13 +465,14 @@ checks.tile_counts.extra_memory(
 
 # %% [markdown] hints=true
 # 1. What are the shapes of $P$ and of $L$?
-# 2. Bytes are entries times bytes an entry. Only one of the two depends on `bytes_per_elem`; a
-#    float32 takes 4.
+# 2. Multiply the number of entries by the size of one entry. Only one of the two results depends on
+#    `bytes_per_elem`. A float32 takes 4 bytes.
 
 # %% [markdown]
-# That is the theory. Now watch the allocator while the two functions run.
+# Those sizes are calculated. The next cell measures the peak memory use of the two functions while they
+# run.
 #
-# **Predict:** when $T$ doubles, by what factor does each peak grow?
+# **Predict:** when $T$ doubles, by what factor does the peak memory of each function grow?
 
 # %%
 lengths = [128, 256, 512, 1024, 2048]
@@ -460,20 +482,21 @@ naive = [measure.peak_bytes(naive_attention, *QKV) for QKV in inputs]
 plots.costs.memory(
     lengths,
     {"naive": naive, "blocked": blocked},
-    finding=f"At T={lengths[-1]} the blocked pass peaks {naive[-1] / blocked[-1]:.0f} times lower",
+    finding=f"At T={lengths[-1]} naive attention needs {naive[-1] / blocked[-1]:.0f} times as much memory",
     basis="Measured with tracemalloc: d=64, float64, 64×64 tiles. The output is included.",
 )
 
 # %% [markdown]
-# The naive peak quadruples. The blocked one at most doubles, and what grows is the output itself.
+# The peak memory of naive attention grows four times. The peak of the blocked version at most doubles,
+# and the part that grows is the output.
 #
 # ## How large should a tile be?
 #
-# Both extremes are bad. Tiny tiles pay a fixed cost again and again for very little work. One huge
-# tile is naive attention.
+# Very small and very large tiles are both slow. Every tile has a fixed overhead, and a very small tile
+# does little work for that cost. A tile that covers the whole matrix is the same as naive attention.
 #
-# **Predict:** NumPy has no SRAM to manage, and you have added two Python loops. Can the blocked
-# version ever win?
+# **Predict:** NumPy gives you no control over SRAM, and you have added two Python loops. Can the
+# blocked version ever be faster than the naive version?
 
 # %%
 T, blocks = 2000, [16, 32, 64, 128, 256, 512, 1000, 2000]
@@ -482,18 +505,21 @@ times = [measure.seconds(flash_attention, Q, K, V, block, block) for block in bl
 plots.costs.block_times(blocks, times, measure.seconds(naive_attention, Q, K, V), T)
 
 # %% [markdown]
-# On most machines it can. Small blocks lose to Python's overhead, but a tile of a few hundred rows
-# stays in the CPU's cache between the product, the maximum, the exponential and the sum, while the
-# naive version sends the whole matrix to main memory at each of those steps. It is the GPU's story
-# with a gentler slope.
+# On most machines it can. Small blocks are slow because of Python's overhead. But a tile of a few
+# hundred rows stays in the CPU's cache during the matmul, the maximum, the exponential and the sum. The
+# naive version moves the whole matrix to or from main memory at each of those steps. A GPU gains for
+# the same reason, and it gains more.
 #
-# On a GPU the upper limit is hard: what a [[program]] works on must fit in its SM.
+# On a GPU, the tile size has a strict upper limit. A kernel runs as many copies of the same code. Each
+# copy is called a [[program]] in Triton, or a thread block in CUDA. A program runs on one SM, so the
+# data that it works on must fit in that SM's SRAM.
 #
 # ### Exercise: `sram_bytes`
 #
-# **Contract.** Return the bytes on the chip for one tile, with $d_v = d$: one block each of $Q$, $K$ and
-# $V$ at `bytes_per_elem`, and the scores and $\mathrm{acc}$ in float32. $\tilde P$ overwrites the scores.
-# Leave out $m$ and $l$, which are tiny.
+# **Contract.** Return the bytes of SRAM that are needed for one tile, with $d_v = d$. Count one block
+# each of $Q$, $K$ and $V$, with `bytes_per_elem` bytes for each entry. Count the scores and
+# $\mathrm{acc}$ in float32. $\tilde P$ overwrites the scores, so it needs no more space. Leave out $m$
+# and $l$, which are very small.
 
 
 # %% answer="sram_bytes"
@@ -530,9 +556,10 @@ checks.tile_counts.sram_bytes(
 ### END HIDDEN TESTS
 
 # %% [markdown] hints=true
-# 1. List the five arrays in the diagram's upper half. Which have `block_q` rows, and which `block_k`?
-# 2. Four of them are $d$ wide; the scores are not. Add up the entries of the three inputs and of the
-#    two float32 arrays separately, since their entries differ in size.
+# 1. List the five arrays in the upper half of the diagram at the start of this notebook. Which have
+#    `block_q` rows, and which have `block_k` rows?
+# 2. Four of the arrays have $d$ columns, but the scores do not. Count the entries of the three inputs
+#    separately from those of the two float32 arrays, because the entries have different sizes.
 
 # %%
 gpu = gpus.gpu("RTX 4080")
@@ -546,23 +573,26 @@ batch, heads, T, block_q = 8, 12, 4096, 128
 print(f"GPT-2 small, batch {batch}: {batch * heads * T // block_q} programs for {gpu.sms} SMs")
 
 # %% [markdown]
-# So tiles have 64 or 128 rows, not thousands. (This budget is a first estimate. A compiler keeps the
-# scores and $\mathrm{acc}$ in registers, and spends shared memory on fetching the next blocks early.)
+# This is why tiles have 64 or 128 rows, and not thousands. (Our count is only a first estimate. SRAM
+# has two parts: [[register|registers]] and [[shared memory]]. A compiler keeps the scores and
+# $\mathrm{acc}$ in registers, and uses shared memory to prefetch the next blocks, which means to load
+# them before they are needed.)
 #
-# Small query blocks have one merit. They are independent, so your outer loop is not a loop on a GPU:
-# every query block of every head is a program of its own, and there are enough to fill every SM.
+# Small query blocks also give more parallelism. The query blocks are independent, so on a GPU the
+# iterations of your outer loop run in parallel. Each query block of each head is a separate program,
+# and there are enough programs to keep every SM busy.
 #
 # ## How much traffic did we save?
 #
-# It is tempting to say that $Q$, $K$, $V$ and $O$ now cross once each. That would be $8Td$ bytes in
-# [[bf16]] for $4T^2d$ FLOP, an [[arithmetic intensity]] of $T/2$. But look at your inner loop: *every*
-# query block walks through all of $K$ and $V$.
+# You might expect that $Q$, $K$, $V$ and $O$ are now each read or written only once. That would be
+# $8Td$ bytes in [[bf16]] for $4T^2d$ FLOP, which is an [[arithmetic intensity]] of $T/2$. But look at
+# your inner loop: *every* query block reads all of $K$ and $V$.
 #
 # ### Exercise: `flash_hbm_bytes`
 #
-# **Contract.** Return the bytes moved to and from HBM for one head, without a mask and with $d_v = d$.
-# Each query block reads its own rows of $Q$, reads all of $K$ and $V$, and writes its own rows of $O$.
-# The last block may be shorter. Leave out $L$, and assume no cache.
+# **Contract.** Return the bytes that one head reads from and writes to HBM, without a mask and with
+# $d_v = d$. Each query block reads its own rows of $Q$, reads all of $K$ and $V$, and writes its own
+# rows of $O$. The last block may be partial. Leave out $L$, and assume that there is no cache.
 
 
 # %% answer="flash_hbm_bytes"
@@ -596,9 +626,11 @@ checks.tile_counts.flash_hbm_bytes(
 ### END HIDDEN TESTS
 
 # %% [markdown] hints=true
-# 1. Over the whole pass, how many times is each row of $Q$ read? And each row of $K$?
-# 2. All four matrices have $Td$ entries. Two cross once, and two cross once for each query block. A
-#    shorter last block reads just as much of $K$ and $V$ as the others.
+# 1. In the whole forward pass, how many times is each row of $Q$ read? How many times is each row of
+#    $K$ read?
+# 2. All four matrices have $Td$ entries. Two of them are read or written once, and the other two are
+#    read once for each query block. A partial last block reads as much of $K$ and $V$ as a full block
+#    does.
 
 # %%
 T, d, gpu = 4096, 64, gpus.gpu("RTX 4080")
@@ -611,67 +643,78 @@ plots.costs.roofline(
         "128 query rows": flops / flash_hbm_bytes(T, d, 128),
         "K and V read once": flops / flash_hbm_bytes(T, d, T),
     },
-    finding=f"Tiles bring attention close to the {gpu.name}'s ridge, and the cache does the rest",
+    finding=f"Tiling brings attention close to the {gpu.name}'s ridge point, even with no cache",
     basis=f"Modelled from the vendor's peak rates: T={T}, d={d}, bf16.",
 )
 
 # %% [markdown]
-# The intensity is about `block_q`, and no wonder: each key that is fetched gets used by `block_q`
-# queries. `block_k` does not enter into it. With 64 or 128 rows we are still left of this card's
-# [[ridge point]]!
+# The intensity is about `block_q`, because each key that is loaded is used by `block_q` queries. It
+# does not depend on `block_k`. With 64 or 128 rows, attention is still to the left of this GPU's
+# [[ridge point]], so in our model it is still memory-bound.
 #
-# What closes the gap is the [[L2 cache]]. One head's $K$ and $V$ come to 1 MiB, and that head's programs
-# run at about the same time, so most re-reads never reach HBM. A real kernel lies between the "128
-# rows" point and the best case. The same cache cannot save naive attention, whose $S$ and $P$ for a
-# whole batch take gigabytes.
+# In practice, the [[L2 cache]] raises the intensity further. One head's $K$ and $V$ take 1 MiB, and the
+# programs for that head run at about the same time. So most of the repeated reads are served by the
+# cache and not by HBM. A real kernel lies between the points "128 query rows" and "K and V read once".
+# The cache does not help naive attention in this way, because $S$ and $P$ for a whole batch take
+# gigabytes.
 #
-# The FlashAttention paper ([Dao et al., 2022](https://arxiv.org/abs/2205.14135)) states this for an SRAM
-# of $M$ entries. A block has about $M/d$ rows, so there are $Td/M$ passes over $Td$ entries:
+# The FlashAttention paper ([Dao et al., 2022](https://arxiv.org/abs/2205.14135)) calls the amount of
+# HBM traffic the IO complexity, and gives it for an SRAM that holds $M$ entries. A block has about
+# $M/d$ rows, so there are $Td/M$ passes over $Td$ entries. The traffic is
 #
 # $$\Theta(T^2 d^2 / M) \quad\text{against}\quad \Theta(Td + T^2) \text{ for naive attention.}$$
 #
-# Traffic is still quadratic in $T$, only divided by about $M/d^2$. It is the *memory* that became linear.
+# The traffic is still quadratic in $T$, but it is smaller by a factor of about $M/d^2$. Only the
+# *memory use* has become linear.
 #
 # ## Check yourself
 
 # %% [markdown] quiz=true
 # **1. Is FlashAttention exact or approximate?**
 #
-# - [ ] Approximate: each softmax sees only one block of keys :: Each tile's weights are provisional,
-#   but the rescaling corrects them. At the end every key has its true weight.
-# - [x] Exact, up to rounding :: It adds the same terms in another order. The results are not identical
-#   bit for bit, but neither is further from the truth.
-# - [ ] Exact only when the blocks divide T :: A shorter last block is just a smaller piece to merge.
+# - [ ] Approximate: each softmax sees only one block of keys :: A tile's weights are not final, but the
+#   later rescaling corrects them. At the end, every key has its exact weight.
+# - [x] Exact, up to rounding :: It adds the same terms as naive attention, in a different order. The
+#   two results are not identical bit for bit, but they are equally accurate.
+# - [ ] Exact only when the block sizes divide T :: A partial last block is merged in the same way as a
+#   full block.
 
 # %% [markdown] quiz=true within=0
 # **2. With T = 2048, blocks of 128 and a causal mask, how many tiles are computed?**
 #
-# - [ ] 120 :: Those are the tiles below the diagonal. The 16 on it hold allowed pairs too.
-# - [ ] 128 :: That is half of 256, but the diagonal's tiles are computed whole and then masked.
-# - [x] 136 :: There are 16 blocks a side, and each query block needs one more tile than the last: $1 + 2 + \dots + 16$.
-# - [ ] 256 :: That is every tile. Those above the diagonal are skipped.
+# - [ ] 120 :: That is the number of tiles below the diagonal. The 16 tiles on the diagonal also hold
+#   allowed pairs.
+# - [ ] 128 :: That is half of 256, but each tile on the diagonal is computed in full and then masked.
+# - [x] 136 :: There are 16 query blocks, and each needs one more tile than the previous block:
+#   $1 + 2 + \dots + 16$.
+# - [ ] 256 :: That is the number of all tiles. The tiles above the diagonal are skipped.
 
 # %% [markdown] quiz=true
-# **3. You have SRAM to spare. Which change cuts HBM traffic?**
+# **3. You have unused SRAM. Which change reduces HBM traffic?**
 #
 # - [x] Doubling block_q :: There are half as many query blocks, so K and V are read half as often.
-# - [ ] Doubling block_k :: Each query block still reads all of K and V, only in larger pieces.
-# - [ ] Neither: traffic is already linear in T :: Memory is linear. Traffic is quadratic, with a smaller constant.
+# - [ ] Doubling block_k :: Each query block still reads all of K and V. It only reads them in larger
+#   blocks.
+# - [ ] Neither: traffic is already linear in T :: The memory use is linear. The traffic is still
+#   quadratic, with a smaller constant.
 
 # %% [markdown] quiz=true
 # **4. A tile raises a row's maximum. Which of these must be multiplied by α?**
 #
-# - [x] That row's l :: It was measured from the old maximum.
-# - [x] That row's acc :: It is in the same unit as $l$, and the two must stay so.
-# - [ ] The new tile's weights :: They are made from the new maximum already.
-# - [ ] The outputs of earlier query blocks :: Those rows are finished, and have states of their own.
+# - [x] That row's l :: It was computed relative to the old maximum.
+# - [x] That row's acc :: Like $l$, it was computed relative to the old maximum.
+# - [ ] The new tile's weights :: They are already computed relative to the new maximum.
+# - [ ] The outputs of earlier query blocks :: Those rows are finished, and each row has its own state.
 
 # %% [markdown]
 # ## Summary
 #
-# - Cut queries and keys into blocks, and fold each tile into $(m, l, \mathrm{acc})$. The result is exact.
-# - Memory falls from $T^2$ to $T$, and the intensity rises to about `block_q`, or higher with the L2 cache.
-# - A causal pass skips the tiles above the diagonal and masks, with $-\infty$, those that it crosses.
+# - Split the queries and the keys into blocks, and accumulate each tile into $(m, l, \mathrm{acc})$.
+#   The result is exact.
+# - The memory use grows as $T$ instead of $T^2$. The arithmetic intensity rises to about `block_q`, or
+#   higher with the L2 cache.
+# - With a causal mask, skip the fully masked tiles. In the partly masked tiles, set the masked scores
+#   to $-\infty$.
 #
-# **Next:** training needs gradients, and the usual backward pass wants the $P$ that you have just
-# thrown away. [Notebook 4](04_backward.ipynb) gets it back from $L$.
+# **Next:** training needs gradients, and the usual backward pass needs $P$, which you no longer store.
+# [Notebook 4](04_backward.ipynb) recomputes it from $L$.

@@ -1,17 +1,17 @@
 # %% [markdown]
 # # 4. The backward pass: recompute, don't store
 #
-# Your forward pass never holds $P$. But backpropagation needs $P$, which is why ordinary attention keeps
-# gigabytes of it. If the backward pass brought the $T \times T$ matrix back, we would have gained nothing for
-# training.
+# Your forward pass never stores $P$. But the backward pass needs $P$, and that is why ordinary
+# attention keeps it, at a cost of gigabytes. If our backward pass built the whole $T \times T$ matrix
+# again, training would still need memory for it.
 #
-# We will get the exact gradients from $Q$, $K$, $V$, $O$ and one number a row.
+# We will compute the exact gradients from $Q$, $K$, $V$, $O$ and one number for each row.
 #
 # **By the end you can**
 #
-# - derive the gradients of attention, softmax included;
-# - compute them a [[tile]] at a time, by [[recomputation]];
-# - plug both passes into PyTorch, and measure what it saves.
+# - derive the gradients of attention, including the gradient of softmax;
+# - compute them one [[tile]] at a time, by [[recomputation]];
+# - connect both passes to PyTorch, and measure how much memory that saves.
 #
 # **Time:** about 90 minutes. **Needs:** notebook 3, and the chain rule. No GPU.
 
@@ -28,7 +28,7 @@ flashcourse.begin()
 
 
 def naive_forward(Q, K, V, causal=False):
-    """O and L by the dense formulas, so that this notebook does not depend on your last one."""
+    """O and L by the dense formulas, so that this notebook does not need your notebook 3."""
     S = Q @ K.T / math.sqrt(Q.shape[1])
     if causal:
         S = np.where(np.tri(len(S), dtype=bool), S, -np.inf)
@@ -37,59 +37,63 @@ def naive_forward(Q, K, V, causal=False):
 
 
 # %% [markdown]
-# ## Backwards through three steps
+# ## The gradients of the matmuls
 #
 # The forward pass is
 #
 # $$S = QK^\top/\sqrt d, \qquad P = \operatorname{softmax}(S), \qquad O = PV .$$
 #
-# Write $dX$ for the gradient of the loss with respect to $X$; it has the shape of $X$. (A $d$ on its own is
-# still the width of $Q$, and $d_v$ that of $V$.) The layer above hands
-# us $dO$, and we owe $dQ$, $dK$ and $dV$.
+# Write $dX$ for the gradient of the loss with respect to $X$. It has the same shape as $X$. (A $d$ on
+# its own is still the [[head dimension]] of $Q$ and $K$, and $d_v$ is that of $V$.) The backward pass
+# receives $dO$ from the next layer, and must return $dQ$, $dK$ and $dV$.
 #
-# Two of the steps are matrix products, and one rule covers both. If $C = AB$, then $A_{ik}$ affects every
-# $C_{ij}$ in its row, each with slope $B_{kj}$. So $dA_{ik} = \sum_j dC_{ij} B_{kj}$, and in the same way for $B$:
+# Two of the three steps are matmuls, and one rule covers both. If $C = AB$, then $A_{ik}$ affects every
+# entry $C_{ij}$ in its row, and the derivative of that entry is $B_{kj}$. So
+# $dA_{ik} = \sum_j dC_{ij} B_{kj}$. The same argument applies to $B$, and in matrix form:
 #
 # $$dA = dC\, B^\top, \qquad dB = A^\top dC .$$
 #
-# Apply it to the last step and to the first:
+# Apply this rule to the last step and to the first step:
 #
 # $$dV = P^\top dO, \qquad dP = dO\, V^\top, \qquad\qquad dQ = dS\, K/\sqrt d, \qquad dK = dS^\top Q/\sqrt d .$$
 #
-# The missing link is from $dP$ to $dS$.
+# We still need to get from $dP$ to $dS$.
 #
-# ## Through the softmax
+# ## The gradient of softmax
 #
 # Take one row, with scores $s_j$ and weights $p_j = e^{s_j} / \sum_k e^{s_k}$.
 #
-# **Predict:** if you add the same amount to every score, nothing changes. What does that say about the sum of
-# a row of $dS$?
+# **Predict:** if you add the same amount to every score, the weights do not change. What does that tell
+# you about the sum of a row of $dS$?
 
 # %% [markdown]
-# The sum is the slope of the loss when all the scores rise together, so it must be zero. Keep that as a test of
-# the formula that we are about to find.
+# That sum is the rate at which the loss changes when all the scores rise together, so it must be zero.
+# We will use this fact to test the formula that we derive next.
 #
-# Raising $s_j$ does two things. It raises $p_j$'s own numerator, and it raises the denominator that all
-# the weights share:
+# Raising $s_j$ has two effects. It raises the numerator of $p_j$, and it raises the denominator that
+# all the weights share:
 #
 # $$\frac{\partial p_k}{\partial s_j} = \begin{cases} p_j - p_j\,p_j & k = j \\ \phantom{p_j} - p_k\, p_j & k \ne j . \end{cases}$$
 #
-# That is a $T \times T$ Jacobian for *each row*, but it never has to be built. Put it into the chain rule, and
-# $p_j$ comes out as a common factor:
+# These derivatives form a $T \times T$ Jacobian matrix for *each row*, but we never have to build it.
+# Substitute them into the chain rule, and $p_j$ becomes a common factor:
 #
 # $$ds_j = \sum_k dp_k \frac{\partial p_k}{\partial s_j} = p_j\, dp_j - p_j \sum_k p_k\, dp_k = p_j\,(dp_j - D),
 # \qquad D = \sum_k p_k\, dp_k .$$
 #
-# $D$ is the row's weighted average of $dp$. The keys compete for a fixed amount of weight, so what counts is
-# how far a key's $dp$ is *above the average*. And the row sums to $D - D = 0$, as it must.
+# $D$ is the weighted average of $dp$ over the row. Kernels often call it `delta`. The weights always
+# sum to 1, so one key can gain weight only if the others lose it. That is why a key's gradient depends
+# on how far its $dp$ is *above the average*. The formula passes our test: the row sums to $D - D = 0$.
 #
-# By hand: $p = (\tfrac14, \tfrac34)$ and $dp = (8, 4)$ give $D = 2 + 3 = 5$, so $ds = (\tfrac34, -\tfrac34)$.
+# Here is a small case by hand. With $p = (\tfrac14, \tfrac34)$ and $dp = (8, 4)$, we get
+# $D = 2 + 3 = 5$, so $ds = (\tfrac34, -\tfrac34)$.
 #
 # ### Exercise: `softmax_backward`
 #
-# **Contract.** `P` and `dP` are float64 arrays of one shape, (rows, keys). Each row of `P` is a softmax, and may
-# hold zeros. Return `dS`, of the same shape, within $10^{-9}$. Use memory in proportion
-# to `P`, which rules out a Jacobian. Leave the inputs unchanged.
+# **Contract.** `P` and `dP` are float64 arrays of the same shape, (rows, keys). Each row of `P` is the
+# output of a softmax, and may contain zeros. Return `dS`, of the same shape, with an error of at most
+# $10^{-9}$. Your memory use must be proportional to the size of `P`, so do not build a Jacobian. Leave
+# the inputs unchanged.
 
 
 # %% answer="softmax_backward"
@@ -112,12 +116,12 @@ checks.backward.softmax(softmax_backward, [(1, 1), (1, 6), (7, 2), (16, 16)], se
 
 # %% [markdown] hints=true
 # 1. How many values of $D$ are there for a matrix with several rows?
-# 2. One for each row: an elementwise product, summed along the keys. It must then be subtracted from every
-#    entry of its own row, so keep its axis with `keepdims=True`.
+# 2. There is one for each row: an elementwise product, summed along the key axis. You must then
+#    subtract it from every entry of its own row, so keep that axis with `keepdims=True`.
 
 # %% [markdown]
-# Before making it clever, make sure that it is right. Here are the five formulas on whole matrices, against
-# PyTorch's [[autograd]].
+# Before we split the computation into tiles, let us check the five formulas. The next cell applies them
+# to whole matrices, and compares the results with PyTorch's [[autograd]].
 
 # %%
 T, d = 64, 16
@@ -133,24 +137,28 @@ for (name, gradient), x in zip(ours.items(), (q, k, v), strict=True):
     print(f"{name}: largest difference from autograd {np.abs(gradient - x.grad.numpy()).max():.0e}")
 
 # %% [markdown]
-# ## Two things that a tile cannot see
+# ## Two sums that depend on the whole row
 #
-# Now try to do the same inside one tile. Twice, the formulas reach outside it.
+# Now try to apply the formulas to one tile. In two places, they need data from outside the tile.
 #
-# **$P$ needs its row's denominator.** This is what we saved $L$ for. Since $L_i = \log \sum_j e^{S_{ij}}$,
+# **$P$ needs the softmax denominator of its whole row.** This is why the forward pass saved the LSE,
+# $L$. Since $L_i = \log \sum_j e^{S_{ij}}$,
 #
 # $$P_{ij} = e^{\,S_{ij} - L_i} .$$
 #
-# One product and one exponential rebuild any tile of $P$, already normalised. There is no running maximum and no
-# rescaling this time, and no overflow, since an unmasked score is never above its row's $L$.
+# So one matmul and one exponential recompute any tile of $P$, already normalised. We need no running
+# maximum and no rescaling this time. The exponential cannot overflow, because an unmasked score is
+# never above its row's $L$.
 #
-# **$D$ is a sum over all the row's keys.** Calling `softmax_backward` on a tile would sum over that tile's keys
-# only, and be wrong. It looks as if we need a whole extra pass. But write out $dP_{ij} = dO_i \cdot V_j$:
+# **$D$ is a sum over all the keys of a row.** Calling `softmax_backward` on a tile would give a wrong
+# result, because it would sum over that tile's keys only. So we seem to need an extra pass over the
+# keys. But substitute $dP_{ij} = dO_i \cdot V_j$ into the sum:
 #
 # $$D_i = \sum_j P_{ij}\,(dO_i \cdot V_j) = dO_i \cdot \sum_j P_{ij} V_j = dO_i \cdot O_i .$$
 #
-# The forward pass has already done the sum over the keys. It is called $O$! So $D = \operatorname{rowsum}(dO \circ O)$,
-# where $\circ$ multiplies entry by entry, and no $T \times T$ matrix is involved. See both on real activations:
+# The forward pass has already computed this sum over the keys: it is the output, $O$. So
+# $D = \operatorname{rowsum}(dO \circ O)$, where $\circ$ is the elementwise product, and we need no
+# $T \times T$ matrix. The next cell checks both formulas on real activations.
 
 # %%
 head = activations.gpt2_heads(256)[3]
@@ -167,8 +175,8 @@ print(f"D from O:           error {np.abs((dO * O).sum(1) - (P * (dO @ V.T)).sum
 # %% [markdown]
 # ## The algorithm
 #
-# Compute $D$ once, and start the three gradients at zero. Then each tile, of query block $I$ and key block $J$,
-# adds its share:
+# Compute $D$ once, and initialise the three gradients to zero. Then, for each query block $I$ and each
+# key block $J$, add the contribution of their tile:
 #
 # $$
 # \begin{aligned}
@@ -178,29 +186,35 @@ print(f"D from O:           error {np.abs((dO * O).sum(1) - (P * (dO @ V.T)).sum
 # \end{aligned}
 # $$
 #
-# $L_I$ and $D_I$ hold one number for each row of the tile. Nothing passes from one tile to the next except sums,
-# so the tiles can be taken in any order.
+# $L_I$ and $D_I$ hold one number for each row of the tile. A tile only adds to the three gradients, and
+# does not depend on any other tile. So you can process the tiles in any order.
 #
-# The [[causal mask]] must be the one that the forward pass used, because $L$ counts only the allowed keys. A masked
-# score of $-\infty$ gives $P = 0$, hence $dS = 0$, and no gradient flows. Mask *before* the exponential: a future score
-# can be far above $L$, and $\infty \times 0$ is NaN. Tiles wholly in the future add nothing, so skip them.
+# Use the same [[causal mask]] as the forward pass, because $L$ includes only the allowed keys. A masked
+# score of $-\infty$ gives $P = 0$ and so $dS = 0$: it adds nothing to any gradient. Apply the mask
+# *before* the exponential. The score of a future key can be far above $L$, so its exponential can
+# overflow, and $\infty \times 0$ is NaN. Fully masked tiles add nothing, so skip them.
 #
-# Notice that $dQ_I$ collects from a *row* of tiles, while $dK_J$ and $dV_J$ collect from a *column*. In a Python loop that
-# makes no difference. On a GPU, where tiles run at the same time, it is the main difficulty; notebook 6 takes
-# it up.
+# Notice that $dQ_I$ is a sum over a *row* of tiles, while $dK_J$ and $dV_J$ are sums over a *column* of
+# tiles. In a Python loop this makes no difference. On a GPU, where tiles are processed in parallel, it
+# is the main difficulty. Notebook 6 deals with it.
 #
 # ### Exercise: `flash_attention_backward`
 #
-# **Contract.** `Q` and `K` have shape $(T, d)$; `V`, `O` and `dO` have shape $(T, d_v)$; `L` has shape $(T,)$. All are float64,
-# and $T \ge 1$. `O` and `L` come from a forward pass with the same `causal`. The rules are the forward pass's:
+# **Contract.** `Q` and `K` have shape $(T, d)$; `V`, `O` and `dO` have shape $(T, d_v)$; `L` has shape
+# $(T,)$. All are float64, and $T \ge 1$. `O` and `L` come from a forward pass with the same `causal`.
+# The rules are the same as for the forward pass:
 #
-# 1. Return `(dQ, dK, dV)`, shaped like `Q`, `K` and `V`, with each entry within $10^{-6}$ of the truth.
-# 2. Any positive block sizes work: unequal, 1, larger than $T$, or leaving a shorter last block.
-# 3. Scores may reach $\pm 10^{10}$; the tolerance grows with their rounding. A masked key has weight exactly zero.
-# 4. Hold no scores, probabilities, masks or gradients of them larger than `block_q` × `block_k`. Copies and
-#    padding of size $O(Td)$ are fine.
-# 5. With `causal`, row $i$ attends to keys $j \le i$, and a tile with no such pair costs no arithmetic.
-# 6. Leave the inputs unchanged, and do not validate them. Use NumPy and the standard library only.
+# 1. Return `(dQ, dK, dV)`, with the shapes of `Q`, `K` and `V`. Each entry must be within $10^{-6}$ of
+#    the exact value.
+# 2. Any positive block sizes must work. They may be different from each other, equal to 1, or larger
+#    than $T$. If a block size does not divide $T$, the last block is partial; it is also called the
+#    tail.
+# 3. Scores may reach $\pm 10^{10}$, and the tolerance grows with their rounding errors. A masked key
+#    must have a weight of exactly zero.
+# 4. Do not hold any array of scores, probabilities, their gradients or mask values that is larger than
+#    `block_q` × `block_k`. Copies and padding of size $O(Td)$ are allowed.
+# 5. With `causal`, query $i$ attends to the keys $j \le i$. Do no arithmetic for a fully masked tile.
+# 6. Leave the inputs unchanged, and do not validate them. Use only NumPy and the standard library.
 
 
 # %% answer="flash_attention_backward"
@@ -237,11 +251,12 @@ O, L = naive_forward(Q, K, V)
 flash_attention_backward(Q, K, V, O, L, dO, block_q=2, block_k=2)
 
 # %% [markdown] hints=true
-# 1. What can be computed once, before any loop? And which parts of your forward pass can stay as they are?
-# 2. The two loops, the skip, the scores and the mask are the same as in notebook 3. The running state is gone.
-#    In its place come the five lines above.
-# 3. Slice `Q`, `dO`, `L` and `D` by the query block, and `K` and `V` by the key block. `L` and `D` need `[:, None]`. Get $dV$
-#    right first, since it tests your $P$ alone; the check says which gradients are right.
+# 1. What can you compute once, before the loops? Which parts of your forward pass can you reuse?
+# 2. The two loops, the skipping of tiles, the scores and the mask are the same as in notebook 3.
+#    Replace the update of the running state with the five formulas above.
+# 3. Slice `Q`, `dO`, `L` and `D` by the query block, and `K` and `V` by the key block. `L` and `D` need
+#    `[:, None]`. Get $dV$ right first, because it needs only your $P$ and one more matmul. The check
+#    says which gradients are right.
 
 # %% test="gradients" points=3
 checks.backward.gradients(flash_attention_backward, [(16, 16, 16), (48, 8, 8)], real=[(64, 32, 32)])
@@ -295,13 +310,14 @@ checks.backward.skipping(flash_attention_backward, T=20, block_q=2, block_k=5)
 ### END HIDDEN TESTS
 
 # %% [markdown]
-# ## Telling PyTorch
+# ## Connecting both passes to PyTorch
 #
-# Left to itself, autograd records every operation in a forward pass and keeps what each one will need. Given
-# your blocked loop, it would faithfully keep every tile: all of $P$ again, in pieces. We have to tell it to treat
-# attention as *one* operation, with a backward pass of our own.
+# By default, autograd records every operation in the forward pass, and saves the tensors that each
+# operation's gradient needs. For your blocked loop it would save every tile, and together the tiles are
+# as large as $P$. So we must tell autograd to treat attention as *one* operation, with our own backward
+# pass.
 #
-# That is what a `torch.autograd.Function` is for. Here is one for $y = x^n$:
+# A subclass of `torch.autograd.Function` defines such an operation. Here is an example for $y = x^n$:
 
 
 # %%
@@ -309,7 +325,7 @@ class Power(torch.autograd.Function):
     @staticmethod
     def forward(ctx, x, n):
         ctx.save_for_backward(x)  # tensors are saved like this
-        ctx.n = n  # anything else is an attribute
+        ctx.n = n  # anything else is saved as an attribute
         return x**n
 
     @staticmethod
@@ -323,8 +339,9 @@ Power.apply(x, 3).backward()
 print(x.grad)
 
 # %% [markdown]
-# Nothing inside `forward` is recorded. `ctx` belongs to one call, so each layer of a model has its own, and it is
-# the only thing that lives from the forward pass to the backward pass. What you save there *is* the memory cost.
+# Autograd records nothing inside `forward`. Each call gets its own context object, `ctx`, so each layer
+# of a model has its own. Only what you save on `ctx` is kept from the forward pass to the backward
+# pass, so those tensors are the operation's whole memory cost.
 #
 # ### Exercise: `attention_function`
 #
@@ -333,9 +350,10 @@ print(x.grad)
 # - `forward(Q, K, V, causal=False)` returns `(O, L)`;
 # - `backward(Q, K, V, O, L, dO, causal=False)` returns `(dQ, dK, dV)`.
 #
-# Return a subclass of `torch.autograd.Function` whose `apply(Q, K, V, causal)` returns `O` alone, and whose
-# gradients come from the given `backward`. It saves exactly $Q$, $K$, $V$, $O$ and $L$, with `ctx.save_for_backward`, and
-# keeps no other tensor. It passes `torch.autograd.gradcheck`, which compares gradients with finite differences.
+# Return a subclass of `torch.autograd.Function`. Its `apply(Q, K, V, causal)` must return only `O`, and
+# its gradients must come from the given `backward`. It must save exactly $Q$, $K$, $V$, $O$ and $L$,
+# with `ctx.save_for_backward`, and keep no other tensor. It must pass `torch.autograd.gradcheck`, which
+# compares gradients with finite differences.
 
 
 # %% answer="attention_function"
@@ -363,7 +381,7 @@ def attention_function(forward, backward):
 
 
 # %% example=true
-# Stand-ins for the two passes: O is Q * K * V.
+# Two simple placeholders for the passes, in which O is Q * K * V.
 Product = attention_function(
     lambda Q, K, V, causal=False: (Q * K * V, Q.sum(1)),
     lambda Q, K, V, O, L, dO, causal=False: (dO * K * V, dO * Q * V, dO * Q * K),
@@ -384,15 +402,17 @@ checks.autograd.saved(attention_function, T=3, d=2, dv=2, causal=True, seed=407)
 ### END HIDDEN TESTS
 
 # %% [markdown] hints=true
-# 1. The given `backward` takes seven arguments. Autograd hands you one. Where must the other six come from?
-# 2. Five are tensors and one is not, and `Power` shows how each kind is kept. Your `forward` has four arguments after
-#    `ctx`, so how many results must your `backward` have?
+# 1. The given `backward` takes seven arguments, and autograd passes you only one of them. Where must
+#    the other six come from?
+# 2. Five of the six are tensors, and one is not. `Power` shows how to save each kind. Your `forward`
+#    has four arguments after `ctx`, so how many results must your `backward` return?
 
 # %% [markdown]
-# ## What did we save?
+# ## How much memory did we save?
 #
-# PyTorch lets us listen in whenever a tensor is kept for the backward pass. This cell adds up their sizes, for
-# plain attention and for your function, and then checks your gradients on a real head from end to end.
+# PyTorch can call a function of ours, a hook, whenever it saves a tensor for the backward pass. This
+# cell uses a hook to add up the sizes of those tensors, for plain attention and for your function. Then
+# it checks your gradients on a real GPT-2 head.
 #
 # **Predict:** at what $T$ does $P$ become as large as $Q$, $K$, $V$ and $O$ together?
 
@@ -436,8 +456,8 @@ saved = {f.__name__: [saved_bytes(f, T) for T in lengths] for f in (flash, plain
 plots.costs.memory(
     lengths,
     {"plain": saved["plain"], "recomputing": saved["flash"]},
-    finding=f"At T={lengths[-1]}, recomputing keeps {saved['plain'][-1] / saved['flash'][-1]:.0f} times less "
-    "for the backward pass",
+    finding=f"At T={lengths[-1]}, plain attention stores {saved['plain'][-1] / saved['flash'][-1]:.0f} times "
+    "as much for the backward pass",
     basis="Measured with PyTorch's saved-tensor hooks: one head, d=64, float32. Q, K and V are included.",
 )
 
@@ -445,20 +465,24 @@ head = activations.gpt2_heads()[3]
 inputs = [torch.tensor(x, requires_grad=True) for x in (head.Q, head.K, head.V)]
 ours, theirs = (torch.autograd.grad(f(*inputs).square().sum(), inputs) for f in (flash, plain))
 errors = [(a - b).abs().max() / b.abs().max() for a, b in zip(ours, theirs, strict=True)]
-print(f"GPT-2 {head.name}: the gradients differ from autograd's by {max(errors):.0e} of their size")
+print(f"GPT-2 {head.name}: relative difference from autograd's gradients {max(errors):.0e}")
 
 # %% [markdown]
-# $P$ catches up at $T = 4d$, a mere 256 tokens, and from there on it is the whole story.
+# $P$ is as large as the other four at $T = 4d$, which is only 256 tokens. For longer sequences, it
+# takes most of the memory.
 #
 # ## More arithmetic, less time
 #
-# Recomputation is not free. Count the matrix products, each of $2T^2d$ FLOP. The forward pass has two. The ordinary
-# backward pass has four: $dV$, $dP$, $dQ$ and $dK$. Ours has a fifth, to rebuild $S$. That makes seven against six, or a sixth
-# more arithmetic.
+# Recomputation costs extra arithmetic. Count the matmuls, each of which takes $2T^2d$ FLOP. The forward
+# pass has two. The ordinary backward pass has four, for $dV$, $dP$, $dQ$ and $dK$. Our backward pass
+# has a fifth, which recomputes $S$. So we do seven matmuls instead of six, which is one sixth more
+# arithmetic.
 #
-# But think of notebook 1. Rebuilding one score costs $2d = 128$ FLOP. Storing it costs at least a write and a
-# read, 4 bytes in [[bf16]], and in the time those take an RTX 4080 could do more than 500 FLOP. *Computing it again is
-# cheaper than fetching it.* And $dP$ and $dS$, two more $T \times T$ matrices, now never leave the chip either.
+# Now compare that with the memory traffic, as in notebook 1. Recomputing one score costs $2d = 128$
+# FLOP. Storing it costs at least one write and one read, which is 4 bytes in [[bf16]]. In the time that
+# an RTX 4080 takes to move those bytes, it could do more than 500 FLOP. *Recomputing a score is faster
+# than storing it and loading it.* In addition, $dP$ and $dS$, which are also $T \times T$ matrices, now
+# never leave the chip.
 #
 # Here is what the authors of FlashAttention measured.
 
@@ -470,43 +494,46 @@ print(
 )
 
 # %% [markdown]
-# The time follows the traffic, not the arithmetic. Compare only the *ratios* with ours: the paper's FLOP counts
-# are smaller than our count for the forward pass alone, so they cannot have been counted in the same way.
+# The time fell because the traffic fell, although the arithmetic increased. Compare only the paper's
+# *ratios* with ours. Its FLOP counts are smaller than our count for the forward pass alone, so the
+# authors must have counted in a different way.
 #
 # ## Check yourself
 
 # %% [markdown] quiz=true
 # **1. Besides Q, K and V, which of these does FlashAttention save for the backward pass?**
 #
-# - [ ] P, in tiles :: Tiles of P add up to P. They are rebuilt instead.
-# - [x] O :: It gives D, and is no larger than V.
-# - [x] L :: One number a row turns recomputed scores into probabilities.
+# - [ ] P, in tiles :: All the tiles together are as large as P. They are recomputed instead.
+# - [x] O :: It is needed to compute D, and it is no larger than V.
+# - [x] L :: It is one number for each row, and it turns the recomputed scores into probabilities.
 # - [ ] D :: D depends on dO, which does not exist until the backward pass.
 
 # %% [markdown] quiz=true
-# **2. Why is a backward pass that does more arithmetic faster?**
+# **2. FlashAttention's backward pass does more arithmetic than the ordinary one. Why is it faster?**
 #
-# - [x] The ordinary one is memory-bound :: Its arithmetic units are mostly waiting. Recomputing gives them work,
-#   and removes the traffic that they were waiting for.
+# - [x] The ordinary one is memory-bound :: Its tensor cores mostly wait for memory. Recomputation uses
+#   that idle time, and removes the traffic that they were waiting for.
 # - [ ] The recomputed P is less precise :: It is the same P, up to rounding.
 # - [ ] It skips the masked tiles :: That helps too, but it is faster even with no mask.
 
 # %% [markdown] quiz=true
 # **3. Why does the backward pass need no running maximum?**
 #
-# - [ ] Gradients are too small to overflow :: The exponential is of the scores, which are as large as ever.
-# - [x] L is already known :: L is at least the row's maximum, so $S - L$ is never positive, and its exponential is the
-#   final probability.
-# - [ ] D takes its place :: D is a weighted average of dP. It has nothing to do with the range of the scores.
+# - [ ] Gradients are too small to overflow :: The exponential is applied to the scores, which are as
+#   large as in the forward pass.
+# - [x] L is already known :: L is at least as large as the row's maximum, so $S - L$ is never positive.
+#   Its exponential is the final probability.
+# - [ ] D replaces it :: D is a weighted average of dP. It does not limit the size of the exponent.
 
 # %% [markdown]
 # ## Summary
 #
-# - $dS = P \circ (dP - D)$. The other gradients are matrix products.
-# - $P = e^{S - L}$ and $D = \operatorname{rowsum}(dO \circ O)$ let each tile work alone.
-# - One more matrix product buys the removal of every $T \times T$ array, from memory and from the traffic.
+# - The gradient of softmax is $dS = P \circ (dP - D)$. The other gradients are matmuls.
+# - With $P = e^{S - L}$ and $D = \operatorname{rowsum}(dO \circ O)$, each tile can be processed
+#   independently.
+# - At the cost of one more matmul, no $T \times T$ array is ever stored in HBM.
 #
-# You now know the whole of FlashAttention. What is left is to make it fast.
+# You now know the whole FlashAttention algorithm. The next step is to make it fast.
 #
 # **Next:** [notebook 5](05_triton_forward.ipynb) turns your forward pass into a real GPU kernel, which you can write and
 # test without a GPU.

@@ -132,7 +132,7 @@ def test_the_gradescope_bundle_by_its_own_scripts(tmp_path):
         (3, "passed"),
         (2, "passed"),
     ]
-    assert "two products" in tests[0]["output"]
+    assert "two matmuls" in tests[0]["output"]
     damaged = results(work()[:-99])
     assert (damaged["score"], damaged["output_format"]) == (0, "text")
     assert "truncated" in damaged["output"] and "Nothing was graded" in damaged["output"]

@@ -13,7 +13,7 @@ from flashcourse.core.results import as_array, close, kind_of
 from flashcourse.probes import autograd
 
 EXERCISE = "attention_function"
-_CURES = {
+_FIXES = {
     "number of gradients": "Return one gradient for each argument of forward: None for `causal`.",
     "invalid gradient": "Return the gradients in the order of forward's arguments.",
     "save_for_backward": "Only tensors can be saved that way. Keep `causal` as an attribute of ctx.",
@@ -24,19 +24,22 @@ def _observe(answer: Answer, case: Case) -> dict[str, Any]:
     try:
         reading = run(answer, autograd.exercise, [case.Q, case.K, case.V, case.dO], case.causal)
     except Crashed as crash:
-        cure = next((cure for sign, cure in _CURES.items() if sign in crash.text), "")
-        raise crash.amend(cause=cure or crash.verdict.cause) from None
+        fix = next((fix for sign, fix in _FIXES.items() if sign in crash.text), "")
+        raise crash.amend(cause=fix or crash.verdict.cause) from None
     if not reading["is_function"]:
         raise CheckFailed(
             f"it returned {kind_of(reading['returned'])}",
             "Return the subclass of torch.autograd.Function itself, not an instance or its `apply`.",
         )
     if isinstance(reading["output"], tuple):
-        raise CheckFailed("apply returns several values", "Return O alone. L is only saved.")
+        raise CheckFailed(
+            "apply returns several values", "Return O alone. Save L, but do not return it."
+        )
     got = as_array(reading["output"], "the output", case.V.shape)
     if not close(got, dense.attention(case.Q, case.K, case.V, case.causal)[0]):
         raise CheckFailed(
-            "the output is wrong", f"With causal={case.causal}. Is `causal` passed to forward?"
+            "the output is wrong",
+            f"It was called with causal={case.causal}. Is `causal` passed to forward?",
         )
     return dict(reading)
 
@@ -58,7 +61,7 @@ def gradcheck(answer: Answer, T: int, d: int, dv: int, seed: int = 0) -> None:
         backward = [call for call in reading["calls"] if call["pass"] == "backward"]
         if not backward:
             raise CheckFailed(
-                "the supplied backward is never called", "Let it compute the gradients."
+                "the given backward is never called", "Call it to compute the gradients."
             )
         expected = _named(case) | {"dO": case.dO}
         for (name, wanted), got in zip(expected.items(), backward[0]["arguments"], strict=True):
@@ -71,19 +74,19 @@ def gradcheck(answer: Answer, T: int, d: int, dv: int, seed: int = 0) -> None:
         if bool(backward[0]["causal"]) != causal:
             raise CheckFailed(
                 f"backward is not told that causal={causal}",
-                "Remember `causal` on ctx in the forward pass, and pass it on.",
+                "Store `causal` on ctx in the forward pass, and pass it to backward.",
             )
         right = dense.gradients(case.Q, case.K, case.V, case.dO, causal)
         for name, got, wanted in zip("QKV", reading["gradients"], right, strict=True):
             if got is None or not close(got, wanted):
                 raise CheckFailed(
                     f"the gradient of {name} is wrong",
-                    "Return what the supplied backward gave, in the order of forward's arguments.",
+                    "Return the results of the given backward, in the order of forward's arguments.",
                 )
         if not reading["gradcheck"]:
             raise CheckFailed(
                 "gradcheck fails, although one backward pass is right",
-                "gradcheck runs backward many times. Is something on ctx changed or deleted by it?",
+                "gradcheck runs backward many times. Does your backward change or delete something on ctx?",
             )
 
 
@@ -107,7 +110,7 @@ def saved(answer: Answer, T: int, d: int, dv: int, causal: bool = False, seed: i
         if name is None:
             raise CheckFailed(
                 f"it saves an extra tensor, of shape {tensor.shape} at T={T}",
-                "Save only Q, K, V, O and L. Anything T×T undoes the point of recomputing.",
+                "Save only Q, K, V, O and L. A T×T tensor uses the memory that recomputation should save.",
             )
         del missing[name]
     if missing:

@@ -32,9 +32,9 @@ def _softmax_inputs(shape: tuple[int, int], seed: int) -> tuple[np.ndarray, np.n
 
 def _wrong_softmax(P: np.ndarray, dP: np.ndarray, right: np.ndarray) -> Mistakes:
     direct = P * dP
-    cause = "Only the direct term is there. Raising a score also lowers the row's other weights."
+    cause = "The term with D is missing. Raising a score also lowers the row's other weights."
     yield direct, cause
-    diagonal = "Only the Jacobian's diagonal is used. Each score moves every weight in its row."
+    diagonal = "Only the Jacobian's diagonal is used. Each score affects every weight in its row."
     yield direct * (1 - P), diagonal
     yield 2 * direct - right, "The row's weighted mean of dP is added. It should be subtracted."
     yield -right, "The sign is reversed."
@@ -46,10 +46,13 @@ def _wrong_softmax(P: np.ndarray, dP: np.ndarray, right: np.ndarray) -> Mistakes
     one_sum = direct - P * direct.sum()
     yield one_sum, "One sum is taken over the whole matrix. Each row needs its own."
     if len(P) == P.shape[1]:
-        yield direct - P * direct.sum(1), f"The row sums meet the wrong axis. {BROADCAST}"
+        yield (
+            direct - P * direct.sum(1),
+            f"The row sums are broadcast along the wrong axis. {BROADCAST}",
+        )
 
 
-@check("softmax_backward", "dS matches the Jacobian, without building it")
+@check("softmax_backward", "dS is right, and no Jacobian is built")
 def softmax(answer: Answer, shapes: Iterable[tuple[int, int]], seed: int = 0) -> None:
     def examine(case: Example) -> None:
         P, dP = case.arguments
@@ -65,7 +68,7 @@ def softmax(answer: Answer, shapes: Iterable[tuple[int, int]], seed: int = 0) ->
         masked = np.tril(P) / np.tril(P).sum(axis=1, keepdims=True)
         plain, zeros = (Example(f"P of shape {shape}", (weights, dP)) for weights in (P, masked))
         climb("", "Each row of dS should sum to 0. Compare with the formula.", plain)
-        climb("", "P holds zeros here. Do not divide by it or take its log.", zeros)
+        climb("", "P contains zeros here. Do not divide by it or take its log.", zeros)
     squares = {(2, 512): "the Jacobian, keys × keys", (512, 2): "a rows × rows matrix"}
     for shape, what in squares.items():
         P, dP = _softmax_inputs(shape, seed)
@@ -73,8 +76,9 @@ def softmax(answer: Answer, shapes: Iterable[tuple[int, int]], seed: int = 0) ->
         if peak > 64 * P.nbytes:
             raise CheckFailed(
                 f"it builds {what}",
-                f"For P of shape {shape}, {P.nbytes // 1024} KiB, it held {peak // 1024} KiB.",
-                "Memory must stay in proportion to P. One weighted sum for each row is enough.",
+                f"P has shape {shape} and takes {P.nbytes // 1024} KiB, "
+                f"but the peak memory was {peak // 1024} KiB.",
+                "Memory use must be proportional to P. One weighted sum for each row is enough.",
             )
 
 
@@ -124,7 +128,7 @@ def _compare(case: Case, result: Any, expected: Mapping[str, np.ndarray], scope:
     shown = passes.shown_cause(case, wrong[name], causes[name], alike)
     if "dQ" in wrong and "dK" in wrong and np.any(result[0]) and np.array_equal(*result[:2]):
         shown = causes[name] = (
-            "dQ and dK are equal. Are they one array? `a = b = np.zeros(...)` makes only one."
+            "dQ and dK are equal. Are they the same array? `a = b = np.zeros(...)` makes only one."
         )
     alone = name if len(wrong) == 1 and wrong[name].any() else ""
     evidence = worst_error(wrong[name], expected[name]) + also
@@ -132,23 +136,23 @@ def _compare(case: Case, result: Any, expected: Mapping[str, np.ndarray], scope:
 
 
 _SPEC = passes.spec(EXERCISE, _arguments, _expected, _compare, backward_causes.ladder(), "autograd")
-tiles = check(EXERCISE, "it works a tile at a time")(
+tiles = check(EXERCISE, "it computes one tile at a time")(
     functools.partial(passes.require_tiles, _SPEC, _arguments)
 )
 memory = check(EXERCISE, "it never holds more than a tile")(
     functools.partial(passes.require_memory, _SPEC, _arguments)
 )
-skipping = check(EXERCISE, "it skips the future")(
+skipping = check(EXERCISE, "it skips fully masked tiles")(
     functools.partial(passes.require_skipping, _SPEC, _arguments)
 )
 
 
 @check(EXERCISE, "dQ, dK and dV are right")
 def gradients(answer: Answer, sizes: Sizes, real: Sizes = (), seed: int = 0) -> None:
-    """Two tests call this. The one whose sizes are ragged or unequal owns that difficulty."""
+    """Two tests call this. The one with tails or unequal blocks owns that difficulty."""
     sizes = list(sizes)
     even = all(T % block_q == 0 and block_q == block_k for T, block_q, block_k in sizes)
-    cases = random_cases(sizes, False, seed, two_widths=even) + real_cases(real, False)
+    cases = random_cases(sizes, False, seed, vary_dv=even) + real_cases(real, False)
     if even:
         passes.require_values(_SPEC, answer, cases)
     else:
@@ -161,6 +165,6 @@ def causal(answer: Answer, sizes: Sizes, real: Sizes = (), seed: int = 0) -> Non
     passes.require_causal(_SPEC, _arguments, answer, cases)
 
 
-@check(EXERCISE, "extreme scores do no harm")
+@check(EXERCISE, "it is right for extreme scores")
 def extreme_scores(answer: Answer, T: int, block_q: int, block_k: int, seed: int = 0) -> None:
     _SPEC.require_rungs(answer, backward_causes.extreme_rungs(T, block_q, block_k, seed), EXTREMES)

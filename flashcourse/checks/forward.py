@@ -81,29 +81,29 @@ def _is_right(value: Any, expected: np.ndarray, tolerance: Any) -> bool:
 _SPEC = passes.spec(
     EXERCISE, _arguments, _expected, _compare, forward_causes.ladder(), "naive_attention"
 )
-tiles = check(EXERCISE, "it works a tile at a time")(
+tiles = check(EXERCISE, "it computes one tile at a time")(
     functools.partial(passes.require_tiles, _SPEC, _arguments)
 )
 memory = check(EXERCISE, "it never holds more than a tile")(
     functools.partial(passes.require_memory, _SPEC, _arguments)
 )
-skipping = check(EXERCISE, "it skips the future")(
+skipping = check(EXERCISE, "it skips fully masked tiles")(
     functools.partial(passes.require_skipping, _SPEC, _arguments)
 )
 
 
 @check(EXERCISE, "O equals naive attention")
 def equals_naive(answer: Answer, sizes: Sizes, real: Sizes = (), seed: int = 0) -> None:
-    cases = random_cases(sizes, False, seed, two_widths=True) + real_cases(real, False)
+    cases = random_cases(sizes, False, seed, vary_dv=True) + real_cases(real, False)
     passes.require_values(_SPEC, answer, cases)
 
 
-@check(EXERCISE, "ragged lengths and unequal blocks work")
+@check(EXERCISE, "partial last blocks and unequal block sizes work")
 def any_blocks(answer: Answer, sizes: Sizes, seed: int = 0) -> None:
     _SPEC.require(answer, random_cases(sizes, False, seed), RAGGED)
 
 
-@check(EXERCISE, "each row sees only the past")
+@check(EXERCISE, "no query attends to a future key")
 def causal(answer: Answer, sizes: Sizes, real: Sizes = (), seed: int = 0) -> None:
     cases = random_cases(sizes, True, seed) + real_cases(real, True)
     passes.require_causal(_SPEC, _arguments, answer, cases)
@@ -114,6 +114,6 @@ def logsumexp(answer: Answer, sizes: Sizes, causal: bool = False, seed: int = 0)
     _SPEC.require(answer, random_cases(sizes, causal, seed), LOGSUMEXP, outputs="L")
 
 
-@check(EXERCISE, "extreme scores do no harm")
+@check(EXERCISE, "it is right for extreme scores")
 def extreme_scores(answer: Answer, T: int, block_q: int, block_k: int, seed: int = 0) -> None:
     _SPEC.require_rungs(answer, forward_causes.extreme_rungs(T, block_q, block_k, seed), EXTREMES)

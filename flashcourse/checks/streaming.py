@@ -25,7 +25,7 @@ Running = tuple[Any, ...]
 _NAMES, _EMPTY = ("m", "l", "acc"), (-math.inf, 0.0, 0.0)
 _ORDINARY = ([2.0], [1.0, 3.0, 2.0], [2.0, 2.0], [-3.0, -5.0], [0.0, -1.0, 0.5])
 _ONE_PASS = (
-    "A generator has no len() and no indexing, and is empty the second time through. Read each item "
+    "A generator has no len() and no indexing, and is empty the second time you loop over it. Read each item "
     "once, in a single `for` loop."
 )
 
@@ -42,7 +42,10 @@ def _after_one(name: str, xs: Scores, vs: Any) -> Mistakes:
 
 def _after_a_fall(name: str, xs: Scores, vs: Any) -> Mistakes:
     if name == "m":
-        yield xs[-1], "m follows the latest score. It should never go down."
+        yield (
+            xs[-1],
+            "m is the latest score. It should be the running maximum, which never goes down.",
+        )
     elif name == "acc":
         _, l, acc = _state(xs, vs)
         yield sum(vs), "The values are added without their weights exp(x - m)."
@@ -53,13 +56,16 @@ def _after_a_rise(name: str, xs: Scores, vs: Any) -> Mistakes:
     rise = math.exp(xs[1] - xs[0])
     if name == "l":
         yield len(xs), "l is not rescaled when the maximum grows. Is m overwritten too early?"
-        yield 1 + rise, "The rescale is inverted, or x is measured against the old maximum."
+        yield 1 + rise, "The rescaling factor is inverted, or the new term uses the old maximum."
         yield 2 / rise, "The new term is rescaled too. Only the old sum should be."
         yield 1 / rise, "The new maximum's own term, exp(0), is not added."
     elif name == "acc":
         cause = "l is rescaled when the maximum grows. What else was summed against the old one?"
         yield sum(vs), cause
-        yield vs[0] * rise + vs[1], "The rescale of acc is inverted: the old sum must shrink."
+        yield (
+            vs[0] * rise + vs[1],
+            "The rescaling factor for acc is inverted: the old sum must shrink.",
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,23 +94,21 @@ def _ladder(weighted: bool) -> Iterator[Rung[Stream]]:
 
     cause = "After one score, that score is the maximum and has weight exp(0)."
     yield rung(cause, [2.0], _after_one)
-    cause = "A lower score leaves m alone, and adds its own exp(x - m)."
+    cause = "A lower score does not change m, and adds its own exp(x - m)."
     yield rung(cause, [3.0, 1.0], _after_a_fall)
-    cause = (
-        "It is right until the maximum grows. Then the old sums must be brought to the new maximum."
-    )
+    cause = "It is right until the maximum grows. Then the old sums must be rescaled to the new maximum."
     yield rung(cause, [1.0, 3.0], _after_a_rise)
-    yield rung("A score equal to the maximum counts too: check `>` against `>=`.", [2.0, 2.0])
+    yield rung("A score equal to the maximum also adds to l: check `>` against `>=`.", [2.0, 2.0])
     yield rung("The maximum starts at 0, above every score here. Start it at -inf.", [-3.0, -5.0])
-    cause = "A maximum of 0 is taken for no maximum, or a third score is lost."
+    cause = "Is a maximum of 0 treated as if there were no maximum yet? Or is the third score lost?"
     yield rung(cause, [0.0, -1.0, 0.5])
     cause = "exp overflows above about 709. Exponentiate only differences from m."
     yield rung(cause, [1e3, 999.0])
-    yield rung("exp(-1000) is 0. Exponentiate only differences from m.", [-1e3, -999.0])
+    yield rung("exp(-1000) underflows to 0. Exponentiate only differences from m.", [-1e3, -999.0])
     cause = "Update the maximum before the exp, so that no exponent is positive."
     yield rung(cause, [0.0, 1e4, 0.0])
     cause = "Does the maximum start at a finite number? Use -inf. Or is l recovered from m + log l"
-    yield rung(f"{cause}, which loses it to rounding?", [-1e308, -1e308])
+    yield rung(f"{cause}, where rounding loses it?", [-1e308, -1e308])
 
 
 def _state(xs: Scores, vs: Any = None) -> Running:
@@ -129,7 +133,7 @@ def _compare(result: Any, case: Stream) -> None:
             small = "The error is small. Is something rounded, or kept in float32?"
             cause = known(got, case.mistakes(name, case.xs, case.vs), close)
             cause = cause or small * close(got, wanted, 1e-4 * size)
-            raise Wrong(f"{name} is {_show(got)} where {_show(wanted)} is right", cause)
+            raise Wrong(f"{name} is {_show(got)}, but should be {_show(wanted)}", cause)
 
 
 def _examine(answer: Answer, case: Stream, scope: Scope) -> None:
@@ -150,9 +154,9 @@ def _require_streaming(answer: Answer, case: Stream) -> None:
 
     def examine(_: object) -> None:
         if repr(run(answer, streams.once, *columns)) != repr(on_a_list):
-            raise Wrong("a generator gives another result than a list")
+            raise Wrong("its result for a generator differs from its result for a list")
 
-    cause = f"It runs on a list. {_ONE_PASS}"
+    cause = f"It works when the input is a list. {_ONE_PASS}"
     climb = diagnosis.climber(examine, on_crash=lambda *_: cause)
     climb("", cause, f"a generator of {_show(np.array(case.xs))}")
     short, long = 10_000, 30_000
@@ -161,7 +165,7 @@ def _require_streaming(answer: Answer, case: Stream) -> None:
         raise CheckFailed(
             "its memory grows with the length of the stream",
             f"Peak: {peaks[0] // 1024} KiB for {short:,} scores, {peaks[1] // 1024} KiB for {long:,}.",
-            "It keeps the scores, as list(xs), np.fromiter or tee does. Keep only the running state.",
+            "It stores the scores, as list(xs), np.fromiter or tee does. Keep only the running state.",
         )
 
 
@@ -222,7 +226,7 @@ def normalizer_values(answer: Answer, inputs: Iterable[Scores]) -> None:
     _require_values(answer, map(Stream, inputs), weighted=False)
 
 
-@check("online_normalizer", "one pass, constant memory, any scores")
+@check("online_normalizer", "it makes one pass in constant memory, for any scores")
 def normalizer_streams(answer: Answer, inputs: Sequence[Scores]) -> None:
     _require_one_pass(answer, [*map(Stream, inputs)], weighted=False)
 
@@ -239,7 +243,7 @@ def weighted_values(answer: Answer, inputs: Iterable[Scores], seed: int = 0) -> 
     _require_values(answer, cases, weighted=True)
 
 
-@check("online_weighted_sum", "one pass, constant memory")
+@check("online_weighted_sum", "it makes one pass in constant memory")
 def weighted_streams(answer: Answer, xs: Scores, seed: int = 0) -> None:
     _require_one_pass(answer, [Stream(xs, _values(len(xs), seed)[0])], weighted=True)
 
@@ -263,17 +267,23 @@ def _equal_maxima(name: str, xs: Scores, vs: Any) -> Mistakes:
     if name == "m":
         yield sum(xs), "The maxima are added. The merged m is the larger of the two."
     elif name == "acc":
-        yield np.mean(vs), "acc is divided by l, or averaged. A state holds it unnormalised."
+        yield np.mean(vs), "acc is divided by l, or averaged. In a state, acc is not normalised."
 
 
 def _higher_second(name: str, xs: Scores, vs: Any) -> Mistakes:
     rise = math.exp(xs[1] - xs[0])
     if name == "l":
-        yield len(xs), "l is not rescaled: the two sums are measured against different maxima."
-        yield 1 + rise, "The rescale is inverted: the state with the lower maximum must shrink."
+        yield len(xs), "l is not rescaled: the two sums are relative to different maxima."
+        yield (
+            1 + rise,
+            "The rescaling factor is inverted: the sum with the lower maximum must shrink.",
+        )
     elif name == "acc":
-        yield sum(vs), "l is rescaled, but acc is not. Both were summed against the old maximum."
-        yield vs[0] + vs[1] / rise, "The two rescale factors are swapped for acc."
+        yield (
+            sum(vs),
+            "l is rescaled, but acc is not. Both sums are relative to their state's maximum.",
+        )
+        yield vs[0] + vs[1] / rise, "The two rescaling factors are swapped for acc."
 
 
 def _merger(answer: Answer) -> Callable[..., None]:
@@ -286,34 +296,36 @@ def _merger(answer: Answer) -> Callable[..., None]:
     return diagnosis.climber(examine)
 
 
-@check("merge_states", "any cut gives the state of the whole")
+@check("merge_states", "merging two blocks gives the state of the whole row")
 def merge_values(answer: Answer, inputs: Iterable[Scores], seed: int = 0) -> None:
     def halved(cause: str, xs: Scores, *mistakes: Any) -> None:
         climb("", cause, replace(Cut(xs, _tens(xs), *mistakes), at=len(xs) // 2))
 
     climb = _merger(answer)
-    cause = "With equal maxima nothing needs converting: the sums just add."
+    cause = "When the maxima are equal, nothing needs rescaling: just add the sums."
     halved(cause, [2.0, 2.0], _equal_maxima)
     cause = "The state with the lower maximum must be rescaled to the higher one."
     halved(cause, [1.0, 3.0], _higher_second)
-    halved("It is right when b has the higher maximum, but b may need the rescale too.", [3.0, 1.0])
-    cause = "It is right when each l is 1. acc already includes its weights: rescale it as it is"
-    halved(f"{cause}, without multiplying or dividing by l.", [1.0, 0.0, 3.0, 2.0])
+    halved("It is right when b has the higher maximum, but b may need rescaling too.", [3.0, 1.0])
+    cause = "It is right when each l is 1. acc already includes its weights: only rescale it"
+    halved(f"{cause}, and do not multiply or divide it by l.", [1.0, 0.0, 3.0, 2.0])
     halved("The merged maximum can be negative.", [-3.0, -5.0])
     halved("exp overflows above about 709. Exponentiate only differences.", [1e3, 999.0])
     halved("Rescale to the larger maximum, so that no exponent is positive.", [0.0, 2e3])
-    cause = "acc can be 0 in a state that is not empty. Tell an empty state by its m."
+    cause = "acc can be 0 in a state that is not empty. Use m to recognise an empty state."
     climb("", cause, Cut([1.0, 2.0], [0.0, 5.0]), Cut([1.0, 2.0], [5.0, 0.0]))
-    cause = "A maximum of 0 is an ordinary maximum. The empty state's is -inf."
+    cause = "A maximum of 0 is an ordinary maximum. Only the empty state has m = -inf."
     climb("", cause, Cut([0.0, 0.0], [1.0, 2.0]))
     for xs in inputs:
         cuts = (Cut(xs, vs, at=at) for vs in _values(len(xs), seed) for at in range(1, len(xs)))
         climb("", "It must work for any maxima, and when acc is an array.", *cuts)
 
 
-@check("merge_states", "the empty state changes nothing")
+@check("merge_states", "merging with the empty state changes nothing")
 def merge_empty(answer: Answer, xs: Scores, seed: int = 0) -> None:
     ends = [Cut(xs, vs, at=at) for vs in _values(len(xs), seed) for at in (0, len(xs))]
-    _merger(answer)("", "Merging with the empty state must give back the other one.", *ends)
-    cause = "With two empty states the exponent is -inf - (-inf), which is NaN. Guard that case."
+    _merger(answer)("", "Merging with the empty state must return the other state.", *ends)
+    cause = (
+        "With two empty states the exponent is -inf - (-inf), which is NaN. Handle that case first."
+    )
     _merger(answer)("", cause, Cut([], [], at=0))

@@ -62,7 +62,7 @@ def worst_error(got: np.ndarray, expected: np.ndarray) -> str:
     """Where `got` is furthest from `expected`, as a sentence."""
     bad = np.argwhere(~np.isfinite(got) & np.isfinite(expected))
     if len(bad):
-        return f"It holds {got[tuple(bad[0])]}, first in row {bad[0][0]}."
+        return f"It contains {got[tuple(bad[0])]}, first in row {bad[0][0]}."
     errors = np.abs(got - expected)
     row = np.unravel_index(np.argmax(errors), errors.shape)[0]
     return f"Largest error {errors.max():.2g}, in row {row}."

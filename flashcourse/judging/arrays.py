@@ -19,7 +19,7 @@ from flashcourse.judging.runner import Scope
 from flashcourse.judging.spec import Rule, Spec
 
 LARGER: Rung[Any] = Rung(
-    "on a larger input", "Smaller cases pass. Try this one against the formula."
+    "on a larger input", "Smaller cases pass. Compare your result on this case with the formula."
 )
 
 

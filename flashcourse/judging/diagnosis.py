@@ -29,8 +29,8 @@ _FROM_THE_CASE = (
     "FloatingPointError",
 )
 BROADCAST = (
-    "Check the shapes on that line. One number a row, of shape (rows,), needs `[:, None]` before "
-    "it meets a matrix."
+    "Check the shapes on that line. A vector with one number for each row, of shape (rows,), needs "
+    "`[:, None]` to broadcast against a matrix."
 )
 
 

@@ -14,14 +14,16 @@ CHANGED_INPUT = "changed input"
 ELSEWHERE = "A mistake that another test reports costs nothing here."
 METHOD_ONLY = f"{ELSEWHERE} Only its method was judged."
 SMALL = 2e-3
-SMALL_ERROR = "The error is small. Is something kept in float16 or float32, or an epsilon added?"
+SMALL_ERROR = "The error is small. Is something kept in float16 or float32, or is an epsilon added?"
 
 
 class Skipped(CheckFailed):
     """The answer does not use the algorithm."""
 
     def __init__(self, headline: str, evidence: str, cause: str, **fields: Any) -> None:
-        unearned = "The method is the exercise, so values that are got another way earn no points."
+        unearned = (
+            "This exercise is about the method, so results computed in another way earn no points."
+        )
         super().__init__(headline, evidence, f"{cause}\n{unearned}", **fields)
 
 

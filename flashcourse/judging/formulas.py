@@ -23,7 +23,9 @@ from flashcourse.judging.spec import Spec
 Worked = Iterable[tuple[Mapping[str, Any], Any]]
 """Pairs of keyword arguments and the right result."""
 
-_LAST_RESORT = "Check that every argument is used, and that the defaults are the starter's."
+_LAST_RESORT = (
+    "Check that every argument is used, and that the default values are those of the starter code."
+)
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ def require_values(
         if not _same(got, point.right):
             cause = known(got, point.wrong_values(), _same) or point.advice
             raise Wrong(
-                f"{what or 'it'} gives {got:,.12g} where {point.right:,.12g} is right", cause
+                f"{what or 'it'} gives {got:,.12g}, but should give {point.right:,.12g}", cause
             )
 
     tested = Rung("", "", *(Point(*pair, _LAST_RESORT) for pair in worked))

@@ -45,7 +45,7 @@ class Allowances:
 
     def in_words(self) -> str:
         """Completes "It was judged ..."."""
-        ways = ["against what that mistake gives"] if self.mistakes else []
+        ways = ["against the result that this mistake would give"] if self.mistakes else []
         ways += [ease.words for ease in self.eases] + [f"without {name}" for name in self.without]
         return ", and ".join(ways)
 

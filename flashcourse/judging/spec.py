@@ -18,7 +18,9 @@ from flashcourse.judging.runner import Allowances, Runner, Scope
 Rule = Callable[[Answer], object]
 """Raises CheckFailed if the answer breaks it."""
 
-_MEND_FIRST = "Another test reports a mistake, and this may follow from it. Mend that one first."
+_FIX_FIRST = (
+    "Another test reports a mistake, which may also cause this failure. Fix that mistake first."
+)
 
 
 @dataclass(eq=False)
@@ -39,7 +41,9 @@ class Spec(Generic[C]):
     may_refuse: Callable[[C, Crashed], bool] = lambda *_: False
     spare: int = 1
     """How many wrong outputs a test can leave to other tests."""
-    larger: Rung[C] = Rung("on this input", "Simpler cases pass. Call it on this one yourself.")
+    larger: Rung[C] = Rung(
+        "on this input", "Simpler cases pass. Call your function on this case yourself."
+    )
     """What is said of a test's own case, if it fails and no rung does."""
 
     def check(
@@ -78,7 +82,7 @@ class Spec(Generic[C]):
         error = failure.error
         if runner.allowances.count and isinstance(error, Wrong) and not error.anywhere:
             seen = "" if error.verdict.cause == failure.rung.cause else error.verdict.cause
-            error.amend(cause=f"{seen}\n{_MEND_FIRST}".strip())
+            error.amend(cause=f"{seen}\n{_FIX_FIRST}".strip())
         raise error
 
     def require_algorithm(self, answer: Answer) -> list[Rule]:

@@ -44,7 +44,7 @@ def roofline(
         for i, (name, x) in enumerate(intensities.items()):
             text = f"{name}: {x:,.4g} FLOP/B" if x > 999 else f"{name}: {x:.3g} FLOP/B"
             ax.plot(x, rates[name], MARKERS[i % 6], color=COLOURS[i % 6], markersize=9, label=text)
-        style.label(ax, ridge, roof(ridge), f"ridge {ridge:.3g}", GREY, dx=-6, dy=12)
+        style.label(ax, ridge, roof(ridge), f"ridge point {ridge:.3g}", GREY, dx=-6, dy=12)
         style.label(ax, high, roof(high), f"{roof(high):.4g} {unit}", "black", dx=-2, dy=12)
         style.label(ax, low, roof(low), f"{machine.bytes_per_s / 1e9:,.0f} GB/s", "black", dx=22)
         for x, text in ((0.01, "memory-bound"), (0.99, "compute-bound")):
@@ -53,7 +53,7 @@ def roofline(
         floor = min(roof(low), *rates.values()) / 1.5
         headroom = max(3.5, (roof(high) / floor) ** 0.2)  # for two lines of text, on any span
         ax.set(xlim=(low, high), ylim=(floor, roof(high) * headroom))
-        ax.set(xlabel="arithmetic intensity (FLOP per byte)", ylabel=f"rate ({unit})")
+        ax.set(xlabel="arithmetic intensity (FLOP per byte)", ylabel=f"throughput ({unit})")
         for axis in (ax.xaxis, ax.yaxis):
             axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
             axis.set_minor_formatter(NullFormatter())

@@ -28,7 +28,7 @@ def _memory_levels(ax: Axes, gpu: Gpu) -> None:
     ax.axis("off")
     _box(ax, (0, 31, 100, 19), "", PALE)
     _box(ax, (0, 0, 100, 21), "", PALE)
-    chip = f"On the chip: {gpu.sms} SMs, {gpu.flops_per_s / 1e12:g} TFLOP/s in all"
+    chip = f"On the chip: {gpu.sms} SMs, {gpu.flops_per_s / 1e12:g} TFLOP/s in total"
     ax.text(
         1, 47.5, f"{chip}; {gpu.shared_bytes // 1024} KiB of SRAM for each program", va="center"
     )
@@ -41,7 +41,7 @@ def _memory_levels(ax: Axes, gpu: Gpu) -> None:
 
 
 def naive_traffic(gpu: Gpu) -> None:
-    finding = "Three kernels pass two T×T matrices to each other through main memory"
+    finding = "Three kernels pass two T×T matrices to each other through HBM"
     with style.figure(finding, f"Diagram, not to scale; vendor figures for the {gpu.name}.") as ax:
         _memory_levels(ax, gpu)
         for x, text in ((6, "S = QKᵀ/√d"), (38, "P = softmax(S)"), (70, "O = PV")):
@@ -57,13 +57,13 @@ def naive_traffic(gpu: Gpu) -> None:
 
 
 def blocked_traffic(gpu: Gpu) -> None:
-    finding = "One kernel: each tile of scores is made, used and dropped on the chip"
+    finding = "One kernel: each tile of scores is computed, used and discarded on the chip"
     with style.figure(finding, f"Diagram, not to scale; vendor figures for the {gpu.name}.") as ax:
         _memory_levels(ax, gpu)
-        for x, name, trips in (
+        for x, name, how_often in (
             (4, "Q", "once"),
-            (21, "K", "in turn"),
-            (55, "V", "in turn"),
+            (21, "K", "one block in\neach iteration"),
+            (55, "V", "one block in\neach iteration"),
             (80, "O", "once"),
         ):
             colour = GREEN if name == "O" else BLUE
@@ -73,7 +73,7 @@ def blocked_traffic(gpu: Gpu) -> None:
             ax.text(x + 11, 12, "O, L" if name == "O" else name, va="center", fontweight="bold")
             ends = ((x + 5, 19), (x + 5, 34))
             _arrow(ax, *(ends[::-1] if name == "O" else ends), colour)
-            ax.text(x + 6.5, 26, trips, va="center", color=colour)
+            ax.text(x + 6.5, 26, how_often, va="center", color=colour)
             if name != "O":
                 _box(ax, (x - 1, 34, 12, 9), f"block\nof {name}", BLUE)
         _box(ax, (37, 34, 12, 9), "tile: S,\nthen exp", ORANGE)

@@ -12,7 +12,7 @@ def running_state(xs: Sequence[float], states: Sequence[tuple[float, float]]) ->
     """`states[n]` is (m, l) after the first n + 1 scores."""
     m, l = np.array(states, float).T
     steps = np.arange(1, len(xs) + 1)
-    finding = "m only rises; l grows with each score, and is scaled down when m jumps"
+    finding = "m never falls; l grows with each score, and is scaled down when m rises"
     with style.figure(
         finding, "Computed by your online_normalizer.", columns=2, height=3.4
     ) as axes:
@@ -21,7 +21,7 @@ def running_state(xs: Sequence[float], states: Sequence[tuple[float, float]]) ->
         axes[0].legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
         axes[1].plot(steps, l, ".-", color=BLUE)
         for ax, name in zip(axes, ("score", "running sum l"), strict=True):
-            ax.set(xlabel="scores seen", ylabel=name)
+            ax.set(xlabel="number of scores seen", ylabel=name)
             for step in steps[1:][np.diff(m) > 0]:
                 ax.axvline(step, color=ORANGE, linewidth=0.7, linestyle=":")
 

@@ -9,7 +9,7 @@ from flashcourse.plots import costs, style
 
 
 def roofline(card: str = "RTX 4080", T: int = 4096, d: int = 64) -> None:
-    """One head in bf16, with and without the trips of S and P."""
+    """One head in bf16, with and without the HBM traffic of S and P."""
     if min(T, d) < 1:
         raise ValueError("T and d must be positive")
     intensities = {"naive attention": d / (2 + 2 * d / T), "S and P stay on the chip": T / 2}
@@ -22,7 +22,7 @@ def online_softmax(scores: Sequence[float] = (1, 3, 2, 5)) -> None:
     xs = np.array(scores, dtype=float)
     if xs.ndim != 1 or not 1 <= len(xs) <= 16 or not np.isfinite(xs).all():
         raise ValueError("the picture needs from 1 to 16 finite scores")
-    finding = "A new maximum shrinks all the old terms by one factor"
+    finding = "A new maximum scales all the old terms down by the same factor"
     with style.figure(finding, "Computed from these scores. The newest term is orange.") as ax:
         for n in range(len(xs)):
             terms = np.exp(xs[: n + 1] - xs[: n + 1].max())

@@ -18,7 +18,7 @@ TILES = "sum(not causal or {} for i in range(0, T, block_q) for j in range(0, T,
 TABLE = [
     ("attention_flops", "floats", "2.0 * T * d * T + 2.0 * T * T * d", None),
     ("attention_flops", "numpy_product", "np.prod([4, T, T, d])", None),
-    ("attention_flops", "one_product", "2 * T * T * d", "two products"),
+    ("attention_flops", "one_product", "2 * T * T * d", "two matmuls"),
     ("attention_flops", "squares_d", "4 * T * d * d", "T and d are swapped"),
     ("attention_flops", "counts_softmax", "4 * T * T * d + 5 * T * T", "Leave out the softmax"),
     ("attention_flops", "no_return", "None", "`return` missing"),
@@ -28,7 +28,12 @@ TABLE = [
         "bytes_per_elem * sum([2*T*d + T*T, 2*T*T, T*T + 2*T*d])",
         None,
     ),
-    ("naive_hbm_bytes", "written_only", "(2 * T * T + 4 * T * d) * bytes_per_elem", "cross twice"),
+    (
+        "naive_hbm_bytes",
+        "written_only",
+        "(2 * T * T + 4 * T * d) * bytes_per_elem",
+        "each moved twice",
+    ),
     ("naive_hbm_bytes", "no_inputs", "4 * T * T * bytes_per_elem", "Q, K, V and O are missing"),
     (
         "naive_hbm_bytes",
@@ -73,7 +78,7 @@ TABLE = [
     ),
     ("count_blocks", "floors", "(T // block_q) * (T // block_k)", "round the number of blocks up"),
     ("count_blocks", "ignores_causal", TILES.format("True"), "`causal` is ignored"),
-    ("count_blocks", "one_too_many", TILES.format("j <= i + block_q"), "One tile too many"),
+    ("count_blocks", "one_too_many", TILES.format("j <= i + block_q"), "one tile too many"),
     ("count_blocks", "compares_starts", TILES.format("j <= i"), "only for equal blocks"),
     (
         "count_blocks",

@@ -22,17 +22,17 @@ WRONG = {
     ],
     "naive_hbm_bytes": [
         ("one_square", "(T * T + 4 * T * d) * {b}", "two T×T matrices"),
-        ("three_squares", "(3 * T * T + 4 * T * d) * {b}", "One T×T crossing"),
+        ("three_squares", "(3 * T * T + 4 * T * d) * {b}", "One T×T transfer"),
         ("no_output", "(4 * T * T + 3 * T * d) * {b}", "One T×d matrix"),
-        ("all_twice", "2 * (2 * T * T + 4 * T * d) * {b}", "only once each"),
+        ("all_twice", "2 * (2 * T * T + 4 * T * d) * {b}", "read or written only once"),
         ("inputs_only", "4 * T * d * {b}", "S and P are missing"),
         ("entries", "4 * T * T + 4 * T * d", "result is in bytes"),
     ],
     "roofline_time": [
         ("milliseconds", "1000 * max(flops / flops_per_s, n_bytes / bytes_per_s)", "not milliseconds"),
         ("swapped_rates", "max(flops / bytes_per_s, n_bytes / flops_per_s)", "rates are swapped"),
-        ("inverted", "max(flops_per_s / flops, bytes_per_s / n_bytes)", "upside down"),
-        ("rate", "min(flops_per_s, flops / n_bytes * bytes_per_s)", "rate achieved"),
+        ("inverted", "max(flops_per_s / flops, bytes_per_s / n_bytes)", "division is inverted"),
+        ("rate", "min(flops_per_s, flops / n_bytes * bytes_per_s)", "That is the throughput"),
     ],
     "saved_probability_bytes": [
         ("linear", "T * heads * batch * layers * {b}", "not T"),
@@ -41,11 +41,11 @@ WRONG = {
         ("entries", "T * T * heads * batch * layers", "result is in bytes"),
     ],
     "count_blocks": [
-        ("half", "{n} * math.ceil(T / {k}) / (1 + causal)", "Half is not exact"),
+        ("half", "{n} * math.ceil(T / {k}) / (1 + causal)", "more than half"),
         ("below_the_diagonal", costs.TILES.format("j + block_k <= i"), "diagonal are left out"),
     ],
     "extra_memory": [
-        ("with_S", "2 * T * T * {b}, 4 * T", "Count P alone"),
+        ("with_S", "2 * T * T * {b}, 4 * T", "Count only P"),
         ("entries", "T * T, 4 * T", "Use bytes_per_elem"),
         ("always_bf16", "2 * T * T, 4 * T", "Use bytes_per_elem"),
     ],
@@ -59,7 +59,7 @@ WRONG = {
         ("with_m_and_l", "({q} + 2 * {k}) * d * {b} + 4 * {q} * ({k} + d + 2)", "Leave out m and l"),
     ],
     "flash_hbm_bytes": [
-        ("K_and_V_only", "2 * {n} * T * d * {b}", "Reading Q and writing O"),
+        ("K_and_V_only", "2 * {n} * T * d * {b}", "The read of Q and the write of O"),
         ("no_O", "(2 * {n} + 1) * T * d * {b}", "only one of them"),
         ("no_V", "({n} + 2) * T * d * {b}", "both K and V"),
         ("all_reread", "4 * {n} * T * d * {b}", "Only K and V are re-read"),

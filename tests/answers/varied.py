@@ -23,13 +23,13 @@ right(
 wrong(
     "attention_flops",
     "flops_second_product_shape",
-    "second product",
+    "second matmul",
     "def attention_flops(T, d):\n    return 2 * T * d * T + 2 * T * d * d",
 )
 wrong(
     "naive_hbm_bytes",
     "traffic_writes_only",
-    "cross twice",
+    "each moved twice",
     "def naive_hbm_bytes(T, d, bytes_per_elem=2):\n"
     "    return (2 * T * T + 4 * T * d) * bytes_per_elem",
 )
@@ -414,16 +414,23 @@ forward_wrong(
 )
 forward_wrong(
     "skips_after_scores",
-    "wholly in the future",
+    "arithmetic on fully masked tiles",
     SKIP,
     "",
     "            new =",
     "            if np.isneginf(S).all():\n                continue\n            new =",
 )
-forward_wrong("skips_one_late", "wholly in the future", "c >= b", "c > b")
-forward_wrong("skips_by_full_block", "wholly in the future", "c >= b", "c > a + block_q")
-forward_wrong("skips_one_early", "holds one allowed pair", "c >= b", "c >= max(b - 1, 1)")
-forward_wrong("masks_only_equal_starts", "off their corners", "if causal:", "if causal and c >= a:")
+forward_wrong("skips_one_late", "arithmetic on fully masked tiles", "c >= b", "c > b")
+forward_wrong(
+    "skips_by_full_block", "arithmetic on fully masked tiles", "c >= b", "c > a + block_q"
+)
+forward_wrong("skips_one_early", "that pair is allowed", "c >= b", "c >= max(b - 1, 1)")
+forward_wrong(
+    "masks_only_equal_starts",
+    "does not pass through the tiles' corners",
+    "if causal:",
+    "if causal and c >= a:",
+)
 forward_wrong(
     "tril_offset_sign",
     "positions in the whole sequence",
@@ -464,7 +471,7 @@ forward_wrong(
     "q = Q[a:b] / math.sqrt(d)",
     "q = Q[a:b]\n        q /= d**0.5",
 )
-forward_wrong("scale_from_v", "width of V", "math.sqrt(d)", "math.sqrt(V.shape[1])")
+forward_wrong("scale_from_v", "scale uses dv", "math.sqrt(d)", "math.sqrt(V.shape[1])")
 forward_wrong(
     "padding_unmasked",
     "Padded keys",
@@ -624,7 +631,7 @@ backward_wrong(
 )
 backward_wrong(
     "dp_before_skip",
-    "wholly in the future",
+    "arithmetic on fully masked tiles",
     "            dP = dO[a:b] @ V[c:e].T\n",
     "",
     SKIP,
@@ -660,7 +667,7 @@ backward_wrong("dk_overwritten", "only the last tile", "dK[c:e] +=", "dK[c:e] ="
 backward_wrong("d_in_place", "changed its input", "(dO * O).sum", "np.multiply(O, dO, out=O).sum")
 backward_wrong(
     "aliased_gradients",
-    "one array",
+    "the same array",
     "dQ, dK, dV = np.zeros_like(Q), np.zeros_like(K), np.zeros_like(V)",
     "dQ = dK = np.zeros_like(Q)\n    dV = np.zeros_like(V)",
 )
@@ -674,7 +681,7 @@ backward_wrong("d_along_keys", "wrong axis", "D[a:b, None])", "D[c:e])")
 backward_wrong("skips_by_first_row", "skip", "c >= b", "c > a")
 backward_wrong(
     "scale_inside_dp",
-    "then D, dS, and the scale",
+    "then D, then dS, then the scale",
     "dO[a:b] @ V[c:e].T",
     "dO[a:b] @ V[c:e].T / math.sqrt(d)",
     "dS @ K[c:e] / math.sqrt(d)",

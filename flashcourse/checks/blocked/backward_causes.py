@@ -23,10 +23,8 @@ NAMES = ("dQ", "dK", "dV")
 
 
 def ladder() -> Iterator[Rung[Case]]:
-    several = (
-        "Each tile adds its share to dQ, dK and dV, and takes L, D and dO from its own query rows."
-    )
-    one_tile = "Compare one tile with the formulas: P from L, then D, dS, and the scale."
+    several = "Each tile adds to dQ, dK and dV, and takes L, D and dO from its own query rows."
+    one_tile = "Compare one tile with the formulas. Check P, then D, then dS, then the scale."
     yield from shape_rungs(one_tile, several)
     yield from causal_rungs()
     yield from extreme_rungs(6, 2, 2, seed=0)
@@ -35,7 +33,7 @@ def ladder() -> Iterator[Rung[Case]]:
 def extreme_rungs(T: int, block_q: int, block_k: int, seed: int) -> Iterator[Rung[Case]]:
     plain = random_case(T, block_q, block_k, seed=seed)
     causal = replace(plain, causal=True)
-    cause = "exp(S) and exp(L) overflow or vanish on their own. Subtract first: exp(S - L)."
+    cause = "exp(S) and exp(L) can each overflow or underflow. Subtract first: exp(S - L)."
     cases = shifted(plain, 1e3), shifted(plain, -1e3), shifted(plain, 1e3, (-1.0) ** np.arange(T))
     yield extreme("for scores near ±1000", cause, *cases)
     yield huge_scores(plain, 1e6 + 0.3, 1e10, -1e10)
@@ -47,15 +45,15 @@ def extreme_rungs(T: int, block_q: int, block_k: int, seed: int) -> Iterator[Run
         shifted(causal, 2000.0 * np.arange(T)),
     )
     yield high_future(causal)
-    cause = "A real score can be 0. Mask by position, not by value."
+    cause = "An unmasked score can be 0. Mask by position, not by value."
     yield extreme(
         "with causal=True and scores of exactly zero", cause, replace(causal, Q=0 * plain.Q)
     )
     first_row = plain.dO * (np.arange(T) == 0)[:, None]
     yield extreme(
         "in the weight of a masked key",
-        "A masked key must have weight exactly zero. Is the exponent clipped, or the mask finite?",
-        replace(causal, dO=first_row, origin="dO zero but for its first row"),
+        "A masked key must have weight exactly zero. Is the exponent clipped, or is the mask value finite?",
+        replace(causal, dO=first_row, origin="dO is zero except in its first row"),
     )
 
 
@@ -74,7 +72,7 @@ def with_wrong_scores(case: Case, name: str) -> Mistakes:
     O, L = dense.attention(case.Q, case.K, case.V, case.causal)
     D = (case.dO * O).sum(axis=1, keepdims=True)
     for wrong, why in wrong_scores(case):
-        cause = f"P is rebuilt from other scores than L was. {why}"
+        cause = f"P is recomputed from scores that differ from those of the forward pass. {why}"
         yield _gradient(case, name, np.exp(wrong - L[:, None]), D), cause
 
 
@@ -93,7 +91,10 @@ def mistakes(case: Case, name: str) -> Mistakes:
     yield np.zeros_like(right), f"{name} is all zeros: nothing is added to it."
     yield right * root_d, f"{name} lacks the factor 1/√d that the scores were scaled by."
     yield right / root_d, f"{name} has one factor 1/√d too many."
-    yield right * root_d / np.sqrt(V.shape[1]), "The scale comes from the width of V. It is 1/√d."
+    yield (
+        right * root_d / np.sqrt(V.shape[1]),
+        "The scale uses dv, the head dimension of V. It should be 1/√d.",
+    )
     yield -right, f"{name} has the wrong sign."
     yield from with_wrong_scores(case, name)
     yield gradient(np.exp(S - L), D), "L is subtracted along the wrong axis: use `[:, None]`."
@@ -104,8 +105,11 @@ def mistakes(case: Case, name: str) -> Mistakes:
     yield gradient(P, dO.sum(axis=1, keepdims=True)), "D is the row sum of dO∘O, not of dO alone."
     dS = dense.through_softmax(P, dP) / root_d
     transposed = {"dQ": dS.T @ K, "dK": dS @ Q, "dV": P @ dO}[name]
-    yield transposed, f"A transpose is missing or extra in {name}; a square tile hides that."
-    cause = f"{name} is a product with the wrong input."
+    yield (
+        transposed,
+        f"A transpose is missing or extra in {name}. On a square tile, that raises no error.",
+    )
+    cause = f"The matmul for {name} uses the wrong input."
     yield {"dQ": dS @ Q, "dK": dS.T @ K, "dV": P.T @ V}[name], cause
     starts = range(0, case.T, case.block_k)
     tiles = [slice(start, start + case.block_k) for start in starts]
@@ -119,4 +123,7 @@ def mistakes(case: Case, name: str) -> Mistakes:
     last_seen = (rows // case.block_q + 1) * case.block_q if case.causal else case.T
     last_keys = keys >= (np.minimum(last_seen, case.T) - 1) // case.block_k * case.block_k
     last = last_keys if name == "dQ" else last_rows
-    yield gradient(P * last, D), f"{name} holds only the last tile's share: use += rather than =."
+    yield (
+        gradient(P * last, D),
+        f"{name} holds only the last tile's contribution: use += rather than =.",
+    )

@@ -56,16 +56,14 @@ def random_case(
     T: int, block_q: int, block_k: int, causal: bool = False, d: int = 4, dv: int = 4, seed: int = 0
 ) -> Case:
     rng = np.random.default_rng([seed, T, d, dv])
-    Q, K, V, dO = (rng.standard_normal((T, width)) for width in (d, d, dv, dv))
+    Q, K, V, dO = (rng.standard_normal((T, dim)) for dim in (d, d, dv, dv))
     return Case(Q, K, V, dO, block_q, block_k, causal)
 
 
-def random_cases(sizes: Sizes, causal: bool, seed: int, two_widths: bool = False) -> list[Case]:
-    """The widths vary from case to case, and include 1. With `two_widths`, dv may differ from d."""
-    widths = [(d, dv if two_widths else d) for d, dv in ((4, 7), (8, 8), (5, 3), (1, 2), (16, 1))]
-    return [
-        random_case(*size, causal, *widths[i % len(widths)], seed) for i, size in enumerate(sizes)
-    ]
+def random_cases(sizes: Sizes, causal: bool, seed: int, vary_dv: bool = False) -> list[Case]:
+    """The head dimensions vary from case to case, and include 1. With `vary_dv`, dv may differ from d."""
+    dims = [(d, dv if vary_dv else d) for d, dv in ((4, 7), (8, 8), (5, 3), (1, 2), (16, 1))]
+    return [random_case(*size, causal, *dims[i % len(dims)], seed) for i, size in enumerate(sizes)]
 
 
 def real_cases(sizes: Sizes, causal: bool) -> list[Case]:
@@ -93,7 +91,7 @@ def _rows(case: Case, T: int) -> Case:
     return replace(case, Q=Q, K=K, V=V, dO=dO)
 
 
-def _same_widths(case: Case) -> Case:
+def _dv_equal_to_d(case: Case) -> Case:
     columns = np.arange(case.Q.shape[1]) % case.V.shape[1]
     return replace(case, V=case.V[:, columns], dO=case.dO[:, columns])
 
@@ -130,7 +128,7 @@ ONE_PAIR = CaseEase(
     "with 1×1 tiles", lambda c: replace(_rows(c, min(c.T, 12)), block_q=1, block_k=1)
 )
 ONE_COLUMN = CaseEase("with d=1", _one_column)
-SAME_WIDTHS = CaseEase("with dv equal to d", _same_widths)
+DV_EQUAL_TO_D = CaseEase("with dv equal to d", _dv_equal_to_d)
 ONE_KEY_BLOCK = CaseEase(
     "with one key block", lambda c: replace(c, block_k=_covering(c.T, c.block_k))
 )

@@ -27,10 +27,10 @@ def shape_rungs(
     )
     yield Rung(
         "when dv differs from d",
-        "V and O are dv wide, Q and K are d wide. The scale comes from d.",
+        "V and O have head dimension dv, but Q and K have head dimension d. The scale uses d.",
         *(random_case(5, 5, 5, dv=dv) for dv in (7, 1)),
         owner=VALUES,
-        eases=[cases.SAME_WIDTHS],
+        eases=[cases.DV_EQUAL_TO_D],
     )
     yield Rung(
         "once there is more than one block",
@@ -42,23 +42,23 @@ def shape_rungs(
     )
     yield Rung(
         "when T is not a multiple of the block size",
-        "It is right when the blocks divide T, so look at the tail: the last block is shorter. "
-        "It must still be visited, and its arrays sized by the rows it really has.",
+        "It is right when the blocks divide T, so look at the partial last block (the tail). "
+        "The loop must include it, and its arrays must have only as many rows as it has.",
         *tiny(False, (5, 2, 2), (8, 3, 3), (3, 5, 5), (1, 2, 2)),
         owner=RAGGED,
         eases=[cases.NO_TAIL, cases.NO_ONES],
     )
     yield Rung(
         "when block_q and block_k differ",
-        "It is right for equal blocks. Is one block size used where the other belongs, or a "
-        "row's number lined up with the tile's columns?",
+        "It is right for equal blocks. Is one block size used in place of the other? Or is a "
+        "vector with one number for each row broadcast along the wrong axis?",
         *tiny(False, (6, 2, 3), (6, 3, 2), (6, 6, 2), (6, 2, 6), (7, 2, 3), (7, 3, 2)),
         owner=RAGGED,
         eases=[cases.EQUAL_BLOCKS, cases.NO_ONES],
     )
     yield Rung(
         "for blocks of size 1",
-        "Does `squeeze`, or an index where a slice belongs, drop an axis of length 1?",
+        "Does `squeeze`, or an index in place of a slice, drop an axis of length 1?",
         *tiny(False, (1, 1, 1), (3, 1, 1), (3, 1, 2), (3, 2, 1)),
         owner=RAGGED,
         eases=[cases.NO_ONES],
@@ -72,18 +72,21 @@ def causal_rungs() -> Iterator[Rung[Case]]:
 
     positions = (
         "The mask must compare positions in the whole sequence, not within the tile. Then check "
-        "that the skip drops only tiles whose first key is after their last query row."
+        "that you skip only the tiles whose first key is after their last query row."
     )
-    cause = "Row i sees keys j ≤ i. Set the other scores to -inf before they are used."
+    cause = "Query i attends to the keys j ≤ i. Set the other scores to -inf before they are used."
     yield rung("with causal=True, even in one tile", cause, (5, 5, 5))
     yield rung("with causal=True and several tiles", positions, (4, 2, 2), (9, 3, 3))
-    cause = "A tile whose first key is its last query row holds one allowed pair: do not skip it."
+    cause = (
+        "If a tile's first key has the same position as its last query, that pair is allowed, "
+        "so do not skip the tile."
+    )
     yield rung("with causal=True and blocks of size 1", cause, (3, 1, 1))
-    cause = "The tail's mask must have the shape of the tile that is really there."
-    yield rung("with causal=True and a shorter last block", cause, (5, 2, 2), (3, 5, 5), (1, 2, 2))
+    cause = "In the tail the tile is smaller, and its mask must have the same shape."
+    yield rung("with causal=True and a partial last block", cause, (5, 2, 2), (3, 5, 5), (1, 2, 2))
     yield rung(
         "with causal=True and unequal blocks",
-        f"With unequal blocks the diagonal crosses tiles off their corners. {positions}",
+        f"With unequal blocks the diagonal does not pass through the tiles' corners. {positions}",
         *((4, 2, 4), (4, 4, 2), (6, 2, 3), (6, 3, 2), (7, 5, 2), (7, 2, 5), (3, 1, 2)),
     )
 
@@ -93,14 +96,12 @@ def extreme(when: str, cause: str, *tried: Case) -> Rung[Case]:
 
 
 def huge_scores(plain: Case, *offsets: float) -> Rung[Case]:
-    cause = "Precision is lost on the way. Is anything clipped, or kept in float32? Use float64."
+    cause = "Some step loses precision. Is anything clipped, or kept in float32? Use float64."
     return extreme("for scores of a million and more", cause, *(shifted(plain, x) for x in offsets))
 
 
 def low_scores(causal: Case) -> Rung[Case]:
-    cause = (
-        "A finite mask value, such as -1e9, outweighs real scores that are lower. Mask with -inf."
-    )
+    cause = "A finite mask value, such as -1e9, outweighs unmasked scores that are lower. Mask with -inf."
     tried = shifted(causal, -1e3), shifted(causal, -1e10)
     return extreme("with causal=True and very low scores", cause, *tried)
 
@@ -108,8 +109,8 @@ def low_scores(causal: Case) -> Rung[Case]:
 def high_future(causal: Case) -> Rung[Case]:
     """The contract's lowest score, with its highest in every later key."""
     return extreme(
-        "when future scores are far above the real ones",
-        "A finite mask value that is added to the scores can be outweighed by them. Replace masked "
+        "when future scores are far above the unmasked scores",
+        "Adding a finite mask value is not enough when a masked score is very high. Replace masked "
         "scores with -inf.",
         shifted(causal, np.where(np.arange(causal.T), 1e10, -1e10)),
     )

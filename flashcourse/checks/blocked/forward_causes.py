@@ -28,17 +28,18 @@ _BLOCKS = np.repeat(np.eye(2, 4), 2, axis=0)
 TWO_BLOCKS = Case(np.ones((4, 4)), 2 * _BLOCKS * [0, 1, 0, 0], _BLOCKS, _BLOCKS, 2, 2)
 
 RESCALE = (
-    "When the running maximum grows, everything summed against the old one must be rescaled, "
+    "When the running maximum grows, every sum that used the old maximum must be rescaled "
     "once, before the new block is added."
 )
 MASKED_ROW = (
     "A row that is fully masked in a tile has maximum -inf there, and -inf - (-inf) is NaN. "
-    "Subtract the running maximum, which is finite once the row has seen key 0, or guard that case."
+    "Subtract the running maximum, which is finite once the row has seen key 0, "
+    "or handle that case separately."
 )
 
 
 def ladder() -> Iterator[Rung[Case]]:
-    one_tile = "Compare one tile with the formula: the scale, the row maximum, the final division."
+    one_tile = "Compare one tile with the formulas. Check the scale, the row maximum and the final division."
     yield from shape_rungs(one_tile, RESCALE, first=[TWO_BLOCKS])
     yield from causal_rungs()
     for when, causal, *sizes in (
@@ -46,9 +47,7 @@ def ladder() -> Iterator[Rung[Case]]:
         ("with several tiles", False, (6, 2, 2), (7, 3, 2)),
         ("with causal=True", True, (7, 3, 2)),
     ):
-        cause = (
-            "L is the logarithm of the row's whole sum of exp(score), made from its last m and l."
-        )
+        cause = "L is the logarithm of the row's whole sum of exp(score). Compute it from the final m and l."
         yield Rung(when, cause, *tiny(causal, *sizes), owner=LOGSUMEXP, outputs="L")
     yield from extreme_rungs(6, 2, 2, seed=0)
 
@@ -63,27 +62,29 @@ def extreme_rungs(T: int, block_q: int, block_k: int, seed: int) -> Iterator[Run
     yield extreme(
         "for scores near +1000",
         "exp overflows above about 709. Subtract the row's maximum before every exp, and "
-        "form L without exponentiating the maximum.",
+        "compute L without exponentiating the maximum.",
         shifted(plain, 1e3),
     )
     yield extreme(
         "for scores near -1000",
-        "Does the running maximum start at 0? Then every exp underflows. It must start below "
-        "any score: at -inf.",
+        "Does the running maximum start at 0? Then every exp underflows. It must start at -inf, "
+        "which is below every score.",
         shifted(plain, -1e3),
     )
     yield extreme(
-        "when later keys score far lower",
-        "The maximum must never go down. A block's own maximum in place of the running one "
-        "makes the rescale factor overflow.",
+        "when later keys have much lower scores",
+        "The maximum must never go down. Using a block's own maximum in place of the running maximum "
+        "makes the rescaling factor overflow.",
         shifted(plain, -ramp),
     )
     cause = "The running maximum must be updated with each block, before that block's exp."
-    yield extreme("when later keys score far higher", cause, shifted(plain, ramp))
-    cause = "Each row needs its own maximum. One maximum for the whole tile underflows low rows."
+    yield extreme("when later keys have much higher scores", cause, shifted(plain, ramp))
+    cause = (
+        "Each row needs its own maximum. With one for the whole tile, rows of low scores underflow."
+    )
     yield extreme("when rows have very different scores", cause, shifted(plain, 1e3, signs))
     yield huge_scores(plain, 1e6 + 0.3, 1e10)
-    cause = "The running maximum starts at a finite number, and real scores can be lower. Use -inf."
+    cause = "The running maximum starts at a finite number, and scores can be lower. Use -inf."
     yield extreme("for scores near -1e10", cause, shifted(plain, -1e10))
     cause = "Every exponent must be a score minus a maximum that is at least as large."
     case = replace(plain, Q=plain.Q * 5e4, K=plain.K * 5e4)
@@ -91,20 +92,20 @@ def extreme_rungs(T: int, block_q: int, block_k: int, seed: int) -> Iterator[Run
     yield low_scores(causal)
     yield extreme(
         "when masked keys have the highest scores",
-        "Mask first, then take the maximum and the exp. A masked score that sets the maximum "
-        "underflows all the real ones, and subtracting a finite mask value is not enough.",
+        "Mask first, then take the maximum and the exp. If a masked score sets the maximum, "
+        "all the unmasked weights underflow. Subtracting a finite mask value is not enough.",
         shifted(causal, ramp),
         shifted(causal, 1e10),
     )
     yield high_future(causal)
-    cause = "A real score can be 0. Mask by position, not by value."
+    cause = "An unmasked score can be 0. Mask by position, not by value."
     yield extreme(
         "with causal=True and scores of exactly zero", cause, replace(causal, Q=0 * plain.Q)
     )
     yield extreme(
         "in the weight of a masked key",
-        "A masked key must have weight exactly zero. Is the exponent clipped, or the mask finite?",
-        replace(causal, V=last_key, origin="V zero but for its last row"),
+        "A masked key must have weight exactly zero. Is the exponent clipped, or is the mask value finite?",
+        replace(causal, V=last_key, origin="V is zero except in its last row"),
     )
 
 
@@ -139,7 +140,7 @@ def _nan_cause(case: Case) -> str:
         )
     if one_tile:
         return (
-            "m starts at -inf, so the first rescale factor should be exp(-inf) = 0. If it is inverted "
+            "m starts at -inf, so the first rescaling factor should be exp(-inf) = 0. If it is inverted "
             "it is inf, and inf × 0 is NaN. Or is l still 0 when you divide by it?"
         )
     return MASKED_ROW if case.causal and case.block_q != case.block_k else ""
@@ -153,7 +154,7 @@ def mistakes(case: Case, name: str) -> Mistakes:
     yield from _wrong_outputs(case) if name == "O" else _wrong_logsumexps(case)
     if not case.causal and (padding := -case.T % case.block_k):
         P, L = dense.softmax(np.pad(dense.scores(case.Q, case.K), ((0, 0), (0, padding))))
-        cause = "Padded keys score 0 and take weight. Mask the tail's padding."
+        cause = "Padded keys have a score of 0, so they get some weight. Mask the tail's padding."
         yield P[:, : case.T] @ case.V if name == "O" else L, cause
 
 
@@ -199,16 +200,16 @@ def _wrong_block_weights() -> Mistakes:
         return np.tile([old / total, new / total, 0, 0], (4, 1))
 
     e, l = np.e, 1 + 1 / np.e
-    cause = "The rescale is inverted: when the maximum grows, the old sums must shrink."
+    cause = "The rescaling factor is inverted: when the maximum grows, the old sums must shrink."
     yield weights(e, 1, 1 + e), cause
-    cause = "The rescale of acc is inverted: when the maximum grows, it must shrink."
+    cause = "The rescaling factor for acc is inverted: when the maximum grows, acc must shrink."
     yield weights(e, 1, l), cause
     cause = "Only the last key block counts: the state is overwritten, or m is not carried forward."
     yield weights(0, 1, 1), cause
-    yield weights(0, 1, l), "acc is overwritten by each key block, not added to."
-    yield weights(1 / e, 1, 1), "l is overwritten by each key block, not added to."
+    yield weights(0, 1, l), "acc is overwritten by each key block. It should accumulate."
+    yield weights(1 / e, 1, 1), "l is overwritten by each key block. It should accumulate."
     yield weights(1, 0, 1), "Only the first key block counts: does the loop stop one block early?"
-    cause = "Each block is normalised by itself. Divide once, after the last key block."
+    cause = "Each block is normalised by its own sum. Divide once, after the last key block."
     yield weights(1, 1, 1), cause
     yield weights(0.5 / e, 1, l), "acc is divided by l inside the key loop. Divide once, after it."
 
@@ -221,11 +222,11 @@ def _wrong_logsumexps(case: Case) -> Mistakes:
     yield m + np.log2(l), "The logarithm of l is taken in base 2. Use the natural one."
     yield m + np.log10(l), "The logarithm of l is taken in base 10. Use the natural one."
     yield m / np.log(2) + np.log(l), "m is still in base 2 when it is added to a natural logarithm."
-    yield np.log(l), "L leaves out the maximum: l was summed with m subtracted, so put m back."
+    yield np.log(l), "L leaves out the maximum: l was summed with m subtracted, so add m back."
     yield l, "This is l, the shifted sum. L is the logarithm of the unshifted sum."
     yield m, "This is only the maximum m. L also needs the sum l."
-    yield m + l, "l is added as it is. Its logarithm is missing."
-    yield np.log(l) - m, "The maximum is put back with the wrong sign."
+    yield m + l, "l is added without taking its logarithm."
+    yield np.log(l) - m, "The maximum is added back with the wrong sign."
     yield m * np.sqrt(case.Q.shape[1]) + np.log(l), "m is a maximum of scores that were not scaled."
     yield np.zeros_like(L), "L is all zeros: it is never filled in."
     yield from with_wrong_scores(case, "L")

@@ -66,7 +66,7 @@ def spec(
             raise Wrong.of(changed.verdict).named(CHANGED_INPUT, anywhere=True) from None
         compare(case, result, right, scope)
 
-    advice = f"Smaller cases pass. Call it on this one, and compare with {oracle}."
+    advice = f"Smaller cases pass. Call your function on this case, and compare with {oracle}."
     return Spec(
         exercise,
         examine,
@@ -83,7 +83,7 @@ def require_values(spec: Spec[Case], answer: Answer, cases: Iterable[Case]) -> N
     cause = "Keep the starter's defaults: block_q=16, block_k=16, causal=False."
     case = replace(random_case(32, 16, 16), defaults=True)
     larger = spec.larger.on(*sorted(cases, key=lambda case: case.T))
-    defaults = Rung("when it is called without its options", cause, case)
+    defaults = Rung("when it is called without its optional arguments", cause, case)
     spec.require_rungs(answer, [larger, defaults], VALUES)
 
 
@@ -157,5 +157,5 @@ def output(value: Any, name: str, shape: tuple[int, ...]) -> np.ndarray:
     try:
         return as_array(value, name, shape)
     except CheckFailed as failure:
-        rule = f"{name} has the wrong form"
+        rule = f"{name} has the wrong type or shape"
         raise Wrong(rule, f"{failure.headline}.", failure.verdict.cause) from None

@@ -49,9 +49,9 @@ def require_tiles(answer: Answer, arguments: Arguments, causal: bool) -> None:
     if together > 0 and together > shared(False)[0]:
         raise Skipped(
             "it computes scores in pieces larger than a tile",
-            f"One operation took in key 1 and key {_FAR}.",
-            "That is the full matrix, a strip or a whole row, in your code or in a function that it "
-            "calls. Multiply one block of Q by one block of K at a time, and fold each tile in at once.",
+            f"A single operation used both key 1 and key {_FAR}.",
+            "Your code, or a function that it calls, computes the full matrix or whole rows of it. "
+            "Multiply one block of Q by one block of K, and accumulate that tile before the next.",
             case=f"T=160, block_q=16, block_k=16{', causal' if causal else ''}",
         )
     if not seen:  # not NumPy's arithmetic, or none at all
@@ -62,7 +62,7 @@ def require_tiles(answer: Answer, arguments: Arguments, causal: bool) -> None:
             raise Skipped(
                 "it holds a T×T array",
                 f"Its memory grows by {bytes_a_pair:.0f} bytes for each pair of a query and a key.",
-                "Use each tile of scores at once, and let it go.",
+                "Use each tile of scores immediately, and then discard it.",
             )
 
 
@@ -99,8 +99,8 @@ def require_small_pieces(
             "it computes scores in pieces larger than a tile",
             f"{pairs} scores were computed in {pieces} {'operations' if pieces > 1 else 'operation'}, "
             f"but a tile holds {block_q * block_k}.",
-            "That is the full matrix, a strip or a whole row. Multiply one block of Q by one block "
-            "of K at a time, with the block sizes that were passed in.",
+            "It computes the full matrix, or whole rows or columns of it. Multiply one block of "
+            "Q by one block of K at a time, with the block sizes that were passed in.",
             case=str(case),
         )
 
@@ -131,13 +131,17 @@ def require_flat_memory(answer: Answer, arguments: Arguments, causal: bool) -> N
     small_peak, short_peak, long_peak = run(answer, memory.peaks, calls)
     bytes_per_row = (long_peak - short_peak) / (long - short)
     if bytes_per_row > 1.2 * small_peak / block + 2 * block:
-        kind = "a T×T array" if bytes_per_row > 8 * long else "a strip, or a T×T mask"
+        kind = (
+            "a T×T array"
+            if bytes_per_row > 8 * long
+            else "a strip of whole rows or columns, or a T×T mask"
+        )
         raise CheckFailed(
-            "its memory grows with more than a tile",
+            "it uses memory for more than a tile",
             f"With {block}×{block} tiles and d=2{', causal' if causal else ''}, the peak is "
             f"{short_peak / 1024:.0f} KiB at T={short} and {long_peak / 1024:.0f} KiB at T={long}. "
             f"A tile is {block * block * 8 // 1024} KiB.",
-            f"That is the size of {kind}. Use each tile at once and let it go: do not collect "
+            f"That is the size of {kind}. Use each tile immediately, and then discard it. Do not collect "
             "tiles in a list or write them into a larger array.",
         )
 
@@ -165,7 +169,7 @@ def require_skipping(
     try:
         by_query_row = run(answer, operator.call, *inputs)[0]
     except Crashed as crash:
-        planted = "This check plants a NaN in V to see which tiles are read."
+        planted = "This check puts a NaN in V to see which tiles are read."
         raise crash.amend(cause=f"{planted} Inputs must not be validated.") from None
     spoilt = np.isnan(np.asarray(by_query_row, float)) & ~np.isnan(clean)
     if np.atleast_1d(spoilt)[: T - gap].any():
@@ -174,9 +178,9 @@ def require_skipping(
 
 def _not_skipped(case: Case, how: str) -> CheckFailed:
     return CheckFailed(
-        "it does arithmetic on tiles that lie wholly in the future",
+        "it does arithmetic on fully masked tiles",
         f"Such tiles {how}.",
-        "Skip a tile from its positions alone, before any product: it is not needed when its first "
+        "Decide from the positions, before any matmul. A tile is fully masked when its first "
         "key comes after its last query row.",
         case=f"T={case.T}, block_q={case.block_q}, block_k={case.block_k}, causal",
     )

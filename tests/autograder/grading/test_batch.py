@@ -83,9 +83,7 @@ def test_a_mixed_class(course_dir):
         assert book.find_submission(ONE, "part").score == 8
         assert book.find_submission(ONE, "cut").needs_manual_grade
     page = (course_dir / "feedback" / "part" / ONE / f"{ONE}.html").read_text()
-    assert (
-        "8 / 10" in page and "There are two products" in page and "attention_flops</span>" in page
-    )
+    assert "8 / 10" in page and "There are two matmuls" in page and "attention_flops</span>" in page
     handed_back = [
         *course_dir.glob("feedback/**/*.html"),
         *course_dir.glob("autograded/**/*.ipynb"),
@@ -100,7 +98,7 @@ def test_a_mixed_class(course_dir):
     report = (course_dir / "report.html").read_text()
     assert (
         "is a PDF" in report
-        and "There are two products" in report
+        and "There are two matmuls" in report
         and "5 graded</a>. Median 8" in report
     )
 

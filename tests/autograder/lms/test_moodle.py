@@ -75,7 +75,7 @@ def test_the_feedback_column(me):
     )
     _, first, second = me.rows("--to", "moodle", template=template)
     assert second[-1] == "- good" and first[-1].startswith("- good<p>FlashCourse feedback")
-    assert "8 / 10" in first[-1] and "two products" in first[-1]
+    assert "8 / 10" in first[-1] and "two matmuls" in first[-1]
     assert "&lt;b&gt;&#233;&#92;<br>next" in first[-1]
     assert me.rows("--to", "moodle", template=(me.desk / "out.csv").read_bytes())[1] == first
 

@@ -90,7 +90,7 @@ def test_the_report_and_the_feedback_on_a_phone(me, phone):
         )
     phone.get_by_role("link", name="1 failed").first.click()
     expect(phone.locator(":target")).to_have_text("Failed flop_count: 9 (ann)")
-    mistake = phone.locator(".mistake", has_text="There are two products")
+    mistake = phone.locator(".mistake", has_text="There are two matmuls")
     expect(mistake.locator("b")).to_contain_text("attention_flops: ")
     mistake.get_by_role("link", name="9 (ann)").click()
     expect(phone.locator("tr:target .account")).to_contain_text("1 of 2 for flop_count, by hand")
@@ -140,7 +140,7 @@ def sweep(folder):
 
 
 def assert_shows_the_work(page):
-    for text in ("slow?", "It is memory.", "My own remark.", "measured 41 ms", "Synthetic Card 9", "return 2 * T * T * d", "There are two products"):  # fmt: skip
+    for text in ("slow?", "It is memory.", "My own remark.", "measured 41 ms", "Synthetic Card 9", "return 2 * T * T * d", "There are two matmuls"):  # fmt: skip
         expect(page.locator("body")).to_contain_text(text)
     assert 37 in page.locator("img").evaluate_all(
         "images => images.map(image => image.naturalWidth)"

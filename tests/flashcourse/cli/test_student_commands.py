@@ -99,7 +99,7 @@ def test_check_exits_by_what_it_found(tmp_path):
     result = flashcourse("check", right, wrong)
     assert (
         result.exit_code == 1
-        and "two products" in result.output
+        and "two matmuls" in result.output
         and "Total: 10 of 10" in result.output
     )
     result = flashcourse("check", tmp_path / "missing.ipynb")

@@ -65,7 +65,7 @@ def test_from_the_start_page_to_a_grade(lab, course_dir):
     lab.write(FLOPS, WRONG_FLOPS)
     panel = lab.press(FLOPS, "Check")
     expect(panel).to_contain_text(points(0, 2))
-    expect(panel).to_contain_text("There are two products")
+    expect(panel).to_contain_text("There are two matmuls")
     expect(lab.press(FLOPS, "Run").locator(".fc-ran")).to_contain_text("512")
     panel.get_by_role("button", name="Hint").dblclick()
     expect(panel.locator(".fc-hint")).to_have_count(1)
@@ -132,7 +132,7 @@ def test_quizzes_guesses_and_terms_by_keyboard(lab):
     term.focus()
     expect(page.get_by_role("tooltip")).to_contain_text("65504")
     guess = lab.find(".fc-predict")
-    telling = lab.find(".jp-RenderedMarkdown", "Even little GPT-2").locator("p").first
+    telling = lab.find(".jp-RenderedMarkdown", "Even a model as small as GPT-2").locator("p").first
     expect(telling).to_be_hidden()
     term.focus()
     lab.tab_to(guess.get_by_role("textbox"))
@@ -153,7 +153,7 @@ def test_quizzes_guesses_and_terms_by_keyboard(lab):
     expect(lab.find(".jp-Cell:has(.fc-quiz)").locator(".cm-content")).to_be_hidden()
     number.get_by_role("textbox").focus()
     keys.type("21.1\n")
-    expect(number).to_contain_text("The factor is upside down")
+    expect(number).to_contain_text("The factor is inverted")
     keys.press("ControlOrMeta+a")
     keys.type("1,05\n")
     expect(number).to_have_attribute("data-state", "passed")
@@ -173,7 +173,7 @@ def test_quizzes_guesses_and_terms_by_keyboard(lab):
 def test_answers_given_during_a_slow_save_are_kept(lab):
     held = []
     lab.open(ONE)
-    quizzes = [lab.find(".fc-quiz", words) for words in ("A new card has", "a rewrite does")]
+    quizzes = [lab.find(".fc-quiz", words) for words in ("A new GPU has", "A new version of")]
     contents = re.compile(rf"/api/contents/.*{ONE}")
 
     def hold(route):

@@ -98,12 +98,12 @@ def test_the_panel_finds_the_same_things_in_a_translated_lesson(number):
 def test_a_changed_paragraph_is_english_and_lint_notes_it(course_dir):
     file = course_dir / "source" / ONE / f"{ONE}.ipynb"
     source = nbformat.read(file, 4)
-    cell = next(cell for cell in source.cells if "They are scaffolding" in cell.source)
-    cell.source = cell.source.replace("scaffolding", "ladders")
+    cell = next(cell for cell in source.cells if "are only intermediate results" in cell.source)
+    cell.source = cell.source.replace("intermediate", "temporary")
     cell.source = cell.source.replace("(Units: a MiB", "(Units:\na MiB")
     nbformat.write(source, file)
     shown = course.cell_of(languages.translate(source, "ru"), cell.id).source
-    assert "They are ladders" in shown and "(Единицы:" in shown
+    assert "are only temporary results" in shown and "(Единицы:" in shown
     result = flashgrade("lint", course_dir, "-n", 1)
     assert result.exit_code == 0
     assert f'ru: {ONE} shows English for "Nobody asked' in " ".join(result.output.split())
@@ -127,14 +127,16 @@ def test_a_new_language_and_a_change_of_the_english(data, tmp_path, monkeypatch)
     catalogue.update("de")
     file = data / "de.po"
     assert entries.read(file).get("Check", "label") and not languages.covers(ONE, "de")
-    empty = '"Counting the trips"\nmsgstr "'
+    empty = '"Counting the memory traffic"\nmsgstr "'
     file.write_text(file.read_text("utf-8").replace(empty, f"{empty}Wege zählen"), "utf-8")
     assert languages.available()["de"] == "Deutsch" and languages.covers(ONE, "de")
-    assert languages.text("Counting the trips", "de") == "Wege zählen"
-    lesson.write_text(lesson.read_text("utf-8").replace("g the trips", "g all trips"), "utf-8")
+    assert languages.text("Counting the memory traffic", "de") == "Wege zählen"
+    lesson.write_text(
+        lesson.read_text("utf-8").replace("g the memory traffic", "g all memory traffic"), "utf-8"
+    )
     catalogue.update("de")
-    assert entries.read(file)["Counting all trips"].string == "Wege zählen"
-    assert languages.text("Counting all trips", "de") == "Counting all trips"
+    assert entries.read(file)["Counting all memory traffic"].string == "Wege zählen"
+    assert languages.text("Counting all memory traffic", "de") == "Counting all memory traffic"
 
 
 def test_a_russian_notebook_is_graded_the_same(course_dir, tmp_path):
