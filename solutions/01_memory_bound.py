@@ -407,7 +407,7 @@ checks.costs.saved_probability_bytes(
 # %%
 gpt2 = saved_probability_bytes(4096, heads=12, batch=8)
 print(
-    f"GPT-2 small, batch 8, T=4096: {gpt2 / 1e9:.1f} GB per layer, {12 * gpt2 / 1e9:.1f} GB in all"
+    f"GPT-2 small, batch 8, T=4096: {gpt2 / 1e9:.1f} GB per layer, {12 * gpt2 / 1e9:.1f} GB for 12 layers"
 )
 for T in (8192, 131072):
     print(
@@ -424,7 +424,7 @@ sizes = {
 plots.costs.memory(
     lengths,
     sizes,
-    finding="Twice the sequence length takes four times the memory, soon more than any GPU has",
+    finding="Twice the sequence length takes four times the memory",
     basis="Modelled by your saved_probability_bytes, in bf16. Weights and other activations are not included.",
     cards=[gpus.gpu("RTX 4080"), gpus.gpu("H200")],
 )

@@ -415,7 +415,7 @@ plots.numerics.rounding(
         for source, QKV in inputs.items()
         for name, method in methods.items()
     },
-    finding="The dtype sets the error; tiling hardly changes it",
+    finding="The error depends on the dtype; tiling hardly changes it",
     basis="Measured against naive attention in NumPy's most precise float type: T=256, d=64, causal.",
 )
 
@@ -482,7 +482,7 @@ naive = [measure.peak_bytes(naive_attention, *QKV) for QKV in inputs]
 plots.costs.memory(
     lengths,
     {"naive": naive, "blocked": blocked},
-    finding=f"At T={lengths[-1]} naive attention needs {naive[-1] / blocked[-1]:.0f} times as much memory",
+    finding=f"At T={lengths[-1]} naive attention needs {naive[-1] / blocked[-1]:.0f} times the memory of the blocked pass",
     basis="Measured with tracemalloc: d=64, float64, 64×64 tiles. The output is included.",
 )
 

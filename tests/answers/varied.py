@@ -495,7 +495,7 @@ right(
 wrong(
     "softmax_backward",
     "softmax_diagonal_of_product",
-    "memory|it held",
+    "builds a rows × rows matrix",
     "def softmax_backward(P, dP):\n    return P * (dP - np.diag(P @ dP.T)[:, None])",
 )
 wrong(
