@@ -233,7 +233,7 @@ ANSWERS = [
     variant("silenced_scoring", "arithmetic on fully masked tiles", SKIP + SCORES, "            with np.errstate(all='ignore'):\n    " + SCORES + SKIP),
     variant("einsum_scoring", "arithmetic on fully masked tiles", SKIP + SCORES, "            S = np.einsum('id,jd->ij', q, k) / np.sqrt(d)\n" + SKIP),
     variant("sliced_full_matrix", "larger than a tile", SETUP, SETUP + "    full = Q @ K.T\n", "q @ k.T", "full[i : i + block_q, j : j + block_k]"),
-    variant("keeps_every_tile", "memory grows", SETUP, SETUP + "    kept = []\n", "            m = new\n", "            m = new\n            kept.append(P)\n"),
+    variant("keeps_every_tile", "memory for more than a tile", SETUP, SETUP + "    kept = []\n", "            m = new\n", "            m = new\n            kept.append(P)\n"),
     variant("full_mask", "a strip of whole rows or columns, or a T×T mask", SETUP, SETUP + "    whole = np.tri(T, dtype=bool) if causal else None\n", KEEP, "whole[i : i + block_q, j : j + block_k]"),
     variant("strip_of_mask", "holds a mask or scores larger than a tile", "        for j in", "        strip = np.tri(len(q), T, i, dtype=bool)\n        for j in", KEEP, "strip[:, j : j + block_k]"),
     variant("ignores_block_sizes", "block sizes that were passed in", SETUP, SETUP + "    block_q = block_k = 16\n"),
