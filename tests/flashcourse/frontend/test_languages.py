@@ -106,7 +106,7 @@ def test_a_changed_paragraph_is_english_and_lint_notes_it(course_dir):
     assert "are only temporary results" in shown and "(Единицы:" in shown
     result = flashgrade("lint", course_dir, "-n", 1)
     assert result.exit_code == 0
-    assert f'ru: {ONE} shows English for "Nobody asked' in " ".join(result.output.split())
+    assert f'ru: {ONE} shows English for "$S$ and $P$ are only' in " ".join(result.output.split())
 
 
 def test_a_wrong_entry_is_a_fault_and_is_not_shown(data):

@@ -82,7 +82,7 @@ def test_some_answer_makes_each_known_mistake_and_is_told_so(exercise, monkeypat
         for point in points_of(exercise, monkeypatch)
         for value, cause in point.wrong_values()
         if not any(
-            (v.case, v.cause) == (str(point), cause) and f" {value:,.12g} where" in v.rule
+            (v.case, v.cause) == (str(point), cause) and f" {value:,.12g}, but" in v.rule
             for v in verdicts
         )
     ]
