@@ -8,7 +8,16 @@ from pathlib import Path
 import pytest
 
 from tests.support import course
-from tests.support.instructor import ONE, Instructor, copy_course, gradebook, released, work
+from tests.support.instructor import (
+    ONE,
+    WRONG_FLOPS,
+    Instructor,
+    answered,
+    copy_course,
+    gradebook,
+    released,
+    work,
+)
 
 pytestmark = pytest.mark.slow
 FIXTURE = Path(__file__).parent / "version_1"
@@ -49,7 +58,13 @@ def test_its_downloads_can_be_passed_again(old):
     assert old.grade(old.zip({"student2_102_400_hw.ipynb": work(0) + b" "}), status=1) == {
         "s2": 10.5
     }
-    fixes = old.folder({"s4/x.ipynb": work(), "s6/x.ipynb": work(8)}, "fixes")
+
+    def slip(notebook):
+        course.cell_of(notebook, "attention_flops").source = WRONG_FLOPS
+
+    # These are the course's own notebook, whose prose differs from that of today's lesson.
+    right, wrong = answered(old, ""), answered(old, "", slip)
+    fixes = old.folder({"s4/x.ipynb": right, "s6/x.ipynb": wrong}, "fixes")
     assert old.grade(fixes, status=1) == {"s4": 10, "s6": None}
     (question,) = (t["id"] for t in old.records["s6", ONE]["tests"] if t["score"] is None)
     old.run("mark", "s6", question, 0)  # the PDF may have held the written answer
