@@ -38,14 +38,14 @@ Required = Annotated[
 ]
 
 
-def _decide(record: "Record", folder: Path, summary: str, *decisions: made.Decision) -> None:
+def decide(record: "Record", folder: Path, summary: str, *decisions: made.Decision) -> None:
     record.decisions.add(decisions)
     last = len(record.decisions.entries)
     numbers = ", ".join(map(str, range(last - len(decisions) + 1, last + 1)))
     say(f"Decision {numbers}: {summary}\nRun `flashgrade grade {folder}` to see what it changes.")
 
 
-def _notebooks(record: "Record", wanted: Sequence[str]) -> list[str]:
+def notebooks_named(record: "Record", wanted: Sequence[str]) -> list[str]:
     from autograder.course.folder import choose
 
     return choose([] if "all" in wanted else wanted, record.course.assignments)
@@ -70,7 +70,7 @@ def _name_on_record(record: "Record", name: str) -> str:
     return names[name]
 
 
-class _Moment(NamedTuple):
+class Moment(NamedTuple):
     stored: str | None = None
     shown: str = ""
     zone: str = ""
@@ -79,20 +79,20 @@ class _Moment(NamedTuple):
     """The course's zone, if they named none."""
 
 
-def _moment(record: "Record", text: str, near: Iterable[datetime] = ()) -> _Moment:
+def moment_of(record: "Record", text: str, near: Iterable[datetime] = ()) -> Moment:
     """A time with no year takes it from the due dates that it is `near`."""
     from autograder.formats import times
 
     course = record.course
     if text.lower() == "none":
-        return _Moment()
+        return Moment()
     text = times.with_year(text, near)
     try:
         moment = times.parse(text, course.zone)
     except ValueError as error:
         raise Refused(f"{error}.") from None
     zone = times.read(text).zone
-    return _Moment(
+    return Moment(
         moment.isoformat(), times.shown(moment, course.zone), zone, "" if zone else course.zone_name
     )
 
@@ -101,19 +101,19 @@ def _moment(record: "Record", text: str, near: Iterable[datetime] = ()) -> _Mome
 def due(folder: CourseFolder, when: When, notebook: Required) -> None:
     """These notebooks are due then."""
     with record_of(folder) as record:
-        names, moment = _notebooks(record, notebook), _moment(record, when)
+        names, moment = notebooks_named(record, notebook), moment_of(record, when)
         summary = f"{', '.join(names)} is due {moment.shown or 'at no set time'}."
         decisions = (made.Due(name, moment.stored, moment.zone, moment.read_in) for name in names)
-        _decide(record, folder, summary, *decisions)
+        decide(record, folder, summary, *decisions)
 
 
 @app.command(rich_help_panel=PANEL)
 def extend(folder: CourseFolder, student: Student, when: When, notebook: Required) -> None:
     """This student has until then. It may come before they hand in."""
     with record_of(folder) as record:
-        term, names = record.term(), _notebooks(record, notebook)
+        term, names = record.term(), notebooks_named(record, notebook)
         student, dates = student_called(term, student), term.deadlines.due_dates
-        until = _moment(record, when, [dates[name] for name in names if name in dates])
+        until = moment_of(record, when, [dates[name] for name in names if name in dates])
         later = [
             n for n in names if until.stored and n in dates and until.stored < dates[n].isoformat()
         ]
@@ -127,7 +127,7 @@ def extend(folder: CourseFolder, student: Student, when: When, notebook: Require
         if any(submission and submission.lms_extension for submission in own):
             summary += " They also have an extension in the LMS, and the later of the two holds."
         decisions = (made.Extension(student, n, until.stored, read_in=until.read_in) for n in names)
-        _decide(record, folder, summary, *decisions)
+        decide(record, folder, summary, *decisions)
 
 
 @app.command("handed-in", rich_help_panel=PANEL)
@@ -143,14 +143,14 @@ def handed_in(
         dates = record.term().deadlines.due_dates
         name = _name_on_record(record, handin)
         moment = (
-            _Moment(when, when.replace("-", " "))
+            Moment(when, when.replace("-", " "))
             if when in (made.IN_TIME, made.LATE)
-            else _moment(record, when, dates.values())
+            else moment_of(record, when, dates.values())
         )
         if moment.stored is None:
             raise Refused("To take back what you said of it, use `flashgrade undo`.")
         decision = made.HandedIn(handin, moment.stored, moment.read_in)
-        _decide(record, folder, f"{name} was handed in {moment.shown}.", decision)
+        decide(record, folder, f"{name} was handed in {moment.shown}.", decision)
 
 
 @app.command(rich_help_panel=PANEL)
@@ -171,7 +171,7 @@ def answer(
             )
         if choice not in choices:
             raise Refused(f"The answer to {question} is one of: {', '.join(choices)}.")
-        _decide(
+        decide(
             record, folder, f"the answer to {question} is {choice}.", made.Answer(question, choice)
         )
 
@@ -199,7 +199,7 @@ def assign(
         if not found:
             say(f"Nothing has come from {sender} yet. The decision holds once something does.")
         source, student = found[0] if found else sender, student_called(term, student)
-        _decide(
+        decide(
             record,
             folder,
             f"the sender {source} is {term.people.label(student)}.",
@@ -215,7 +215,7 @@ def group(
 ) -> None:
     """These students share their hand-ins of these notebooks, and their marks."""
     with record_of(folder) as record:
-        term, names = record.term(), _notebooks(record, notebook)
+        term, names = record.term(), notebooks_named(record, notebook)
         members = tuple(dict.fromkeys(student_called(term, word) for word in students))
         who = ", ".join(term.people.label(member) for member in members)
         summary = (
@@ -229,7 +229,7 @@ def group(
                 say(
                     f"For {name}, {', '.join(left)} will no longer share their work, unless named too."
                 )
-        _decide(record, folder, summary, made.Group(members, tuple(names)))
+        decide(record, folder, summary, made.Group(members, tuple(names)))
 
 
 @app.command(rich_help_panel=PANEL)
@@ -239,7 +239,7 @@ def count(folder: CourseFolder, handin: HandinId) -> None:
         file = _submitted_file(record.term(), handin)
         if file.notebook is None:
             raise Refused(f"{file.problem} It cannot count.")
-        _decide(
+        decide(
             record,
             folder,
             f"{file.handin.file} counts for {file.notebook}.",
@@ -253,7 +253,7 @@ def ignore(folder: CourseFolder, handin: HandinId) -> None:
     with record_of(folder) as record:
         record.term()
         decision = made.Ignore(handin, through=len(record.received.downloads))
-        _decide(record, folder, f"{_name_on_record(record, handin)} is ignored.", decision)
+        decide(record, folder, f"{_name_on_record(record, handin)} is ignored.", decision)
 
 
 @app.command(rich_help_panel=PANEL)
@@ -340,7 +340,7 @@ def mark(
         if comment is not None:
             decisions.append(made.Comment(handin, assignment.exercise_of(cell), comment))
         outcome = "the test's own score" if score is None else f"{score:g} of {out_of:g}"
-        _decide(
+        decide(
             record, folder, f"{term.people.label(student)} gets {outcome} for {cell}.", *decisions
         )
 
@@ -369,4 +369,4 @@ def undo(folder: CourseFolder, number: Annotated[int, typer.Argument(metavar="NU
         record.term()
         if number not in {entry.number for entry in record.decisions.in_force()}:
             raise Refused(f"No decision in force has the number {number}.")
-        _decide(record, folder, f"decision {number} is taken back.", made.Undo(number))
+        decide(record, folder, f"decision {number} is taken back.", made.Undo(number))

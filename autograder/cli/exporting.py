@@ -39,7 +39,7 @@ def export(
     """Write today's grades, feedback or marking sheet. Exit 1 if the upload cannot do it all."""
     from autograder.course.folder import choose
     from autograder.reports import sheets
-    from autograder.reports.exports import feedback, gradebooks, scores, worksheets
+    from autograder.reports.exports import feedback, gradebooks, marking, scores, worksheets
     from autograder.reports.exports.filling import Filled
 
     with common.record_of(folder) as record:
@@ -51,24 +51,16 @@ def export(
         table, system = _template(record, template, to, encoding)
         term = record.term()
         outcome = common.current(term, no_sandbox)
-        if sheets.holds_new_marks(output, term, outcome.grades):
-            raise Refused(
-                f"{output} holds marks that are not imported. Import it, or choose another name."
-            )
         found = scores.gather(term, outcome.grades, named)
-        content = None
+        files: dict[Path, bytes] = {}
+        beside: dict[Path, bytes] = {}
         if to == FEEDBACK:
-            content, notes = feedback.archive(record.course, found)
+            files[output], notes = feedback.archive(record.course, found)
             filled = Filled(tables.Table([], []), notes=notes)
         elif to == SHEET:
             wanted = [grade for grade in outcome.grades if grade.notebook in found.wanted]
-            sheet, page = sheets.make(term, wanted, output.name)
-            storage.write(beside := output.with_name(f"{output.stem}_work.html"), page)
-            filled = Filled(sheet, notes=[f"The work, with its plots, is in {beside}."])
-            files = output.with_name(f"{output.stem}_files")
-            for name, data in sheets.enclosures(term, wanted):
-                storage.write(files / name, data)
-                filled.notes[1:] = [f"The scans and texts that came with it are in {files}."]
+            files, beside, notes = marking.sheets_for(term, wanted, output)
+            filled = Filled(tables.Table([], []), notes=notes)
         elif table and system.has_worksheets:
             filled = worksheets.fill(term, found, table, system, column, bool(named))
         elif table:
@@ -77,12 +69,17 @@ def export(
             filled = Filled(scores.plain_table(found))
         else:
             filled = gradebooks.from_nothing(found, system)
-        content = content or tables.to_bytes(filled.table)
+        files = files or {output: tables.to_bytes(filled.table)}
+        for path in files:
+            if sheets.holds_new_marks(path, term, outcome.grades):
+                raise Refused(
+                    f"{path} holds marks that are not imported. Import it, or choose another name."
+                )
         found.exported.save()  # first, so that no number can be out there and unknown to us
-        storage.write(output, content)
-    say(
-        "\n".join([f"Wrote {output}.", *filled.notes, *(f"Note: {text}" for text in outcome.notes)])
-    )
+        for path, content in (beside | files).items():
+            storage.write(path, content)
+    wrote = f"Wrote {', '.join(map(str, files))}."
+    say("\n".join([wrote, *filled.notes, *(f"Note: {text}" for text in outcome.notes)]))
     if to != SHEET and (waiting := _waiting(outcome.questions, list(found.points))):
         say(f"These need attention: {', '.join(waiting)}")
         say(f"For the reasons, run `flashgrade grade {folder}`.")

@@ -108,12 +108,15 @@ def _summarise(folder: Path, term: "Term", outcome: "Update") -> None:
     from autograder.reports import records
 
     counts = Counter(grade.status for grade in outcome.grades)
-    waiting = counts["needs_attention"] + len(records.of_term(term, [], None))
+    counts.update(record["status"] for record in records.of_term(term, [], None))
+    waiting = counts["needs_attention"]
     say(
         f"{counts['graded']} graded, {counts['repaired']} repaired and graded, {waiting} need "
         f"attention. {len(outcome.changes.latest.new)} are new, and {outcome.reused} were "
         "unchanged and not run again."
     )
+    if counts["excused"] or counts["missing"]:
+        say(f"Excused: {counts['excused']}. Zeros for missing work: {counts['missing']}.")
     common.list_changes(outcome, "since the last run")
     for note in outcome.notes:
         say(f"Note: {note}")
@@ -165,7 +168,7 @@ def explain(
         if (found := term.people.student(student)) is None:
             raise common.no_such_student(term, student)
         outcome = common.current(term, no_sandbox, quietly=True)
-        in_use = {name for _, name in (*term.submissions.by_key, *term.holding)}
+        in_use = {name for _, name in (*term.submissions.by_key, *term.holding, *term.absences)}
         in_use |= {name for name in names if outcome.accounts.has_received((found, name))}
         names = [name for name in names if notebook or name in in_use]
         say(

@@ -125,6 +125,68 @@ class Conflict(OnCell):
     origin: str = ""
 
 
+POINTS, MAXIMUM, EARNED = "points", "percent of the maximum", "percent of the points earned"
+
+
+@dataclass(frozen=True)
+class Penalty(Decision):
+    """For each day begun. It replaces the penalty in the course's settings."""
+
+    per_day: float
+    unit: str
+    """POINTS, MAXIMUM or EARNED."""
+    grace_seconds: float
+    slip_days: int
+    """For each student, over all the notebooks for which this decision holds."""
+    notebooks: tuple[str, ...]
+    """If empty, all of them, even one that is added later."""
+
+
+@dataclass(frozen=True)
+class Excuse(Decision):
+    student: str
+    notebooks: tuple[str, ...]
+    reason: str
+
+
+@dataclass(frozen=True)
+class Zeros(Decision):
+    """For missing work whose deadline had passed by that time."""
+
+    notebooks: tuple[str, ...]
+    time: str
+    """ISO 8601, in UTC."""
+    read_in: str = ""
+
+
+@dataclass(frozen=True)
+class Adjustment(Decision):
+    """Added to one student's score, after the late penalty. Their partners' scores stay."""
+
+    student: str
+    notebook: str
+    points: float
+    reason: str
+
+
+@dataclass(frozen=True)
+class MarkScheme(Decision):
+    notebook: str
+    cell: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Markers(Decision):
+    """The assistants among whom the marking sheets are split."""
+
+    notebooks: tuple[str, ...]
+    names: tuple[str, ...]
+    hide_names: bool
+    dealt: tuple[str, ...]
+    """The students of that day, who go to the markers in turn."""
+
+
 @dataclass(frozen=True)
 class Timeout(Decision):
     seconds: float | None
@@ -140,6 +202,7 @@ _KINDS = {
     for kind in (
         *(Assign, Enrol, Group, Due, Extension, HandedIn, Answer, Count, Ignore),
         *(HandMark, Comment, Conflict, Timeout, Undo),
+        *(Penalty, Excuse, Zeros, Adjustment, MarkScheme, Markers),
     )
 }
 D = TypeVar("D", bound=Decision)

@@ -41,6 +41,10 @@ class Listed(NamedTuple):
     """Seconds, and the penalty."""
     held: bool = False
     """Whether an open question kept the score back."""
+    excused: bool = False
+    absent: bool = False
+    """Whether no work counted."""
+    adjustment: float = 0
 
 
 def _path(root: Path) -> Path:

@@ -159,7 +159,7 @@ def _of_file(file: SubmittedFile, grade: Grade | None, is_asked_about: bool, use
         return Evidence(replacement=f"{_what_it_is(file)}, and its download was for {names}")
     if file.passed_over == DRAFT and not counts:
         return Evidence(decision="you answered that drafts do not count")
-    is_in_doubt = grade is not None and (grade.doubts or grade.problem and counts)
+    is_in_doubt = grade and not grade.excuse and (grade.doubts or grade.problem and counts)
     if use or (file.passed_over and not counts and not (file.is_variant and is_in_doubt)):
         return Evidence(use=use, replacement=f"it {file.passed_over}")
     if grade is None:
@@ -180,7 +180,8 @@ def _of_file(file: SubmittedFile, grade: Grade | None, is_asked_about: bool, use
     if own is None:
         return Evidence(replacement=f"{shown.handin.file} is worth the same, or includes it")
     if attempts.index(own) > attempts.index(grade.attempt):
-        return Evidence(replacement=f"it would be worth less than {shown.handin.file}")
+        worth = "no more" if grade.saves_slip_days else "less"
+        return Evidence(replacement=f"it would be worth {worth} than {shown.handin.file}")
     return Evidence(replacement=f"{shown.handin.file} is newer")
 
 

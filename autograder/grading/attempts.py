@@ -13,6 +13,7 @@ from autograder.grading.clock import Clock
 from autograder.grading.files import SubmittedFile
 from autograder.grading.findings import Finding
 from autograder.grading.lateness import Judge, Lateness
+from autograder.grading.policies import Policies
 from autograder.grading.readings import Doubt, Reading
 from autograder.grading.submissions import Submission, draft_question
 from autograder.lms import systems
@@ -67,8 +68,10 @@ def identity(file: SubmittedFile, all_files: Sequence[SubmittedFile]) -> str:
 
 
 class Selector:
-    def __init__(self, course: Course, decisions: Decisions, clock: Clock, judge: Judge) -> None:
-        self._course, self._clock, self._judge = course, clock, judge
+    def __init__(
+        self, course: Course, decisions: Decisions, clock: Clock, judge: Judge, policies: Policies
+    ) -> None:
+        self._course, self._clock, self._judge, self._policies = course, clock, judge, policies
         self._chosen = {count.handin: number for number, count in decisions.numbered(Count)}
 
     def attempts(self, submission: Submission, reading: Reading) -> Attempts | None:
@@ -97,7 +100,8 @@ class Selector:
         points = self._course.assignments[submission.notebook].total_points
         contenders: list[Attempt] = []
         for i, attempt in enumerate(sent):
-            penalised = self._course.penalty(submission.student, points, attempt.seconds_late) > 0
+            # Slip days are left out: work that would spend them must be worth it too.
+            penalised = self._policies.penalty(submission.key, points, attempt.seconds_late) > 0
             if not penalised and attempt not in sent[:i]:
                 contenders = []
             elif contenders and contenders[-1].problem and not attempt.problem:
@@ -181,7 +185,7 @@ def _is_still_handed_in(submission: Submission, reading: Reading) -> bool:
     )
     last = submission.set_here[-1].handin.id
     return reading.choose(
-        Doubt("removed", text, (("count", last), ("ignore", last))), (True, False)
+        Doubt(f"removed {last}", text, (("count", last), ("ignore", last))), (True, False)
     )
 
 
@@ -203,5 +207,5 @@ def _of_one_partner(
     files = " and ".join(file.handin.file for file in lasts)
     text = f"Partners handed in different work: {files}. Which is the group's?"
     commands = tuple(("count", file.handin.id) for file in lasts)
-    meant = reading.choose(Doubt("partner", text, commands), list(rivals)[::-1])
+    meant = reading.choose(Doubt(f"partner {live[0].notebook}", text, commands), list(rivals)[::-1])
     return [file for file in live if work[file] in meant]

@@ -1,6 +1,6 @@
 """Which scores have changed since `grade` last listed them, and why."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from autograder.course import listed
@@ -8,17 +8,24 @@ from autograder.course.folder import Course
 from autograder.course.listed import Change, Listed, Listing
 from autograder.formats import storage, times
 from autograder.formats.tables import written
+from autograder.grading.absences import Absence
 from autograder.grading.grades import Grade
 from autograder.grading.people import People
 
 RUNS_KEPT = 10
+_NOTHING = Listed(None, absent=True)
+_WORK_IS_GONE = "The work is ignored, or counts for someone else."
+_NO_LONGER_ABSENT = "The zero or the excuse no longer holds."
 
 
 class Changes:
-    def __init__(self, course: Course, grades: Sequence[Grade], people: People) -> None:
+    def __init__(
+        self, course: Course, grades: Sequence[Grade], absences: Collection[Absence], people: People
+    ) -> None:
         self._course = course
         before, self.earlier = listed.load(course.root)
         self.rows = {grade.key: _listed(grade) for grade in grades}
+        self.rows |= {absence.key: _listed_absence(absence) for absence in absences}
         for student, notebook in before.keys() - self.rows.keys():  # perhaps only the id is new
             now = (people.student(student.removeprefix("participant-")) or "", notebook)
             if now in self.rows and now not in before:
@@ -29,13 +36,17 @@ class Changes:
             if (old := before.get(grade.key)) and _differs(old, new := self.rows[grade.key])
         ]
         changes += [
-            Change(*key, _shown(old), "nothing", "The work is ignored, or counts for someone else.")
+            Change(*absence.key, _shown(old), _shown(new), _of_absence(old, new))
+            for absence in absences
+            if _differs(old := before.get(absence.key, _NOTHING), new := self.rows[absence.key])
+        ]
+        changes += [
+            Change(*key, _shown(old), "nothing", _NO_LONGER_ABSENT if old.absent else _WORK_IS_GONE)
             for key, old in before.items()
             if key not in self.rows
         ]
-        self.latest = Listing(
-            times.now(), tuple(changes), tuple(key for key in self.rows if key not in before)
-        )
+        fresh = tuple(grade.key for grade in grades if before.get(grade.key, _NOTHING).absent)
+        self.latest = Listing(times.now(), tuple(changes), fresh)
 
     def accept(self) -> None:
         """The next list starts from here."""
@@ -55,22 +66,48 @@ def _listed(grade: Grade) -> Listed:
         storage.digest(sorted(marks.items()))[:12] if marks else "",
         (grade.attempt.seconds_late, grade.penalty),
         grade.is_held,
+        excused=bool(grade.excuse),
+        adjustment=grade.adjustment,
     )
+
+
+def _listed_absence(absence: Absence) -> Listed:
+    adjustment = sum(made.points for made in absence.adjustments)
+    excused = bool(absence.excuse)
+    return Listed(
+        absence.score, absence.max_score, excused=excused, absent=True, adjustment=adjustment
+    )
+
+
+def _of_absence(old: Listed, new: Listed) -> str:
+    if new.excused:
+        return "Because it is excused."
+    if old.absent and old.score is not None and old.adjustment != new.adjustment:
+        return f"Because the adjustment is {new.adjustment:+g}."
+    return "Because the work is missing."
 
 
 def _differs(old: Listed, new: Listed) -> bool:
     other_maximum = new.score is not None and old.max_score not in (None, new.max_score)
-    return written(old.score) != written(new.score) or other_maximum
+    return written(old.score) != written(new.score) or other_maximum or old.excused != new.excused
 
 
 def _shown(row: Listed) -> str:
+    if row.excused:
+        return "excused"
     if row.score is None:
-        return "no score"
+        return "nothing" if row.absent else "no score"
     return written(row.score) + (f"/{row.max_score:g}" if row.max_score else "")
 
 
 def _reasons(old: Listed, new: Listed, grade: Grade) -> Iterator[str]:
     shown = grade.attempt.shown
+    if old.excused != new.excused:
+        yield "it is excused" if new.excused else "it is no longer excused"
+        return
+    if old.absent:
+        yield f"{shown.handin.file} from {shown.download.source} has come in"
+        return
     if new.held:
         yield (
             "a hand mark is up for review"
@@ -100,6 +137,8 @@ def _reasons(old: Listed, new: Listed, grade: Grade) -> Iterator[str]:
         yield "it was marked by hand"
     if grade.unmarked:
         yield "a written answer is to be marked"
+    if old.adjustment != new.adjustment:
+        yield f"the adjustment is {new.adjustment:+g}" if new.adjustment else "it has no adjustment"
     (was_late, old_penalty), (late, penalty) = old.late, new.late
     if penalty != old_penalty and (was_late != late or not other_work):
         yield f"the late penalty is {penalty:g}" if late else "it is no longer late"

@@ -1,6 +1,7 @@
 """Due dates and extensions: the moment by which a submission had to be in."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from autograder.course.decisions import Decisions, Due, Extension
@@ -56,11 +57,15 @@ class Deadlines:
 
     def granted(self, submission: Submission, reading: Reading) -> datetime | None:
         """The instructor's extension, for any member of the group."""
+        team = (submission.student, *submission.partners)
+        return self.granted_to(team, submission.notebook, reading)
+
+    def granted_to(self, team: Sequence[str], notebook: str, reading: Reading) -> datetime | None:
         untils = []
-        for _, granted in self._extensions(submission):
+        for _, granted in self._extensions(team, notebook):
             if granted.until:
                 untils.append(self._clock.moment(granted.until, granted.read_in, reading))
-            elif granted.seconds and (due := self.due(submission.notebook, reading)):
+            elif granted.seconds and (due := self.due(notebook, reading)):
                 untils.append(due + timedelta(seconds=granted.seconds))
         return max(untils, default=None)
 
@@ -93,9 +98,10 @@ class Deadlines:
 
     def last_changed(self, submission: Submission) -> int:
         """The number of the last decision that bears on the deadline."""
-        decisions = (*self._due[submission.notebook], *self._extensions(submission))
+        team, notebook = (submission.student, *submission.partners), submission.notebook
+        decisions = (*self._due[notebook], *self._extensions(team, notebook))
         return max((number for number, _ in decisions), default=0)
 
-    def _extensions(self, submission: Submission) -> list[tuple[int, Extension]]:
-        keys = ((s, submission.notebook) for s in (submission.student, *submission.partners))
+    def _extensions(self, team: Sequence[str], notebook: str) -> list[tuple[int, Extension]]:
+        keys = ((student, notebook) for student in team)
         return [self._granted[key] for key in keys if key in self._granted]

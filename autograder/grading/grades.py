@@ -1,12 +1,15 @@
 """The score of one submission. Every page, export and gradebook row is made from a Grade."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
+from autograder.course.decisions import Adjustment, Excuse
 from autograder.course.listed import Key
 from autograder.course.results import Result
 from autograder.formats import times
-from autograder.grading import readings
+from autograder.grading import readings, slip_days
 from autograder.grading.attempts import Attempt, Attempts
 from autograder.grading.marks import Marked, Review
 from autograder.grading.participants import Bound
@@ -20,6 +23,15 @@ from flashcourse.running.marking import Mark
 TO_BE_MARKED = "to be marked"
 
 ResultOf = Callable[[Attempt], Result]
+
+
+class LateDays(NamedTuple):
+    begun: int
+    """Since the grace period ended."""
+    covered: int
+    """By slip days."""
+    left: int
+    """The slip days that remain for later notebooks."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +52,13 @@ class Grade:
     """On which the score depends."""
     held_by: tuple[Question, ...] = ()
     """About files that are not among the attempts, and might have been."""
+    late_days: LateDays | None = None
+    """None unless a rule counts the days, and the work is surely so many days late."""
+    saves_slip_days: bool = False
+    """A later attempt is worth the same, and does not count because it would use slip days."""
+    adjustments: tuple[Adjustment, ...] = ()
+    excuse: Excuse | None = None
+    """With one, the work gets its feedback but has no score, and nothing is asked about it."""
 
     @property
     def submission(self) -> Submission:
@@ -66,8 +85,16 @@ class Grade:
         return sum(points or 0 for points in self.scores.values())
 
     @property
-    def so_far(self) -> float:
+    def after_penalty(self) -> float:
         return max(0.0, self.earned - self.penalty)
+
+    @property
+    def adjustment(self) -> float:
+        return sum(made.points for made in self.adjustments)
+
+    @property
+    def so_far(self) -> float:
+        return max(0.0, self.after_penalty + self.adjustment)
 
     @property
     def is_held(self) -> bool:
@@ -75,7 +102,7 @@ class Grade:
 
     @property
     def score(self) -> float | None:
-        return None if self.is_held or None in self.scores.values() else self.so_far
+        return None if self.excuse or self.is_held or None in self.scores.values() else self.so_far
 
     @property
     def problem(self) -> str:
@@ -97,7 +124,7 @@ class Grade:
 
     @property
     def unmarked(self) -> list[str]:
-        questions = () if self.problem else self.assignment.questions
+        questions = () if self.problem or self.excuse else self.assignment.questions
         return [question.id for question in questions if self.scores[question.id] is None]
 
     @property
@@ -107,6 +134,8 @@ class Grade:
 
     @property
     def status(self) -> str:
+        if self.excuse:
+            return "excused"
         if self.score is None:
             return "needs_attention"
         return "repaired" if self.result.repairs or self.result.problem else "graded"
@@ -121,17 +150,24 @@ def decide(term: Term, submission: Submission, result_of: ResultOf) -> Grade:
     def summary(grade: Grade | None) -> tuple[bool, float] | None:
         return (grade.score is None, round(grade.so_far, 6)) if grade else None
 
+    late_days = set()
+
+    def work_out(reading: Reading) -> Grade | None:
+        grade = _under(reading, term, submission, result_of)
+        late_days.add(grade.late_days if grade else None)
+        return grade
+
     explored = readings.explore(
-        lambda reading: _under(reading, term, submission, result_of),
-        term.answers,
-        summary,
-        worth=lambda grade: grade.so_far if grade else 0,
+        work_out, term.answers, summary, worth=lambda grade: grade.so_far if grade else 0
     )
     assert explored.first is not None  # at first, drafts count
+    grade = explored.first if len(late_days) == 1 else replace(explored.first, late_days=None)
+    if excuse := term.policies.excuses.get(submission.key):
+        return replace(grade, excuse=excuse, penalty=0, late_days=None, adjustments=())
     held_by = term.holding.get(submission.key, ())
     if explored.doubts or held_by:
-        return replace(explored.first, doubts=explored.doubts, held_by=held_by)
-    return explored.first
+        return replace(grade, doubts=explored.doubts, held_by=held_by)
+    return grade
 
 
 def _under(
@@ -140,18 +176,59 @@ def _under(
     attempts = term.selector.attempts(submission, reading)
     if attempts is None:
         return None
-    assessed = (
-        _assess(reading, term, attempts, attempt, result_of(attempt))
+
+    def may_count(earlier: Attempts, left: int) -> list[Attempt]:
+        ranked = _ranked(reading, term, earlier, result_of, lambda: left)
+        if not ranked:
+            return []
+        (_, best), *others = ranked
+        if None not in best.scores.values():
+            return [best.attempt]
+        return [best.attempt, *(g.attempt for most, g in others if most >= best.after_penalty)]
+
+    left = functools.cache(lambda: slip_days.left_for(submission.key, term, reading, may_count))
+    ranked = _ranked(reading, term, attempts, result_of, left)
+    return ranked[0][1] if ranked else None
+
+
+def _ranked(
+    reading: Reading,
+    term: Term,
+    attempts: Attempts,
+    result_of: ResultOf,
+    slip_days_left: Callable[[], int],
+) -> list[tuple[float, Grade]]:
+    """The contenders, of which the first counts. Empty if work that no download holds counts.
+
+    The slip days are looked up only for late work, so that no other score depends on them.
+    """
+
+    def rank(assessed: tuple[float, Grade]) -> tuple[float, int]:
+        at_best, grade = assessed
+        return -at_best, grade.late_days.covered if grade.late_days else 0
+
+    ranked = [
+        _assess(reading, term, attempts, attempt, result_of(attempt), slip_days_left)
         for attempt in reversed(attempts.contenders)
-    )
-    at_best, grade = max(assessed, key=lambda pair: pair[0])
-    if submission.newer and not attempts.chosen_by and _newer_counts(reading, term, grade, at_best):
-        return None
-    return grade
+    ]
+    _, latest_best = max(ranked, key=lambda assessed: assessed[0])
+    ranked.sort(key=rank)
+    at_best, grade = ranked[0]
+    if grade is not latest_best:
+        ranked[0] = at_best, replace(grade, saves_slip_days=True)
+    may_be_newer = attempts.submission.newer and not attempts.chosen_by
+    if may_be_newer and _newer_counts(reading, term, grade, at_best, slip_days_left):
+        return []
+    return ranked
 
 
 def _assess(
-    reading: Reading, term: Term, attempts: Attempts, attempt: Attempt, result: Result
+    reading: Reading,
+    term: Term,
+    attempts: Attempts,
+    attempt: Attempt,
+    result: Result,
+    slip_days_left: Callable[[], int],
 ) -> tuple[float, Grade]:
     """With the most that it can come to, so that no attempt loses before it is marked."""
     submission = attempts.submission
@@ -173,11 +250,16 @@ def _assess(
         scores |= {test.id: test.max_score for test in lacking}
     earned = sum(score or 0 for score in scores.values())
     at_best = sum(points[cell] if score is None else score for cell, score in scores.items())
-    penalty = term.course.penalty(submission.student, earned, attempt.seconds_late)
-    return (
-        at_best - term.course.penalty(submission.student, at_best, attempt.seconds_late),
-        Grade(attempts, assignment, attempt, result, automatic, marked, scores, penalty),
+    policies, key, seconds = term.policies, submission.key, attempt.seconds_late
+    days = policies.days_late(submission.notebook, seconds)
+    left = slip_days_left() if days else 0
+    grade = Grade(
+        *(attempts, assignment, attempt, result, automatic, marked, scores),
+        penalty=policies.penalty(key, earned, seconds, left),
+        late_days=LateDays(days, min(days, left), max(0, left - days)) if days else None,
+        adjustments=policies.adjustments.get(key, ()),
     )
+    return round(at_best - policies.penalty(key, at_best, seconds, left), 6), grade
 
 
 def _mark_command(attempts: Attempts, attempt: Attempt, cell: str, points: str) -> Command:
@@ -234,7 +316,9 @@ def _would_have_passed(
     )
 
 
-def _newer_counts(reading: Reading, term: Term, grade: Grade, at_best: float) -> bool:
+def _newer_counts(
+    reading: Reading, term: Term, grade: Grade, at_best: float, slip_days_left: Callable[[], int]
+) -> bool:
     """A worksheet tells of an upload that no download holds. It cannot matter if it was too late."""
     submission = grade.submission
     assert submission.newer is not None
@@ -243,10 +327,11 @@ def _newer_counts(reading: Reading, term: Term, grade: Grade, at_best: float) ->
     unseen.handin = replace(known.handin, id="")
     supposed = replace(submission, set_here=(*submission.set_here, unseen))
     seconds = term.judge.lateness(unseen, supposed, reading.aside()).seconds
-    penalty = term.course.penalty(submission.student, grade.max_score, seconds)
+    left = slip_days_left() if term.policies.days_late(grade.notebook, seconds) else 0
+    penalty = term.policies.penalty(submission.key, grade.max_score, seconds, left)
     if penalty and grade.max_score - penalty <= at_best:
         return False
     shown = times.shown(times.parse(row.time, term.course.zone), term.course.zone)
     text = f"By {sheet.source}, {row.name} handed in again at {shown}. No download holds that work."
     commands = (("grade", "DOWNLOAD.zip", "--roster", sheet.source), ("count", grade.attempt.id))
-    return reading.choose(Doubt("newer", text, commands), (False, True))
+    return reading.choose(Doubt(f"newer {grade.notebook}", text, commands), (False, True))

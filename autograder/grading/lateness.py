@@ -10,6 +10,7 @@ from autograder.grading.clock import Clock, Span
 from autograder.grading.deadlines import Deadlines
 from autograder.grading.files import SubmittedFile
 from autograder.grading.participants import Bound
+from autograder.grading.policies import Policies
 from autograder.grading.questions import Command
 from autograder.grading.readings import Doubt, Reading
 from autograder.grading.submissions import Submission
@@ -57,8 +58,10 @@ def said_by_the_lms(file: SubmittedFile) -> Late | None:
 
 
 class Judge:
-    def __init__(self, decisions: Decisions, deadlines: Deadlines, clock: Clock) -> None:
-        self._deadlines, self._clock = deadlines, clock
+    def __init__(
+        self, decisions: Decisions, deadlines: Deadlines, clock: Clock, policies: Policies
+    ) -> None:
+        self._deadlines, self._clock, self._policies = deadlines, clock, policies
         self._decided = {d.handin: (number, d) for number, d in decisions.numbered(HandedIn)}
 
     def has_decided(self, file: SubmittedFile) -> bool:
@@ -82,7 +85,10 @@ class Judge:
             late = self._narrowed(late, word, deadline, reading)
         if late.least == late.most:
             return Lateness(late.least, late)
-        options = dict.fromkeys((late.least, max(late.least, 1), min(late.most, A_YEAR)))
+        # The slip days that an attempt takes are most just before it ceases to count.
+        ends = self._policies.ends_of_slip_days(submission.notebook)
+        between = (end for end in ends if late.least < end < late.most)
+        options = dict.fromkeys((late.least, max(late.least, 1), min(late.most, A_YEAR), *between))
         return Lateness(reading.choose(_doubt(file, late, why), list(options)), late)
 
     def _decision(self, name: str, submission: Submission) -> HandedIn | None:

@@ -1,7 +1,7 @@
 """Questions about what was received and belongs to no attempt. Each holds the scores that it may change."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from autograder.course.listed import Key
@@ -26,15 +26,20 @@ def missing_files_question(sheet: Download) -> str:
     return f"files-for-{sheet.id}"
 
 
-def find(found: Submissions, answers: Mapping[str, str]) -> list[Question]:
+def find(found: Submissions, answers: Mapping[str, str], overdue: Sequence[Key]) -> list[Question]:
+    """`overdue` work would get a zero, so that waits for any question which may bring the work in."""
     return [
-        *_unknown_files(found),
-        *_strays(found),
-        *_strangers(found),
+        *_unknown_files(found, overdue),
+        *_strays(found, overdue),
+        *_strangers(found, overdue),
         *_doubtful_teams(found),
-        *_wrong_notebooks(found, answers),
+        *_wrong_notebooks(found, answers, overdue),
         *_rows_without_files(found, answers),
     ]
+
+
+def _zeros(overdue: Sequence[Key], notebooks: Collection[str]) -> dict[Key, tuple[Command, ...]]:
+    return {key: () for key in overdue if key[1] in notebooks}
 
 
 def _holding(students: Iterable[str], notebooks: Collection[str]) -> dict[Key, tuple[Command, ...]]:
@@ -48,7 +53,7 @@ def stray_text(file: SubmittedFile) -> str:
     )
 
 
-def _unknown_files(found: Submissions) -> Iterator[Question]:
+def _unknown_files(found: Submissions, overdue: Sequence[Key]) -> Iterator[Question]:
     for student, file in found.unknown:
         own = found.by_student[student]
         beside = {
@@ -58,6 +63,8 @@ def _unknown_files(found: Submissions) -> Iterator[Question]:
         held = file.expected - beside if file.expected else frozenset(file.may_join)
         if file.download.kind is Kind.FIXES and file.may_join:
             held = frozenset(file.may_join)
+        if not file.expected:
+            held |= {notebook for owner, notebook in overdue if owner == student}
         yield Question(
             extras.asked(file, file.problem),
             (*extras.commands(file), ("fix", name, "FILE.ipynb"), ("ignore", name)),
@@ -67,20 +74,20 @@ def _unknown_files(found: Submissions) -> Iterator[Question]:
         )
 
 
-def _strays(found: Submissions) -> Iterator[Question]:
+def _strays(found: Submissions, overdue: Sequence[Key]) -> Iterator[Question]:
     for file in (file for file in found.strays if not file.passed_over):
         commands = (("assign", file.handin.id, "STUDENT"), ("ignore", file.handin.id))
-        yield Question(
-            stray_text(file), commands, "", file.notebook, about=frozenset([file.handin.id])
-        )
+        may_be = [file.notebook] if file.notebook else file.expected or [n for _, n in overdue]
+        holds, about = _zeros(overdue, may_be), frozenset([file.handin.id])
+        yield Question(stray_text(file), commands, "", file.notebook, holds, about)
 
 
-def _strangers(found: Submissions) -> Iterator[Question]:
+def _strangers(found: Submissions, overdue: Sequence[Key]) -> Iterator[Question]:
     """The stranger's work may be a known student's later attempt."""
     for question, may_be in found.people.strangers():
         own = found.by_student.get(question.student, ())
         notebooks = {file.notebook for file in own if file.notebook and not file.passed_over}
-        yield replace(question, holds=_holding(may_be, notebooks))
+        yield replace(question, holds=_holding(may_be, notebooks) | _zeros(overdue, notebooks))
 
 
 def _doubtful_teams(found: Submissions) -> Iterator[Question]:
@@ -94,7 +101,9 @@ def _doubtful_teams(found: Submissions) -> Iterator[Question]:
         yield Question(text, (("grade", source, "--roster", "WORKSHEET.csv"),), holds=holds)
 
 
-def _wrong_notebooks(found: Submissions, answers: Mapping[str, str]) -> Iterator[Question]:
+def _wrong_notebooks(
+    found: Submissions, answers: Mapping[str, str], overdue: Sequence[Key]
+) -> Iterator[Question]:
     """Uploads that hold work, but none of what their download was for."""
     wanted: dict[str, set[str]] = defaultdict(set)
     for download in found.downloads:
@@ -118,7 +127,8 @@ def _wrong_notebooks(found: Submissions, answers: Mapping[str, str]) -> Iterator
                 wrong[download.id].append((download, student, file))
     for name, uploads in wrong.items():
         download = uploads[0][0]
-        yield from _about_wrong_notebooks(uploads, wanted[name] or found.usual[download.number])
+        asked = wanted[name] or found.usual[download.number]
+        yield from _about_wrong_notebooks(uploads, asked, overdue)
 
 
 def _was_meant_for(
@@ -150,7 +160,9 @@ def _was_meant_for(
 
 
 def _about_wrong_notebooks(
-    uploads: list[tuple[Download, str, SubmittedFile]], asked: Collection[str]
+    uploads: list[tuple[Download, str, SubmittedFile]],
+    asked: Collection[str],
+    overdue: Sequence[Key],
 ) -> Iterator[Question]:
     download, names = uploads[0][0], ", ".join(sorted(asked))
     sent = sorted({file.notebook or "" for *_, file in uploads})
@@ -164,6 +176,7 @@ def _about_wrong_notebooks(
         yield Question(
             f"{download.source} was passed for {names}, but it holds {', '.join(sent)}.",
             (("grade", download.source, "-n", sent[-1]), ("ignore", download.id)),
+            holds=_zeros(overdue, asked),
             about=about,
         )
         return

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from autograder.course.decisions import Assign, Extension, Group
+from autograder.course.decisions import Adjustment, Assign, Excuse, Extension, Group
 from autograder.course.listed import Key
 from autograder.grading import extras
 from autograder.grading.accounting import UNEXPLAINED, Item
@@ -15,7 +15,8 @@ from autograder.lms import systems
 
 
 def questions(term: Term, grades: Sequence[Grade], items: Sequence[Item]) -> list[Question]:
-    found = [question for grade in grades if grade.score is None for question in _of_work(grade)]
+    waiting = (grade for grade in grades if grade.score is None and not grade.excuse)
+    found = [question for grade in waiting for question in _of_work(grade)]
     found += [*_of_doubts(grades), *term.loose_ends, *_unexplained(items)]
     return sorted(found, key=lambda question: (question.student, question.notebook or ""))
 
@@ -69,7 +70,7 @@ def _unexplained(items: Sequence[Item]) -> Iterator[Question]:
 
 def notes(term: Term, grades: Sequence[Grade]) -> list[str]:
     """On decisions that may not do what was meant."""
-    return [*_idle_decisions(term), *_after_the_choice(grades)]
+    return [*_idle_decisions(term), *_idle_adjustments(term), *_after_the_choice(grades)]
 
 
 def _idle_decisions(term: Term) -> Iterator[str]:
@@ -80,7 +81,9 @@ def _idle_decisions(term: Term) -> Iterator[str]:
         match entry.decision:
             case Assign(sender=sender) if sender not in known:
                 unknown = [sender]
-            case Extension(student=student) if term.people.student(student) is None:
+            case (
+                Extension(student=student) | Excuse(student=student) | Adjustment(student=student)
+            ) if term.people.student(student) is None:
                 unknown = [student]
             case Group(students=students):
                 unknown = [student for student in students if student in term.people.only_in_groups]
@@ -88,6 +91,14 @@ def _idle_decisions(term: Term) -> Iterator[str]:
                 unknown = []
         if unknown:
             yield f"Decision {entry.number} names {', '.join(unknown)}, of whom nothing is known yet."
+
+
+def _idle_adjustments(term: Term) -> Iterator[str]:
+    for key in term.policies.adjustments:
+        if key in term.policies.excuses:
+            yield f"{', '.join(key)}: the adjustment changes nothing, since the notebook is excused."
+        elif key not in term.submissions.by_key and key not in term.absences:
+            yield f"{', '.join(key)}: the adjustment waits for work that counts, or for a zero."
 
 
 def _after_the_choice(grades: Sequence[Grade]) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import importlib.util
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from autograder.course import results
@@ -60,32 +60,41 @@ class Run:
 
     def grades(self) -> Iterator[Grade]:
         """Each as soon as the attempts that may count have been run."""
+        return self._grades(self._term.submissions.by_key.values(), is_first_round=True)
+
+    def _grades(self, submissions: Iterable[Submission], is_first_round: bool) -> Iterator[Grade]:
         waiting: dict[str, list[tuple[Submission, dict[str, Attempt]]]] = defaultdict(list)
-        for key, submission in self._term.submissions.by_key.items():
+        for submission in submissions:
             grade, missing = self._decide(submission)
             for digest in missing:
                 waiting[digest].append((submission, missing))
             if not missing:
-                self.reused += key in self.stored
+                self.reused += is_first_round and submission.key in self.stored
                 yield grade
         if not waiting:
             return
         sandbox = self._options.sandbox()
         jobs = (self._job(d, first[0], first[1][d], sandbox) for d, (first, *_) in waiting.items())
+        again = []  # with slip days, a result can show that an earlier notebook's is needed too
         for job, result in self._options.workers.run_all(jobs):
             self._known[job.result.digest] = result
             for submission, missing in waiting[job.result.digest]:
                 if missing.keys() <= self._known.keys():
-                    yield self._decide(submission)[0]
+                    grade, still_missing = self._decide(submission)
+                    if still_missing:
+                        again.append(submission)
+                    else:
+                        yield grade
+        yield from self._grades(again, is_first_round=False)
 
     def _job(
         self, digest: str, submission: Submission, attempt: Attempt, sandbox: Sandbox | None
     ) -> pool.Job:
-        read = self._term.record.received.read
+        read, notebook = self._term.record.received.read, attempt.shown.notebook or ""
         return pool.Job(
-            Result(*submission.key, digest=digest, isolated=sandbox is not None),
+            Result(submission.student, notebook, digest=digest, isolated=sandbox is not None),
             [replace(cell, outputs=()) for cell in parse_cells(read(attempt.shown.body))],
-            self._term.course.assignments[submission.notebook],
+            self._term.course.assignments[notebook],
             self._limits,
             sandbox,
             {path: read(handin) for path, handin in attempt.shown.companions.items()},

@@ -15,11 +15,12 @@ from autograder.course.listed import Key
 from autograder.course.migrations import first_release, second_release
 from autograder.course.received import Handin, Kind, Received, Row
 from autograder.formats.words import Say
-from autograder.grading import loose_ends
+from autograder.grading import absences, loose_ends
 from autograder.grading.attempts import Selector
 from autograder.grading.deadlines import Deadlines
 from autograder.grading.lateness import Judge
 from autograder.grading.marks import HandMarks
+from autograder.grading.policies import Policies
 from autograder.grading.questions import Question
 from autograder.grading.submissions import Submissions
 from autograder.grading.submitted import Submitted
@@ -59,15 +60,22 @@ class Term:
         self.record, self.course, self.answers = record, course, decisions.answers()
         self.submissions, self.people = found, found.people
         self.deadlines = Deadlines(course, decisions, found.people, found.clock)
-        self.judge = Judge(decisions, self.deadlines, found.clock)
-        self.selector = Selector(course, decisions, found.clock, self.judge)
+        self.policies = Policies(course, decisions, found.people, self.deadlines.due_dates)
+        self.judge = Judge(decisions, self.deadlines, found.clock, self.policies)
+        self.selector = Selector(course, decisions, found.clock, self.judge, self.policies)
         self.hand_marks = HandMarks(decisions, found.findings)
-        self.loose_ends = loose_ends.find(found, self.answers)
+        overdue = set(absences.overdue(found, self.deadlines, decisions))
+        excused = self.policies.excuses
+        self.loose_ends = [
+            replace(question, holds={k: c for k, c in question.holds.items() if k not in excused})
+            for question in loose_ends.find(found, self.answers, sorted(overdue))
+        ]
         holding: dict[Key, tuple[Question, ...]] = defaultdict(tuple)
         for question in self.loose_ends:
             for key in question.holds:
                 holding[key] += (question,)
         self.holding = dict(holding)
+        self.absences = absences.find(course, found, self.policies, overdue - holding.keys())
 
     @functools.cached_property
     def participant_owners(self) -> dict[Row, str]:

@@ -48,6 +48,7 @@ def _fields(receipt: str) -> list[str]:
 class Blackboard(System):
     name, title = "blackboard", "Blackboard"
     sender_column = "username"
+    excuse_by_hand = "add an exemption"
     feedback_advice = (
         "named after Blackboard's attempts. We know of no bulk upload there, so attach them one "
         "by one"

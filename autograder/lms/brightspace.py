@@ -29,6 +29,7 @@ class Brightspace(System):
     name, title = "brightspace", "Brightspace"
     exports_its_ids = False
     id_columns = ("org defined id",)
+    excuse_by_hand = "choose Exempt, under Enter Grades,"
     feedback_advice = "for Brightspace: use Add Feedback Files"
 
     def sender(self, name: str, is_folder: bool, people: Mapping[str, str]) -> Sender | None:

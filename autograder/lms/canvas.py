@@ -36,6 +36,10 @@ class Canvas(System):
     name, title = "canvas", "Canvas"
     flags_late = True
     id_columns = ("sis login id", "sis user id")
+    own_penalty = (
+        "Canvas takes its own deduction off an uploaded score too, unless that is turned off "
+        "under Late Policies in its gradebook's settings."
+    )
     feedback_advice = (
         "for Canvas: use Re-Upload Submissions. It shows each page under the name of the "
         "student's own file, so tell them to save it as .html"

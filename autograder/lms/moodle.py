@@ -50,6 +50,11 @@ _REQUIRED = ["Identifier", "Grade", "Last modified (grade)"]
 class Moodle(System):
     name, title = "moodle", "Moodle"
     has_worksheets = skips_some_grades = True
+    excuse_by_hand = "tick Exclude, in its gradebook's Single view,"
+    own_penalty = (
+        "Moodle 5.0 and later takes its own penalty off too, if the assignment has Grade "
+        "penalties set to Yes."
+    )
     feedback_advice = "for Moodle: use Upload multiple feedback files in a zip"
 
     def sender(self, name: str, is_folder: bool, people: Mapping[str, str]) -> Sender | None:

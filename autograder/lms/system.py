@@ -65,6 +65,10 @@ class System:
     """Headings of its own over ids, in order of preference."""
     skips_some_grades = False
     """On upload it passes over an empty cell, and a number above the maximum."""
+    excuse_by_hand = ""
+    """What the instructor must do there. Empty if an upload excuses a student, by `EX`."""
+    own_penalty = ""
+    """How it would take a late penalty of its own off an uploaded score, if it can."""
     feedback_advice = "in folders named after the students, whose work came through no LMS"
     """Completes "3 pages ..."."""
 

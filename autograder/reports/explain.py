@@ -18,6 +18,7 @@ from autograder.grading.readings import Reading
 from autograder.grading.term import Term
 from autograder.lms import systems
 from autograder.reports import notes, records
+from autograder.reports.policies import InForce
 
 
 class Accounts:
@@ -29,6 +30,7 @@ class Accounts:
         questions: Sequence[Question],
     ) -> None:
         self._term, self._grades = term, {grade.key: grade for grade in grades}
+        self._policies = InForce(term)
         self._items: dict[tuple[str, str | None], list[Item]] = defaultdict(list)
         self._questions: dict[tuple[str, str | None], list[Question]] = defaultdict(list)
         for item in items:
@@ -52,13 +54,21 @@ class Accounts:
 
     def of_notebook(self, key: Key, course: Path) -> Iterator[str]:
         grade = self._grades.get(key)
-        if grade is None:
+        absence = self._term.absences.get(key)
+        if key in self._term.policies.excuses:
+            yield f"{key[1]}: excused"
+        elif absence:
+            yield f"{key[1]}: {written(absence.score)} of {absence.max_score:g}; no work counts"
+        elif grade is None:
             yield f"{key[1]}: no work counts"
         elif grade.score is None:
             yield f"{key[1]}: no score yet"
         else:
             yield f"{key[1]}: {written(grade.score)} of {grade.max_score:g}"
         yield from self._received(self._items.get(key, ()))
+        yield from _section("Policies", self._policies.for_notebook(key, grade))
+        if absence:
+            yield from _section("Notes", notes.of_absence(absence))
         if grade:
             yield from _section("Deadline", self._deadline(grade))
             yield from _section("Tests and marks", _tests(grade))

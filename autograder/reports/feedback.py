@@ -11,6 +11,7 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers.python import PythonLexer
 
 from autograder.formats.tables import written
+from autograder.grading.absences import Absence
 from autograder.grading.grades import Grade
 from autograder.reports import causes, notes, records
 from autograder.reports.html import TEMPLATES
@@ -76,13 +77,23 @@ def without_heading(prompt: str) -> str:
 
 
 def summary(grade: Grade) -> str:
-    """The page in a few lines of HTML, for an LMS's comment box. It is ASCII, with no backslash."""
+    """The page in a few lines of HTML, for an LMS's comment box."""
     score = (
         "not graded yet" if grade.score is None else f"{written(grade.score)} / {grade.max_score:g}"
     )
-    lines = [f"{grade.notebook}: {score}", *notes.for_student(grade)]
+    lines = [f"{grade.notebook}: {'excused' if grade.excuse else score}", *notes.for_student(grade)]
     for verdict, _ in causes.for_student(grade.result.tests):
         lines.append(f"{verdict.headline.rstrip('.')}. {verdict.cause}".strip())
     lines += [f"On {cell}: {text}" for cell, text in grade.marked.comments.items()]
+    return _for_a_comment_box(lines)
+
+
+def summary_of_absence(absence: Absence) -> str:
+    score = "excused" if absence.excuse else f"{written(absence.score)} / {absence.max_score:g}"
+    return _for_a_comment_box([f"{absence.notebook}: {score}", *notes.of_absence(absence)])
+
+
+def _for_a_comment_box(lines: Sequence[str]) -> str:
+    """ASCII, with no backslash."""
     text = html.escape("\n".join(lines), quote=False).replace("\\", "&#92;").replace("\n", "<br>")
     return f"<p>{text.encode('ascii', 'xmlcharrefreplace').decode()}</p>"

@@ -8,7 +8,7 @@ from autograder.formats import times
 from autograder.grading.files import in_order
 from autograder.grading.term import Term
 
-_UNSAID = {"origin", "through", "read_in", "automatic", "from_gradebook"}
+_UNSAID = {"origin", "through", "read_in", "automatic", "from_gradebook", "dealt"}
 
 
 def of_course(term: Term) -> Iterator[str]:
@@ -27,7 +27,7 @@ def of_course(term: Term) -> Iterator[str]:
         fields = {
             k: v
             for k, v in vars(entry.decision).items()
-            if v not in (None, "") and k not in _UNSAID
+            if v not in (None, "", ()) and k not in _UNSAID
         }
         for moment in fields.keys() & {"time", "until"}:
             if fields[moment] not in (IN_TIME, LATE):

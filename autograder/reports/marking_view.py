@@ -18,7 +18,7 @@ from autograder.grading.grades import Grade
 from autograder.grading.term import Term
 from autograder.lms import systems
 from autograder.reports import notes
-from flashcourse.notebook.assignment import mark_scheme, without_secrets
+from flashcourse.notebook.assignment import without_secrets
 from flashcourse.notebook.reading import Cell, parse_cells
 
 MAX_OUTPUT_CHARS = 10_000
@@ -49,8 +49,11 @@ class Block:
     """Students must not see it."""
 
 
-def blocks(term: Term, grade: Grade) -> list[Block]:
-    """The course's graded cells in their order, with the student's own in between."""
+def blocks(term: Term, grade: Grade, alias: str = "") -> list[Block]:
+    """The course's graded cells in their order, with the student's own in between.
+
+    With an `alias`, the grader's notes and the names of files are left out: they tell whose it is.
+    """
     received, source = term.record.received, term.course.sources[grade.notebook]
     cells = [] if grade.attempt.problem else parse_cells(received.read(grade.attempt.shown.body))
     questions = {question.id: question for question in grade.assignment.questions}
@@ -62,7 +65,8 @@ def blocks(term: Term, grade: Grade) -> list[Block]:
     code = {name: piece for piece in grade.result.code for name in piece.graded}
     theirs = {cell.name: cell for cell in cells}
     found = [Block("note", "\n".join([notes.arithmetic(grade), *notes.for_student(grade)]))]
-    found += [_sweep(received, handin) for handin in grade.submission.sweeps]
+    found = [] if alias else found
+    found += [_sweep(received, handin, alias) for handin in grade.submission.sweeps]
     found += added[""]
     for cell in (cell for cell in source if cell.nbgrader):
         name, flags, text = cell.name, cell.nbgrader, without_secrets(cell.source)
@@ -72,10 +76,9 @@ def blocks(term: Term, grade: Grade) -> list[Block]:
                 part.source if kind == "code" else _as_markdown(part) for part in answers[name]
             )
             found.append(Block("question", without_secrets(questions[name].prompt)))
-            if scheme := mark_scheme(f"{questions[name].prompt}\n{cell.source}"):
-                found.append(Block("question", f"**Marking scheme**\n\n{scheme}", for_markers=True))
+            found += _scheme(term, grade, name)
             found.append(Block(kind, text, _outputs(answers[name]), flags))
-            found += [_enclosure(received, grade, h) for h in grade.attempt.shown.enclosures]
+            found += [_enclosure(received, grade, h, alias) for h in grade.attempt.shown.enclosures]
         elif flags.get("solution"):
             own = cells[code[name].number - 1] if name in code else theirs.get(name, Cell("", ""))
             found.append(
@@ -94,27 +97,38 @@ def blocks(term: Term, grade: Grade) -> list[Block]:
                 found.append(Block("note", f"For markers only: {mark.message}", for_markers=True))
         else:
             found.append(Block("code" if cell.kind == "code" else "question", text, (), flags))
+            found += _scheme(term, grade, name) if name in questions else []
         found += added[name]
     return found
 
 
-def enclosure_path(grade: Grade, handin: Handin) -> str:
+def _scheme(term: Term, grade: Grade, cell: str) -> list[Block]:
+    scheme = term.policies.scheme(grade.notebook, cell)
+    return [Block("question", f"**Mark scheme**\n\n{scheme}", for_markers=True)] if scheme else []
+
+
+def _nameless(handin: Handin) -> str:
+    suffix = PurePosixPath(handin.file).suffix
+    return f"file{suffix}" if re.fullmatch(r"\.\w{1,5}", suffix) else "file"
+
+
+def enclosure_path(grade: Grade, handin: Handin, alias: str = "") -> str:
     """Of its copy, in the folder that goes with a marking sheet. A page is copied as plain text."""
-    name = inert(PurePosixPath(handin.file).name)[-60:]
+    name = _nameless(handin) if alias else inert(PurePosixPath(handin.file).name)[-60:]
     if name.lower().endswith(PAGES):
         name += ".txt"
-    return f"{inert(grade.student)}/{handin.id}_{name}"
+    return f"{alias or inert(grade.student)}/{handin.id}_{name}"
 
 
-def _enclosure(received: Received, grade: Grade, handin: Handin) -> Block:
+def _enclosure(received: Received, grade: Grade, handin: Handin, alias: str) -> Block:
     kind, data = mimetypes.guess_type(handin.file)[0] or "", received.read(handin)
-    name = PurePosixPath(systems.of(handin).own_path(handin)).name
+    name = _nameless(handin) if alias else PurePosixPath(systems.of(handin).own_path(handin)).name
     text = f"{name} was handed in for this notebook, and may hold this answer."
     if kind in _BITMAPS and len(data) <= MAX_PICTURE_BYTES:
         return Block("enclosure", text, [Shown(kind, base64.b64encode(data).decode())])
     words = document_text.text_of(handin, data)
     if words is None or len(words) > MAX_OUTPUT_CHARS:
-        path = enclosure_path(grade, handin)
+        path = enclosure_path(grade, handin, alias)
         text += f" With a marking sheet comes a folder of files. This is {path}."
     return Block("enclosure", text, [Shown("stdout", _plain(words))] if words else ())
 
@@ -179,15 +193,15 @@ def _plain(text: str) -> str:
     )
 
 
-def _sweep(received: Received, handin: Handin) -> Block:
+def _sweep(received: Received, handin: Handin, alias: str) -> Block:
     from flashcourse.lab import results, table  # these bring torch
 
-    path = received.path_of(handin.digest)
+    path, name = received.path_of(handin.digest), "sweep.json" if alias else handin.file
     try:
         if path.stat().st_size > MAX_SWEEP_BYTES:
             raise ValueError("it is too large")
         text = table.text(results.load(path))
     except Exception:  # the file is the student's, and may hold anything
-        return Block("note", f"{handin.file} was handed in, but does not hold a sweep's results.")
-    heading = f"# {handin.file}, as the student handed it in. Its figures are not checked."
+        return Block("note", f"{name} was handed in, but does not hold a sweep's results.")
+    heading = f"# {name}, as the student handed it in. Its figures are not checked."
     return Block("code", _plain(heading), [Shown("stdout", _plain(text))])

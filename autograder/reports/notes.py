@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
+from autograder.course.decisions import Adjustment, Excuse
 from autograder.formats.words import counted
+from autograder.grading.absences import Absence
 from autograder.grading.grades import TO_BE_MARKED, Grade
 from autograder.lms import systems
 
@@ -32,8 +34,11 @@ def _for_both(grade: Grade) -> Iterator[str]:
         yield f"Still {TO_BE_MARKED}: {', '.join(grade.unmarked)}."
     if grade.unchecked:
         yield f"Not checked here: {', '.join(mark.id for mark in grade.unchecked)}."
-    if not grade.is_held:
+    if grade.excuse:
+        yield _excused(grade.excuse)
+    elif not grade.is_held:
         yield from (_lateness(grade), _choice(grade))
+    yield from map(_adjusted, grade.adjustments)
     yield from submission.notes
     if shown.is_fixed:
         yield f"{shown.handin.file} was replaced by the instructor's fix, and keeps its time."
@@ -57,11 +62,38 @@ def _for_both(grade: Grade) -> Iterator[str]:
         yield f"The hand mark is up for review: {', '.join(sorted(grade.review))}."
 
 
+def of_absence(absence: Absence) -> list[str]:
+    if absence.excuse:
+        return [_excused(absence.excuse)]
+    zero = "No work had come in after the deadline, so it earns 0."
+    return [zero, *map(_adjusted, absence.adjustments)]
+
+
+def _excused(excuse: Excuse) -> str:
+    text = "This notebook is excused, so it counts in neither the total nor the maximum."
+    return f"{text} The reason: {excuse.reason}" if excuse.reason else text
+
+
+def _adjusted(made: Adjustment) -> str:
+    return f"The instructor adjusted the score by {made.points:+g}. The reason: {made.reason}"
+
+
+def _days(grade: Grade) -> str:
+    if (days := grade.late_days) is None:
+        return ""
+    text = f" That counts as {counted(days.begun, 'day')}"
+    if not days.covered:
+        return f"{text}."
+    return f"{text}, and uses {counted(days.covered, 'slip day')}, which leaves {days.left}."
+
+
 def _lateness(grade: Grade) -> str:
     handin = grade.attempt.files[0].handin
     if grade.attempt.seconds_late:
         penalty = counted(grade.penalty, "point")
-        return f"Handed in {grade.attempt.lateness.in_words}; the penalty is {penalty}."
+        return (
+            f"Handed in {grade.attempt.lateness.in_words}; the penalty is {penalty}.{_days(grade)}"
+        )
     if handin.late:
         return (
             f"{systems.of(handin).title.capitalize()} marks it as late, but it counts as in time."
@@ -77,6 +109,8 @@ def _choice(grade: Grade) -> str:
         why = f"the instructor chose {file}"
     elif grade.attempt is attempts[-1]:
         why = f"the latest, {file}, counts"
+    elif grade.saves_slip_days:
+        why = f"a later one would use slip days and be worth no more, so {file} counts"
     elif attempts[-1].seconds_late > grade.attempt.seconds_late:
         why = f"the latest was late and would be worth less, so {file} counts"
     else:
@@ -86,11 +120,14 @@ def _choice(grade: Grade) -> str:
 
 def arithmetic(grade: Grade) -> str:
     """How the score follows from the points earned."""
+    if grade.excuse:
+        return f"Excused, so it has no score. It earned {grade.earned:g} of {grade.max_score:g}."
     if grade.score is None:
         return f"No score yet. So far it has earned {grade.earned:g} of {grade.max_score:g}."
-    if grade.penalty:
-        return (
-            f"Score: {grade.earned:g} earned, less a late penalty of {grade.penalty:g}, is "
-            f"{grade.score:g} of {grade.max_score:g}."
-        )
-    return f"Score: {grade.score:g} of {grade.max_score:g}."
+    steps = [f"less a late penalty of {grade.penalty:g}"] if grade.penalty else []
+    if grade.adjustments:
+        steps.append(f"with an adjustment of {grade.adjustment:+g}")
+    score = f"{grade.score:g} of {grade.max_score:g}"
+    if steps:
+        return f"Score: {grade.earned:g} earned, {', '.join(steps)}, is {score}."
+    return f"Score: {score}."

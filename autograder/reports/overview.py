@@ -19,6 +19,7 @@ from autograder.grading.term import Term
 from autograder.reports import causes
 from autograder.reports.explain import Accounts
 from autograder.reports.html import TEMPLATES, script
+from autograder.reports.policies import InForce
 from autograder.reports.similarity import groups
 from autograder.reports.similarity.pairs import Pair
 from flashcourse.core.verdict import State, Verdict
@@ -35,6 +36,9 @@ class _Cell(NamedTuple):
     text: str
     page: str
     flags: str
+
+
+_EXCUSED = _Cell(-3, "excused", "", "")
 
 
 class _Links:
@@ -88,6 +92,7 @@ def page(
         sections=sections,
         questions=questions,
         notes=notes,
+        policies=InForce(term).all(),
         changes=changes,
         groups=groups.of(pairs),
         by_key=by_key,
@@ -97,11 +102,14 @@ def page(
 
 
 def _is_late(grade: Grade) -> bool:
-    return bool(grade.attempt.seconds_late) and not grade.is_held
+    return bool(grade.attempt.seconds_late) and not (grade.is_held or grade.excuse)
 
 
 def _cell(grade: Grade, page: str) -> _Cell:
+    if grade.excuse:
+        return _EXCUSED._replace(page=page)
     flags = "review" if grade.review else "late" if _is_late(grade) else ""
+    flags = f"{flags} adjusted".strip() if grade.adjustments else flags
     if grade.score is not None:
         return _Cell(grade.score, written(grade.score), page, flags)
     return _Cell(-1, TO_BE_MARKED if grade.unmarked and not grade.is_held else _WAITS, page, flags)
@@ -110,17 +118,27 @@ def _cell(grade: Grade, page: str) -> _Cell:
 def _row(
     term: Term, student: str, notebooks: Sequence[str], by_key: Mapping[Key, Grade], links: _Links
 ) -> tuple[Any, ...]:
-    """The student, a cell for each notebook, their total, and how many notebooks were late."""
+    """The student, a cell for each notebook, their total, and how many notebooks were late.
+
+    Last come the points from which they are excused.
+    """
     cells: list[_Cell | None] = []
     late = 0
     for key in ((student, notebook) for notebook in notebooks):
         if grade := by_key.get(key):
             cells.append(_cell(grade, links.feedback(*key)))
             late += _is_late(grade)
+        elif (absence := term.absences.get(key)) and absence.score is not None:
+            flags = "missing adjusted" if absence.adjustments else "missing"
+            cells.append(_Cell(absence.score, written(absence.score), "", flags))
+        elif absence:
+            cells.append(_EXCUSED)
         else:
             cells.append(_Cell(-1, _WAITS, "", "") if key in term.holding else None)
-    scores = [cell.value for cell in cells if cell]
-    return student, cells, None if -1 in scores or not scores else sum(scores), late
+    scores = [cell.value for cell in cells if cell and cell.value != _EXCUSED.value]
+    excused = (name for name in notebooks if (student, name) in term.policies.excuses)
+    points = sum(term.course.assignments[name].total_points for name in excused)
+    return student, cells, None if -1 in scores or not scores else sum(scores), late, points
 
 
 def _section(term: Term, grades: Sequence[Grade], students: Sequence[str]) -> dict[str, Any]:
@@ -148,8 +166,12 @@ def _section(term: Term, grades: Sequence[Grade], students: Sequence[str]) -> di
     commonest = sorted(mistakes.values(), key=lambda mistake: -len(mistake[1]))[:MISTAKES_SHOWN]
     unsettled = {student for student, _ in term.submissions.unknown}
     unsettled |= {student for student, notebook in term.holding if notebook == assignment.name}
+    excused = [s for s in students if (s, assignment.name) in term.policies.excuses]
+    students = [s for s in students if s not in excused]
     return {
         "assignment": assignment,
+        "excused": excused,
+        "zeros": [s for s in students if (s, assignment.name) in term.absences],
         "max_score": grades[0].max_score,
         "due": term.deadlines.due_dates.get(assignment.name),
         "graded": list(graded),

@@ -38,7 +38,7 @@ def record(grade: Grade) -> Record:
 def verdict(grade: Grade, cell: str) -> str:
     """For a cell that no test has judged."""
     if grade.scores[cell] is None:
-        return f"{TO_BE_MARKED.capitalize()}."
+        return "Not marked." if grade.excuse else f"{TO_BE_MARKED.capitalize()}."
     return "Marked by hand." if cell in grade.marked.marks else "Left blank."
 
 
@@ -105,4 +105,17 @@ def of_term(term: Term, grades: Sequence[Grade], uploads: Collection[str] | None
         own = [q.text for q in questions if q.student == key[0] and q.about & arrived]
         if own and not has_a_record:
             records.append(unsettled(*key, " ".join(own)))
+    if uploads is None:
+        records += [
+            _record(
+                *key,
+                absence.status,
+                absence.score,
+                absence.max_score,
+                notes.of_absence(absence),
+                [],
+            )
+            for key, absence in term.absences.items()
+            if key not in listed
+        ]
     return sorted(records, key=lambda record: (record["student"], record["notebook"] or ""))

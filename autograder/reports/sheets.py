@@ -1,4 +1,4 @@
-"""Marking sheets: a CSV that an assistant fills in elsewhere, and the merging of those that come back.
+"""Marking sheets, which assistants fill in elsewhere: their keys, and merging those that come back.
 
 Each row's key holds the hand-in, the cell, and what the mark and the comment were when the sheet was
 made. So an import can tell a marker's edit from a stale copy, and sees when two people disagree.
@@ -14,29 +14,13 @@ from autograder.course import roster
 from autograder.course.decisions import Comment, Conflict, Decision, HandMark, OnCell
 from autograder.formats import storage, tables
 from autograder.formats.errors import Refused
-from autograder.formats.tables import Table, as_text, written
-from autograder.grading import document_text
+from autograder.formats.tables import written
 from autograder.grading.enclosures import notebook_id, work_marked
 from autograder.grading.grades import Grade
 from autograder.grading.marks import marked_ids
 from autograder.grading.term import Term
-from autograder.reports import marking_view
-from autograder.reports.feedback import without_heading
-from autograder.reports.html import TEMPLATES
+from autograder.reports import anonymous
 
-HEADER = [
-    "student",
-    "name",
-    "notebook",
-    "cell",
-    "question",
-    "answer",
-    "out_of",
-    "mark",
-    "comment",
-    "key",
-]
-MAX_CELL_CHARS = 30_000  # a spreadsheet's cell holds 32,767
 _KEY = re.compile(r"k-(?P<handin>\w{12,24})-(?P<mark>\w{8})-(?P<comment>\w{8})", re.ASCII)
 
 
@@ -49,72 +33,26 @@ def _print(value: float | str | None) -> str:
     return storage.digest(text)[:8]
 
 
-def _now(grade: Grade, cell: str) -> tuple[float | None, str]:
+def present(grade: Grade, cell: str) -> tuple[float | None, str]:
+    """The mark and the comment."""
     mark = grade.marked.marks.get(cell)
     return mark.score if mark else None, grade.marked.comments.get(
         grade.assignment.exercise_of(cell), ""
     )
 
 
-def _review(grade: Grade, cell: str) -> str:
+def review_of(grade: Grade, cell: str) -> str:
     return grade.review[cell].why if cell in grade.review else ""
 
 
 def _state(grade: Grade, cell: str) -> str:
     """Changes when the mark does, and when it is put up for review."""
-    return _print(_review(grade, cell) or _now(grade, cell)[0])
+    return _print(review_of(grade, cell) or present(grade, cell)[0])
 
 
-def make(term: Term, grades: Sequence[Grade], name: str) -> tuple[Table, str]:
-    """The sheet, and a page with the work. It has each written answer, and each mark up for review."""
-    rows, submissions = [], []
-    for grade in grades:
-        prompts = {
-            q.id: q.prompt for q in grade.assignment.questions if grade.automatic[q.id] is None
-        }
-        cells = [] if grade.problem else list(dict.fromkeys([*prompts, *grade.review]))
-        if not cells:
-            continue
-        blocks, person = marking_view.blocks(term, grade), term.people.name(grade.student)
-        submissions.append((f"{grade.student} {person}, {grade.notebook}", blocks))
-        texts = {block.flags.get("grade_id"): block.text for block in blocks}
-        for cell in cells:
-            mark, comment = _now(grade, cell)
-            review = _review(grade, cell)
-            asked = without_heading(prompts.get(cell, ""))
-            if review:
-                asked += f"\nReview: {review}."
-            answer = texts.get(grade.assignment.exercise_of(cell), "")[:MAX_CELL_CHARS]
-            if grade.attempt.shown.enclosures and cell in prompts:
-                answer += "\n(Files came with it: see the page with the work.)"
-            key = f"k-{grade.attempt.shown.body.id}-{_state(grade, cell)}-{_print(comment)}"
-            out_of = written(grade.assignment.points[cell])
-            row = [
-                grade.student,
-                person,
-                grade.notebook,
-                cell,
-                asked.strip(),
-                answer,
-                out_of,
-                "" if review else written(mark),
-                comment,
-                key,
-            ]
-            rows.append([as_text(text) for text in row])
-    if not rows:
-        raise Refused("There is nothing to mark: no written answer, and no mark up for review.")
-    page = TEMPLATES.get_template("marking.html").render(sheet=name, submissions=submissions)
-    return Table(HEADER, rows), page
-
-
-def enclosures(term: Term, grades: Sequence[Grade]) -> Iterator[tuple[str, bytes]]:
-    """The documents that came with the work, by their paths in the sheet's folder."""
-    for grade in grades:
-        for handin in grade.attempt.shown.enclosures:
-            data = term.record.received.read(handin)
-            text = document_text.text_of(handin, data)
-            yield marking_view.enclosure_path(grade, handin), text.encode() if text else data
+def key_of(grade: Grade, cell: str) -> str:
+    comment = _print(present(grade, cell)[1])
+    return f"k-{grade.attempt.shown.body.id}-{_state(grade, cell)}-{comment}"
 
 
 @dataclass(frozen=True)
@@ -194,7 +132,8 @@ def _edits(path: Path, row: dict[str, str], holders: dict[str, list[Grade]]) -> 
         return
     if not (key and found):
         raise Refused(f"{place}: its key fits no work in this course.")
-    if not any(roster.key(row["student"]) in map(roster.key, _spellings(s)) for s in found):
+    spellings = [anonymous.alias(key["handin"]), *(word for s in found for word in _spellings(s))]
+    if roster.key(row["student"]) not in map(roster.key, spellings):
         raise Refused(f"{place}: its key is {found[0].student}'s. Were only some columns sorted?")
     if row["mark"] and (mark is None or not 0 <= mark <= out_of):
         raise Refused(f"{place}: the mark {row['mark']!r} is not a number from 0 to {out_of:g}.")
@@ -223,14 +162,14 @@ def merge(term: Term, edits: Sequence[_Edit]) -> tuple[list[Decision], list[str]
         if not new:
             continue
         first, grade = new[0], new[0].grade
-        now = _now(grade, cell)[is_comment]
+        now = present(grade, cell)[is_comment]
         current = work == grade.attempt.finding.part(cell)
         claims = {_print(edit.value): (edit.value, f"in {edit.place}") for edit in new}
         state = _print(now) if is_comment else _state(grade, cell)
         overtaken = current and any(edit.base != state for edit in new)
         if overtaken and now not in (None, ""):
             claims.setdefault(_print(now), (now or 0, "in the course"))
-        still_open = _review(grade, cell) if overtaken else ""
+        still_open = review_of(grade, cell) if overtaken else ""
         who = f"{grade.student}, {grade.notebook}, {cell}"
         if is_comment:
             text = "\n\n".join(str(value) for value, _ in claims.values())

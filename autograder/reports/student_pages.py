@@ -37,6 +37,11 @@ class Publisher:
                 *(notes.for_instructor(grade), notes.arithmetic(grade), grade.marked.review),
                 *(grade.attempt.shown.body.digest, grade.submission.sweeps),
                 grade.attempt.shown.enclosures,
+                [
+                    made
+                    for (n, _), made in self._term.policies.schemes.items()
+                    if n == grade.notebook
+                ],
                 *([mark.message for mark in result.tests], result.timestamp, result.secret),
                 *(
                     grade.scores,
@@ -73,7 +78,8 @@ class Publisher:
             grade.attempt.shown.body.id,
             grade.attempt.time,
             until - due if until and due and until > due else None,
-            grade.penalty,
+            # nbgrader has no other place for an adjustment, and takes this off the points earned.
+            grade.penalty + (grade.after_penalty - grade.so_far),
             scores,
             marked.comments,
             marked.last_decision,

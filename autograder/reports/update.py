@@ -46,7 +46,7 @@ def update(term: Term, options: Options, progress: Callable[[int, int], None]) -
         run.reused,
         questions,
         problems.notes(term, grades),
-        Changes(term.course, grades, term.people),
+        Changes(term.course, grades, term.absences.values(), term.people),
         Accounts(term, grades, items, questions),
     )
 

@@ -130,7 +130,16 @@ class Instructor:
         self.root, self.desk, self.said, self._files = root, root.parent, "", 0
 
     def run(self, command, *arguments, status=0):
-        runs_code = command in ("grade", "export", "import", "similar", "mark", "explain", "answer")
+        runs_code = command in (
+            "grade",
+            "export",
+            "import",
+            "similar",
+            "mark",
+            "explain",
+            "answer",
+            "markers",
+        )
         result = flashgrade(command, self.root, *arguments, *(isolation() if runs_code else ()))
         self.said = result.output
         assert status is None or result.exit_code == status, result.output

@@ -12,7 +12,7 @@ from autograder.grading.term import Term
 from autograder.lms.system import System
 from autograder.reports.exports.filling import Filled, named_column, write_column
 from autograder.reports.exports.scores import Learner, Scores
-from autograder.reports.feedback import summary
+from autograder.reports.feedback import summary, summary_of_absence
 
 _OURS = "<p>FlashCourse feedback</p>"
 _OUR_PART = re.compile(r"(<p>)?FlashCourse feedback.*", re.DOTALL)
@@ -80,8 +80,10 @@ def write_feedback(filled: Filled, column: int, notebooks: Sequence[str]) -> Non
         grades = (
             [grade for name, grade in owner.grades.items() if name in notebooks] if owner else []
         )
+        absences = [a for name, a in owner.absences.items() if name in notebooks] if owner else []
         if not any(grade.is_held for grade in grades):
-            ours = [_OURS, *map(summary, grades)] if grades else []
+            parts = [*map(summary, grades), *map(summary_of_absence, absences)]
+            ours = [_OURS, *parts] if parts else []
             row[column] = "".join([_OUR_PART.sub("", row[column]), *ours])
 
 
