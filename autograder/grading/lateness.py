@@ -86,8 +86,8 @@ class Judge:
         if late.least == late.most:
             return Lateness(late.least, late)
         # The slip days that an attempt takes are most just before it ceases to count.
-        ends = self._policies.ends_of_slip_days(submission.notebook)
-        between = (end for end in ends if late.least < end < late.most)
+        ends = self._policies.ends_of_slip_days(submission.notebook, after=max(late.least, 1))
+        between = (end for end in ends if end < late.most)
         options = dict.fromkeys((late.least, max(late.least, 1), min(late.most, A_YEAR), *between))
         return Lateness(reading.choose(_doubt(file, late, why), list(options)), late)
 

@@ -69,9 +69,9 @@ class Policies:
     def slip_days(self, notebook: str) -> int:
         return self.rules[notebook].slip_days if notebook in self.rules else 0
 
-    def ends_of_slip_days(self, notebook: str) -> list[float]:
-        """In seconds past the deadline."""
-        days = range(1, self.slip_days(notebook) + 1)
+    def ends_of_slip_days(self, notebook: str, after: float) -> list[float]:
+        """Of those that begin `after` that lateness. Both are in seconds past the deadline."""
+        days = range(self.days_late(notebook, after) + 1, self.slip_days(notebook) + 1)
         return [self.rules[notebook].grace_seconds + day * DAY for day in days]
 
     def spending_before(self, notebook: str) -> list[str]:

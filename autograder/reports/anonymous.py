@@ -35,6 +35,12 @@ def hider(term: Term, grade: Grade) -> Callable[[str], str]:
     return lambda text: pattern.sub(HIDDEN, text)
 
 
+def without_ids(text: str, grade: Grade) -> str:
+    """For the grader's own words, where partners' marks disagree: "1 for s1 in Formgrader"."""
+    team = "|".join(map(re.escape, (grade.student, *grade.submission.partners)))
+    return re.sub(rf"(?<=for )(?:{team})(?= in )", HIDDEN, text)
+
+
 def hidden_in(block: Block, hide: Callable[[str], str]) -> Block:
     outputs = [
         shown if shown.kind.startswith("image/") else replace(shown, content=hide(shown.content))

@@ -61,6 +61,7 @@ def write_column(filled: Filled, scores: Scores, column: int, notebooks: Sequenc
             continue
         ours = [scores.exported.values([name], label) for name in notebooks]
         counted = owner.counted(notebooks) if owner else notebooks
+        sources = notebooks if holds_a_grade else counted
         if counted and all(values[-1:] == [EXCUSED] for values in ours):
             no_longer.append(who)
         if not counted:
@@ -76,13 +77,13 @@ def write_column(filled: Filled, scores: Scores, column: int, notebooks: Sequenc
                 )
                 total *= full / own_full
             row[column] = written(total * scale, comma)
-            scores.exported.note(notebooks, label, tables.number(row[column]))
+            scores.exported.note(counted, label, tables.number(row[column]))
             _remark_on(filled, who, old, row[column], is_above_maximum=total > full)
         elif owner and owner.has_work(counted):
             waiting.append(f"{who} (keeps {old})" if holds_a_grade else who)
-        elif stale := _stale(scores.exported.values(notebooks, label), old, holds_a_grade):
+        elif stale := _stale(scores.exported.values(sources, label), old, holds_a_grade):
             row[column] = ""
-            scores.exported.note(notebooks, label, None)
+            scores.exported.note(counted, label, None)
             _withdraw(filled, who, stale)
         elif holds_a_grade:
             filled.notes.append(
@@ -188,4 +189,9 @@ def _note_rowless(filled: Filled, scores: Scores, notebooks: Sequence[str]) -> N
     if lacking := [learner.id for learner in rowless if learner.is_listed]:
         filled.unfinished.append(
             f"These have work but no row in the template: {', '.join(lacking)}"
+        )
+    absent = (s for s in scores.learners if s.absences.keys() & notebooks and s not in rowless)
+    if lacking := [learner.id for learner in absent if learner.id not in placed]:
+        filled.unfinished.append(
+            f"These have a zero or an excuse but no row in the file: {', '.join(lacking)}"
         )

@@ -103,7 +103,7 @@ def _rows(term: Term, work: _Work) -> Iterator[dict[str, str]]:
         (mark, comment), review = sheets.present(grade, cell), sheets.review_of(grade, cell)
         asked = without_heading(prompts.get(cell, ""))
         if review:
-            asked += f"\nReview: {review}."
+            asked += f"\nReview: {anonymous.without_ids(review, grade) if work.alias else review}."
         answer = texts.get(assignment.exercise_of(cell), "")[:MAX_CELL_CHARS]
         if grade.attempt.shown.enclosures and cell in prompts:
             answer += "\n(Files came with it: see the page with the work.)"
