@@ -2,6 +2,7 @@
 
     python -m benchmarks.oracle terms      terms with no slips, and with several, on every platform
     python -m benchmarks.oracle slips      each slip by itself
+    python -m benchmarks.oracle policies   terms with slip days, excuses, zeros, adjustments and two slips
 
 With `--checkout DIR`, another commit's grader is tried, and its questions are left unanswered.
 """
@@ -33,7 +34,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("what", choices=("terms", "slips"))
+    parser.add_argument("what", choices=("terms", "slips", "policies"))
     parser.add_argument("--checkout", type=lambda text: Path(text).resolve())
     parser.add_argument("--seed", type=int, default=0, help="of the first term")
     parser.add_argument("--rounds", type=int, default=2, help="terms of each kind on each platform")
@@ -48,6 +49,13 @@ def main() -> int:
         print(f"{sum(bool(o.wrong) for o in outcomes)} of {len(runs)} slips end in a wrong grade.")
         return int(any(o.wrong or o.unsettled for o in outcomes))
     places = playing.PLATFORMS * options.rounds
+    if options.what == "policies":
+        runs = [
+            Run(seed, p, 20, playing.some_slips(seed, p, 2, True), options.checkout, True)
+            for seed, p in enumerate(places, options.seed)
+        ]
+        summary("With policies", outcomes := play_all(runs, options.logs))
+        return int(any(o.wrong or o.unsettled for o in outcomes))
     runs = [Run(seed, p, 40, (), options.checkout) for seed, p in enumerate(places, options.seed)]
     runs += [
         Run(seed, p, 20, playing.some_slips(seed, p, SLIPS_IN_A_TERM), options.checkout)

@@ -44,8 +44,10 @@ def _filled_in(
 ) -> list[str] | None:
     counting = desk.term.counting(week, student)
     match command:
-        case ["handed-in", handin, "WHEN"] if uploads.get(handin) in week.uploads:
-            return ["handed-in", handin, desk.when(week, uploads[handin].after_due)]
+        case ["handed-in", handin, "WHEN"] if handin in uploads:
+            # With slip days, the question may be about an earlier week's work.
+            own = next(other for other in desk.term.weeks if uploads[handin] in other.uploads)
+            return ["handed-in", handin, desk.when(own, uploads[handin].after_due)]
         case ["count", handin] if counting and uploads.get(handin) is counting:
             return command
         case ["ignore", handin] if handin in uploads and not uploads[handin].is_meant:

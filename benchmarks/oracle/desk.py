@@ -67,13 +67,17 @@ class Desk:
         """A marker gives what the text on the sheet, or in the files that go with it, deserves."""
         sheet = self.folder / f"sheet{len(self.log)}.csv"
         self.run("export", "--to", "sheet", "-n", week.notebook, "-o", sheet)
+        shares = sorted(self.folder.glob(f"{sheet.stem}_*.csv")) or [sheet]
+        self.run("import", *map(self._marked, shares))
+
+    def _marked(self, sheet: Path) -> Path:
         header, *rows = read_csv(sheet)
         for row in rows:
             files = self.folder.glob(f"{sheet.stem}_files/{row[header.index('student')]}/*")
             texts = [row[header.index("answer")], *(file.read_text("utf-8") for file in files)]
             if mark := notebooks.deserved("\n".join(texts)):
                 row[header.index("mark")] = mark
-        self.run("import", write_csv(sheet, [header, *rows]))
+        return write_csv(sheet, [header, *rows])
 
     def publish(self, column: Column) -> None:
         """Export into the LMS's own file, and upload that."""
@@ -82,8 +86,15 @@ class Desk:
         if self.platform.name != "moodle":
             options += ["--column", column.title]
         out, to = self.folder / "upload.csv", self.platform.export_format
-        self.run("export", "--to", to, "--template", template, *options, "-o", out)
+        said = self.run("export", "--to", to, "--template", template, *options, "-o", out)
         self.platform.take_upload(column, read_csv(out))
+        column.excused |= self._named_after("cannot excuse anyone", said)
+        column.excused -= self._named_after("no longer excused from", said)
+
+    def _named_after(self, advice: str, output: str) -> set[Student]:
+        """Those for whom the instructor is told to do something in the LMS by hand."""
+        lines = " ".join(line for line in output.splitlines() if advice in line)
+        return {student for student in self.term.students if student.id in lines}
 
     def in_question(self, week: Week) -> list[Student]:
         """Those whose score for this week the plain export says needs attention."""

@@ -76,6 +76,7 @@ LANGUAGES = {
 class Moodle(Platform):
     name = export_format = "moodle"
     scales = skips_empty_cells = True
+    takes_excuses = False
     language = "en"
 
     def _participant(self, week: Week, student: Student) -> int:

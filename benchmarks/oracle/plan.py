@@ -50,11 +50,14 @@ class Plan:
         """A student whom no other slip involves, with nothing on record for this week."""
         student = self.chance.choice([s for s in self.term.students if s not in self.involved])
         self.involved.append(student)
+        self.forget(week, student)
+        return student
+
+    def forget(self, week: Week, student: Student) -> None:
         week.uploads = [upload for upload in week.uploads if upload.student != student]
         week.groups = [group for group in week.groups if student not in group]
         for extensions in (week.extensions_in_lms, week.extensions_in_course):
             extensions.pop(student, None)
-        return student
 
     def hands_in(
         self,

@@ -21,6 +21,7 @@ class Column:
     weeks: Sequence[Week]
     possible: float
     grades: dict[Student, float] = field(default_factory=dict)
+    excused: set[Student] = field(default_factory=set)
 
 
 @dataclass
@@ -51,6 +52,8 @@ class Platform:
     scales = False
     """Whether a column has possible points of its own."""
     skips_empty_cells = False
+    takes_excuses = True
+    """Whether EX in an upload excuses a student."""
     sender_column = 0
 
     def __init__(self, term: Term) -> None:
@@ -88,6 +91,8 @@ class Platform:
         return [["id", "name", column.title], *rows]
 
     def cell(self, column: Column, student: Student) -> str:
+        if student in column.excused and self.takes_excuses:
+            return "EX"
         return f"{column.grades[student]:.2f}" if student in column.grades else ""
 
     def grade_place(self, header: list[str], column: Column) -> int:
@@ -104,7 +109,12 @@ class Platform:
         for row in rows[1:]:
             if (student := students.get(row[self.sender_column])) is None:
                 continue
-            if row[place]:
+            if self.takes_excuses:
+                column.excused.discard(student)
+            if row[place] == "EX" and self.takes_excuses:
+                column.excused.add(student)
+                column.grades.pop(student, None)
+            elif row[place]:
                 column.grades[student] = float(row[place].replace(",", "."))
             elif not self.skips_empty_cells:
                 column.grades.pop(student, None)
@@ -144,6 +154,7 @@ class Canvas(Platform):
 class Blackboard(Platform):
     name = export_format = "blackboard"
     keeps_every_attempt, scales, sender_column = True, True, 2
+    takes_excuses = False
 
     def named(self, week: Week, upload: Upload, files: Files) -> Files:
         time, who = self.local(week, upload.after_due), upload.sender
@@ -166,7 +177,7 @@ class Blackboard(Platform):
 
 class Brightspace(Platform):
     name = export_format = "brightspace"
-    keeps_every_attempt, scales = True, True
+    keeps_every_attempt, scales, takes_excuses = True, True, False
     time_format = "%b %-d, %Y %-I%M %p"
 
     def named(self, week: Week, upload: Upload, files: Files) -> Files:

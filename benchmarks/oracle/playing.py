@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from benchmarks.oracle import answering
+from benchmarks.oracle import answering, policies
 from benchmarks.oracle.desk import Desk, Flashgrade, Stopped
 from benchmarks.oracle.moodle import LANGUAGES, Moodle
 from benchmarks.oracle.plan import Phase, Plan
@@ -40,7 +40,9 @@ class Outcome:
     log: list[str] = field(default_factory=list)
 
 
-def make_plan(seed: int, platform: str, size: int, slips: Sequence[str] = ()) -> Plan:
+def make_plan(
+    seed: int, platform: str, size: int, slips: Sequence[str] = (), with_policies: bool = False
+) -> Plan:
     chance, (name, _, language) = random.Random(seed), platform.partition("-")
     penalties = _KINDS[name].penalties
     term = ordinary_term(chance, size, tuple(p for p in penalties if p != "none" or not slips))
@@ -51,12 +53,15 @@ def make_plan(seed: int, platform: str, size: int, slips: Sequence[str] = ()) ->
         plan.platform.language = language or "en"
     for slip in (SLIPS[slip] for slip in slips):
         slip.happen(plan, term.weeks[slip.week - 1])
+    if with_policies:
+        policies.adopt(plan)
     return plan
 
 
-def some_slips(seed: int, platform: str, count: int) -> list[str]:
-    """That can happen there, and in one term."""
+def some_slips(seed: int, platform: str, count: int, with_policies: bool = False) -> list[str]:
+    """That can happen there, and in one term. Zeros need the due dates to be as they were set."""
     fitting = [name for name, slip in SLIPS.items() if platform.partition("-")[0] in slip.platforms]
+    fitting = [name for name in fitting if not (with_policies and SLIPS[name].changes == "dates")]
     random.Random(seed).shuffle(fitting)
     return list({SLIPS[name].changes: name for name in fitting}.values())[:count]
 
@@ -139,14 +144,21 @@ def _publish_and_compare(plan: Plan, desk: Desk, week: Week, outcome: Outcome) -
         before = dict(column.grades)
         desk.publish(column)
         maximum = sum(other.maximum for other in column.weeks)
-        scale = column.possible / maximum if plan.platform.scales else 1
+        possible = column.possible if plan.platform.scales else maximum
         for student in term.students:
+            let_off = [other for other in weeks if student in other.excused]
+            is_excused = len(let_off) == len(column.weeks)
+            scale = 1 if is_excused else possible / (maximum - sum(w.maximum for w in let_off))
             scores = [s for other in weeks if (s := term.score(other, student)) is not None]
             right, got = sum(scores) * scale if scores else None, column.grades.get(student)
             is_held = any(student in held[other.number] for other in weeks)
+            if is_excused and plan.platform.skips_empty_cells:
+                got = None  # it cannot be emptied, and the LMS leaves it out
             if not (_equal(got, right) or (is_held and got == before.get(student))):
                 text = f"{column.title} holds {got} for {student.id}, and the truth is {right}"
                 outcome.wrong.append((student, text))
+            if (student in column.excused) != is_excused:
+                outcome.wrong.append((student, f"{column.title} is wrong on excusing {student.id}"))
     return held[week.number]
 
 

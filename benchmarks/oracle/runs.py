@@ -20,6 +20,7 @@ class Run(NamedTuple):
     size: int
     slips: Sequence[str]
     checkout: Path | None
+    with_policies: bool = False
 
 
 def flashgrade(arguments: Sequence[str]) -> tuple[int, str]:
@@ -35,7 +36,7 @@ def play(run: Run) -> playing.Outcome:
     if run.checkout:
         sys.path.insert(0, str(run.checkout))
         os.environ["PYTHONPATH"] = str(run.checkout)
-    plan = playing.make_plan(run.seed, run.platform, run.size, run.slips)
+    plan = playing.make_plan(run.seed, run.platform, run.size, run.slips, run.with_policies)
     with tempfile.TemporaryDirectory() as folder:
         outcome = playing.play(plan, Path(folder), flashgrade, answers=not run.checkout)
     if run.checkout and len(run.slips) == 1:  # an old grader may also fail on the rest of the class
@@ -49,6 +50,7 @@ def play_all(runs: Sequence[Run], logs: Path | None) -> list[playing.Outcome]:
         for run, outcome in zip(runs, pool.map(play, runs), strict=True):
             outcomes.append(outcome)
             slips = run.slips[0] if len(run.slips) == 1 else f"{len(run.slips)} slips"
+            slips += ", with policies" if run.with_policies else ""
             print(
                 f"{run.seed:4} {run.platform:12} {slips:52} {outcome.scores:3} scores, {outcome.held:2} "
                 f"held, {outcome.unsettled} unsettled, {len(outcome.wrong)} wrong",

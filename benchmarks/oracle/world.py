@@ -5,6 +5,7 @@ import random
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 HOUR, DAY = timedelta(hours=1), timedelta(days=1)
@@ -91,6 +92,10 @@ class Week:
     hand_marks: dict[tuple[Student, str], float] = field(default_factory=dict)
     """Those that the markers would stand by, if they were asked."""
     changed_points: dict[str, float] = field(default_factory=dict)
+    excused: set[Student] = field(default_factory=set)
+    adjustments: dict[Student, float] = field(default_factory=dict)
+    has_zeros: bool = False
+    """For work that was overdue at the last download."""
 
     def points(self, exercise: str) -> dict[str, float]:
         tests = LESSONS[self.notebook][exercise]
@@ -117,6 +122,24 @@ class Week:
         return scores
 
 
+@dataclass(frozen=True)
+class Rule:
+    """A penalty for each day begun after the grace period."""
+
+    amount: float
+    unit: str
+    """"points", or a percentage of the "maximum" or of what is "earned"."""
+    grace: timedelta
+    slip_days: int
+
+
+class Worth(NamedTuple):
+    score: float
+    is_penalised: bool
+    """Or would be, without slip days."""
+    slip_days: int = 0
+
+
 @dataclass
 class Term:
     zone: ZoneInfo
@@ -124,28 +147,53 @@ class Term:
     """"none", "zero", or "per day": a point for each day begun."""
     students: list[Student]
     weeks: list[Week]
+    rule: Rule | None = None
+    """In place of the `penalty`."""
 
-    def _worth(self, week: Week, upload: Upload) -> tuple[float, bool]:
-        """The score, and whether it bears a penalty."""
+    def _worth(self, week: Week, upload: Upload, student: Student) -> Worth:
         earned = sum(week.cell_scores(upload).values())
         late = upload.after_due - week.extension(upload.student)
+        if self.rule:
+            return self._by_the_day(self.rule, week, student, earned, late)
         if late <= timedelta() or self.penalty == "none":
-            return earned, False
-        return (0 if self.penalty == "zero" else max(0, earned - math.ceil(late / DAY))), True
+            return Worth(earned, False)
+        return Worth(0 if self.penalty == "zero" else max(0, earned - math.ceil(late / DAY)), True)
+
+    def _by_the_day(
+        self, rule: Rule, week: Week, student: Student, earned: float, late: timedelta
+    ) -> Worth:
+        """Day by day: each takes a slip day while there is one, and points after that."""
+        in_hand = rule.slip_days
+        for earlier in (w for w in self.weeks if w.due < week.due and student not in w.excused):
+            if upload := self.counting(earlier, student):
+                in_hand -= self._worth(earlier, upload, student).slip_days
+        whole = {"points": 100, "maximum": week.maximum, "earned": earned}[rule.unit]
+        score, used, remaining = earned, 0, late - rule.grace
+        while remaining > timedelta():
+            if used < in_hand:
+                used += 1
+            else:
+                score -= rule.amount * whole / 100
+            remaining -= DAY
+        return Worth(max(0, round(score, 6)), late > rule.grace, used)
 
     def counting(self, week: Week, student: Student) -> Upload | None:
-        """The latest, unless its penalty makes it worth less than the one that it replaces."""
-        best = None
+        """The latest, unless it is late, and is worth less or takes slip days for nothing."""
+        best, to_beat = None, (-math.inf, 0)
         for upload in sorted(week.uploads, key=lambda upload: upload.after_due):
             if upload.is_meant and upload.student in week.group_of(student):
-                score, penalised = self._worth(week, upload)
-                if best is None or not penalised or score >= self._worth(week, best)[0]:
-                    best = upload
+                worth = self._worth(week, upload, student)
+                if not worth.is_penalised or (worth.score, -worth.slip_days) >= to_beat:
+                    best, to_beat = upload, (worth.score, -worth.slip_days)
         return best
 
     def score(self, week: Week, student: Student) -> float | None:
         upload = self.counting(week, student)
-        return self._worth(week, upload)[0] if upload else None
+        is_overdue = week.has_zeros and week.extension(student) < week.downloads[-1]
+        if student in week.excused or not (upload or is_overdue):
+            return None
+        score = self._worth(week, upload, student).score if upload else 0
+        return max(0, score + week.adjustments.get(student, 0))
 
 
 def ordinary_term(chance: random.Random, size: int, penalties: tuple[str, ...]) -> Term:

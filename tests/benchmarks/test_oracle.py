@@ -2,15 +2,16 @@
 
 import pytest
 
-from autograder.grading import readings
+from autograder.grading import readings, slip_days
 from benchmarks.oracle import playing, runs
 from benchmarks.oracle.slips import SLIPS
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("warm")]
 
 
-def play(folder, seed, platform, slips=(), size=6):
-    outcome = playing.play(playing.make_plan(seed, platform, size, slips), folder, runs.flashgrade)
+def play(folder, seed, platform, slips=(), size=6, with_policies=False):
+    plan = playing.make_plan(seed, platform, size, slips, with_policies)
+    outcome = playing.play(plan, folder, runs.flashgrade)
     assert outcome.scores >= size, "\n".join(outcome.log)
     return outcome
 
@@ -39,6 +40,20 @@ def test_a_term_with_slips_ends_in_the_true_grades(tmp_path, seed, platform):
 @pytest.mark.parametrize(("seed", "name"), list(enumerate(SLIPS)))
 def test_each_slip(tmp_path, seed, name):
     assert_true_to_the_term(play(tmp_path, seed, SLIPS[name].platforms[0], [name]))
+
+
+@pytest.mark.ci
+@pytest.mark.parametrize(
+    ("seed", "platform"), list(enumerate(["canvas", "moodle-de", "blackboard"]))
+)
+def test_a_term_with_policies_ends_in_the_true_grades(tmp_path, seed, platform):
+    assert_true_to_the_term(play(tmp_path, seed, platform, size=10, with_policies=True))
+
+
+@pytest.mark.ci
+def test_it_finds_a_grader_that_never_spends_a_slip_day(tmp_path, monkeypatch):
+    monkeypatch.setattr(slip_days, "_spent", lambda *_: 0)
+    assert play(tmp_path, 2, "blackboard", size=10, with_policies=True).wrong
 
 
 def test_it_finds_a_grader_that_guesses(tmp_path, monkeypatch):
