@@ -325,7 +325,7 @@ for name, n in {"decoding, n = 1": 1, "n = 4": 4, "a prefill chunk, n = 64": 64}
 plots.costs.roofline(
     gpus.gpu("H100"),
     intensities,
-    finding="The intensity is close to the number of rows that share each key",
+    finding="The intensity is close to the number of rows that share each load of a key",
     basis="Measured intensities (traced with no L2 cache: T=512, group=4, d=64, float16), under a roof modelled from the vendor's peak rates.",
 )
 
@@ -699,7 +699,7 @@ checks.unified.sinks.method(sink_attention, Step((20, 3), H=2, sinks=(1.0, 1.0))
 #
 # The next cell serves three requests from [SmolLM2-135M](https://huggingface.co/HuggingFaceTB/SmolLM2-135M), which has 30 layers. For comparison, the stock model answers each prompt alone, with its own attention and no cache.
 #
-# The first run downloads about 270 MB, and the interpreter needs about a minute. Without a network or the `transformers` package, the cell says so, and serves a small model with random weights instead.
+# The first run downloads about 270 MB, and the interpreter needs up to a minute. Without a network or the `transformers` package, the cell says so, and serves a small model with random weights instead.
 #
 # **Predict:** the budget is 10 tokens, and the prompts have 5, 12 and 4 tokens. The third request arrives at step 2. In which step does each request get its first token?
 
@@ -737,7 +737,6 @@ def careless(*batch, softcap=None, sinks=None, **options):
     return with_every_part(*batch, **options)
 
 
-with_every_part(*small_batch([0], n=1, d=20), window=1, softcap=1.0, sinks=torch.zeros(1))
 with workbench.card() as device:
     print("Your kernel:", models.open_models.compare_families(with_every_part, device), sep="\n")
     print("\nNo cap, no sinks:", models.open_models.compare_families(careless, device), sep="\n")
@@ -749,9 +748,10 @@ with workbench.card() as device:
 
 
 # %%
-def one_by_one(q, k_cache, v_cache, block_table, cu_seqlens, lengths):
-    from torch.nn.attention.bias import causal_lower_right
+from torch.nn.attention.bias import causal_lower_right
 
+
+def one_by_one(q, k_cache, v_cache, block_table, cu_seqlens, lengths):
     outputs, queries = [], q.split(cu_seqlens.diff().tolist())
     for own, pages, T in zip(queries, block_table, lengths.tolist(), strict=True):
         k, v = (x[pages].flatten(0, 1)[:T].repeat_interleave(4, 1) for x in (k_cache, v_cache))
@@ -780,7 +780,7 @@ print(workbench.timing.on_gpu(implementations, inputs))
 #
 # ### Its names for what you know
 #
-# Take care with the word **block**. In vLLM it usually means a page of the cache, and `BLOCK_Q` does not mean what it means here.
+# Notebook 5 has a table of the names in other code, and this one continues it. Take care with the word **block**. In vLLM it usually means a page of the cache, and `BLOCK_Q` does not mean what it means here.
 #
 # | In vLLM | In this notebook |
 # |---|---|

@@ -1,6 +1,7 @@
 """Synthetic answers to notebook 14: the serving kernel, and each of its features."""
 
-from tests.answers import Answer, variations
+from tests.answers import variations
+from tests.support import course
 
 K_STOP = "context + tl.minimum(tl.max(new) + 1, n)"
 LOOKUP = "tl.load(table_ptr + sequence * table_stride + keys // PAGE, mask=needed, other=0)"
@@ -17,6 +18,13 @@ ONE_BY_ONE = """    if len(lengths) > 1:
             for x, row, T in each
         ])
 """
+
+
+def with_the_kernel(feature):
+    """A feature's cell after the kernel's, for a mistake in the kernel that only this feature shows."""
+    exercises = course.assignment_of(feature).exercises
+    return f"{exercises['unified_attention'].source}\n\n{exercises[feature].source}"
+
 
 KERNEL = [
     *variations(
@@ -45,7 +53,11 @@ KERNEL = [
         no_scale=("not multiplied by `scale`", '"ieee") * scale', '"ieee")'),
         own_scale=("argument `scale`", '"ieee") * scale', '"ieee") * d**-0.5'),
         tf32=("TF32", 'tl.trans(k), input_precision="ieee"', "tl.trans(k)"),
-        hides_its_own_key=("its own key", "keys[None, :] <= positions", "keys[None, :] < positions"),
+        hides_its_own_key=(
+            "its own key",
+            "keys[None, :] <= positions",
+            "keys[None, :] < positions",
+        ),
         no_rescaling=("simplest case", "alpha[:, None] * acc + ", "acc + "),
         unmasked_keys=("last block is partial", "needed = keys < k_stop", "needed = keys >= 0"),
         one_kv_head=("with several heads", "        offsets += kv_head * cache_strides[2]\n", ""),
@@ -56,7 +68,11 @@ KERNEL = [
         position_of_the_row=("fewer KV heads", "context + new, new", "context + rows, new"),
         no_context=("given position 0", "context + new, new", "new, new"),
         short_loop=("already in the cache", K_STOP, "tl.minimum(tl.max(new) + 1, n)"),
-        ignores_the_table=("pages are in no order", LOOKUP, "keys // PAGE + sequence * table_stride"),
+        ignores_the_table=(
+            "pages are in no order",
+            LOOKUP,
+            "keys // PAGE + sequence * table_stride",
+        ),
         first_row_of_the_table=("several sequences", "sequence * table_stride + ", ""),
         first_tokens=("several sequences", "return first_token + new", "return new"),
         whole_sequence=("k_stop must follow", K_STOP, "context + n"),
@@ -116,6 +132,13 @@ SLIDING = [
         whole_past=("have been freed", FIRST_KEY, "0"),
         no_window=("no effect", FIRST_KEY, "0", IN_WINDOW, "keys[None, :] >= 0"),
     ),
+    *variations(
+        "sliding_attention",
+        start=with_the_kernel("sliding_attention"),
+        ci_only=True,
+        unsafe_softmax=("Fix this in `accumulate`", SHIFT, "m_new"),
+        stores_the_shift=("must keep m = -inf", "return m_new, alpha", "return shift, alpha"),
+    ),
 ]
 
 CAP = "tl.where(s < 0, -softcap, softcap) * (1 - decay) / (1 + decay)"
@@ -144,6 +167,15 @@ SOFTCAP = [
         no_sign=("lose their sign", "tl.where(s < 0, -softcap, softcap)", "softcap"),
         unchanged=("no effect", CAP, "s"),
     ),
+    *variations(
+        "softcap_attention",
+        start=with_the_kernel("softcap_attention"),
+        ci_only=True,
+        scaled_afterwards=(
+            *("before they are scaled", '"ieee") * scale', '"ieee")'),
+            *("acc, s, allowed, v)\n    STORE", "acc, s * scale, allowed, v)\n    STORE"),
+        ),
+    ),
 ]
 
 SINK, ONES = "tl.load(sinks_ptr + heads)", "tl.full(heads.shape, 1.0, tl.float32)"
@@ -164,4 +196,4 @@ SINKS = [
     ),
 ]
 
-ANSWERS: list[Answer] = [*KERNEL, *PADDING, *SLIDING, *SOFTCAP, *SINKS]
+ANSWERS = [*KERNEL, *PADDING, *SLIDING, *SOFTCAP, *SINKS]

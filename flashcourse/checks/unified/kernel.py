@@ -69,6 +69,13 @@ def rungs() -> Iterator[Rung[Any]]:
         owner=VALUES,
         eases=[ease("on one head", _one_head)],
     )
+    yield Rung(
+        "when the caller gives a scale",
+        "Multiply the scores by the argument `scale`. Some models do not use 1/√d.",
+        Step((16,), scale=0.5),
+        owner=VALUES,
+        eases=[with_fields("with the default scale", scale=0)],
+    )
     yield FLOAT16.on(replace(_SIMPLEST, dtype=torch.float16), owner=VALUES)
     yield BFLOAT16.on(replace(_SIMPLEST, dtype=torch.bfloat16), owner=VALUES)
     yield FAR_SCORES.on(replace(_SIMPLEST, scores="apart"), owner=VALUES)
@@ -129,7 +136,7 @@ def mistakes(case: Step) -> Mistakes:
 
 
 def non_finite(case: Step) -> str:
-    if case.special or all(T % case.page == 0 for T in case.lengths):
+    if case.special or case.shuffled or all(T % case.page == 0 for T in case.lengths):
         return ""
     return "Free slots of the cache hold NaN here. Does a load reach past the sequence's last key?"
 

@@ -30,7 +30,10 @@ def _mistakes(case: Step) -> Mistakes:
         yield computed(case, functools.partial(from_the_first_window_on, case.window + 1)), cause
         if case.window > 1:
             yield with_window(case.window - 1), "A query sees one key too few."
-        cause = "The loop starts at the right key, but each row also needs a mask of its own."
+        cause = (
+            "The loop starts at the right key, but each row also needs a mask of its own. Check "
+            "`in_window`, and that `accumulate` applies `allowed`."
+        )
         yield computed(case, functools.partial(from_the_first_window_on, 0)), cause
 
 
@@ -48,7 +51,7 @@ def _non_finite(case: Step) -> str:
 
 
 def _require_a_window(answer: Answer) -> None:
-    cause = "The loop must start at the window, and each row must ignore the keys before its own."
+    cause = "The loop must start at the window, and each row must ignore the keys before its own window."
     _SPEC.require_effect(answer, _SPEC.simplest, "window", cause)
 
 

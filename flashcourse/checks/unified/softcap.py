@@ -25,6 +25,7 @@ def _mistakes(case: Step) -> Mistakes:
             lambda s: cap * torch.tanh(s / cap / 2),
             "Your formula gives tanh(x / 2) in place of tanh(x). Check the factor in the exponent.",
         ),
+        (lambda s: cap * torch.tanh(s.abs() / cap), "Negative scores lose their sign."),
         (lambda s: -cap * torch.tanh(s / cap), "The capped scores have the wrong sign."),
         (
             lambda s: scale * cap * torch.tanh(s / scale / cap),
