@@ -76,6 +76,12 @@ KERNEL = [
         first_row_of_the_table=("several sequences", "sequence * table_stride + ", ""),
         first_tokens=("several sequences", "return first_token + new", "return new"),
         whole_sequence=("k_stop must follow", K_STOP, "context + n"),
+        a_program_for_each_head=(
+            *("more than once", "kv_head * cache_strides[2]"),
+            "kv_head // cache_strides[3] * cache_strides[2]",
+            *("group, o = H // kv_heads,", "group, o = 1,", "+ S, kv_heads]", "+ S, H]"),
+            *("k_cache.stride(),", "(*k_cache.stride()[:3], H // kv_heads),"),
+        ),
         narrow_pages=("32 bits", "pages.to(tl.int64)", "pages"),
         gathers=("reads k_cache in place", LAUNCHER, GATHERS + LAUNCHER),
         one_by_one=("several launches", LAUNCHER, ONE_BY_ONE + LAUNCHER),

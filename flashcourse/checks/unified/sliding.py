@@ -3,6 +3,8 @@
 import functools
 from dataclasses import replace
 
+from torch import Tensor
+
 from flashcourse.checks.attention_kernels.difficulties import with_fields
 from flashcourse.checks.unified import kernel
 from flashcourse.checks.unified.cases import Step
@@ -16,10 +18,10 @@ from flashcourse.workbench import reference
 def _mistakes(case: Step) -> Mistakes:
     """A mask cannot show a key that the loop never reaches, so these hold within one block."""
 
-    def with_window(window: int) -> object:
+    def with_window(window: int) -> Tensor:
         return computed(case, functools.partial(reference.allowed, window=window))
 
-    def from_the_first_window_on(window: int, n: int, T: int) -> object:
+    def from_the_first_window_on(window: int, n: int, T: int) -> Tensor:
         mask = reference.allowed(n, T, window)
         mask[:, : max(0, T - n - case.window + 1)] = False
         return mask
