@@ -199,6 +199,11 @@ ANSWERS = [
         chooses=(None, _PRODUCT, f"tl.where(weights[:, None] > 0, {_PRODUCT}, 0.0)"),
         unchanged=(_STILL,),
         removes_only_nan=(_STILL, _PRODUCT, "weights[:, None] * tl.where(keys == keys, keys, 0.0)"),
+        sums_in_float16=(
+            "overflow of float16",
+            f"tl.sum({_PRODUCT}, axis=0)",
+            "tl.sum(tl.where(weights[:, None] > 0, keys, 0).to(keys.dtype), axis=0) / length",
+        ),
         no_other=(
             "leaves lanes undefined",
             "+ columns[None, :])",

@@ -135,7 +135,7 @@ def _mean_key_input(d: int, cache: Any, table: Any, lengths: Any) -> Input:
 
 
 def _used_cache(case: Operands) -> list[Tensor]:
-    """The first sequence has T keys and the others fewer. Its pages are shuffled."""
+    """The first sequence has T keys, and the others up to T. The pages are shuffled."""
     B, T, page_size, d = (case.sizes[name] for name in ("B", "T", "page_size", "d"))
     rng, most = np.random.default_rng(case.seed), -(-T // page_size)
     any_value = [0, 1, -6e4, torch.inf, -torch.inf, torch.nan]
@@ -143,7 +143,7 @@ def _used_cache(case: Operands) -> list[Tensor]:
     table = torch.tensor(rng.permutation(len(cache))[1:].reshape(B, most), dtype=torch.int32)
     lengths = torch.tensor([T, *rng.integers(1, T + 1, B - 1)], dtype=torch.int32)
     for row, length, keys in zip(table, lengths.tolist(), case.random("BTd")[0], strict=True):
-        cache[slots(row, length, page_size)] = keys[:length] + 1
+        cache[slots(row, length, page_size)] = keys[:length] + case.sizes.get("mean", 1)
         row[-(-length // page_size) :] = -1
     return [cache, table, lengths]
 
@@ -169,6 +169,7 @@ MEAN_KEY = CaseFile(
         case(B=1, T=8, page_size=4, d=16),
         case(B=4, T=5, page_size=1, d=16),
         *(case(dtype, B=3, T=21, page_size=8, d=32) for dtype in FLOATS),
+        case(torch.float16, B=1, T=1000, page_size=1024, d=16, mean=90),
     ],
     case(torch.float16, B=2, T=256, page_size=16, d=128),
 )
