@@ -23,7 +23,7 @@ from flashcourse import checks, plots, workbench
 flashcourse.begin()
 workbench.start()
 
-import contextlib
+import functools
 
 import torch
 import triton
@@ -209,7 +209,7 @@ for launcher in (buggy_bias, fixed_bias):
 #
 # - Your function gets the [[head dimension]] `d`, which is 16, 32 or 64. It returns CPU inputs that the kernel's contract allows.
 # - Each tensor has at most 16,384 elements, and its first axis has at most 64.
-# - The input exposes the bug if the trace shows an access out of bounds, a race or an unwritten output, or if the result is clearly wrong.
+# - The input exposes the bug if the trace shows an access out of bounds or a race, or if the result is clearly wrong.
 #   That means NaN, inf, or an error above 0.01, above 1% of the largest right element, and above the limit of notebook 5.
 #
 # **The rules for a fix** hold in every exercise called `fixed_…`:
@@ -811,63 +811,68 @@ with workbench.card() as device:
 #
 # The same mistake, in the backward pass of a convolution, is reported in [cherimoya issue 25](https://github.com/jmschrei/cherimoya/issues/25).
 #
-# ## Case 5: it is wrong on one kind of GPU
+# ## Case 5: the loss jumps now and then
 #
-# Before a row of keys is stored in [[FP8]], it is divided by a scale, so that its largest magnitude becomes 448. This kernel computes the scales.
-# It uses [[autotuning]]: on the first call for each `N`, Triton times every configuration, and then keeps the fastest.
+# Some models add a learned bias to every key. Its gradient is the sum of `dk` over all tokens. This kernel computes such column sums with eight programs, each of which takes every eighth block of rows.
+# It uses [[autotuning]]: on the first call with each `N`, Triton times every configuration, and then keeps the fastest.
 #
-# > **Report.** The kernel is right on all of our old GPUs. On the new ones, it is wrong for some batch sizes. The first call with each size is right, and later calls are wrong.
-# > After a restart, other batch sizes are affected.
+# > **Report.** In a few training steps, the gradient of the bias is thousands of times too large. That happens often at the start of a run, seldom later, and often again after a restart.
+# > Our batches vary in length. If we repeat a bad step in the same process, its gradient is right. With only one configuration in the list, whichever we choose, the problem never occurs.
 #
-# **The kernel's contract.** `x` has shape $(N, d)$, where $d$ is a power of two, at most 128. The result has shape $(N,)$, is float32, and holds each row's largest magnitude divided by 448.
+# **The kernel's contract.** `x` has shape $(N, d)$, where $d$ is a power of two, at most 128. The result has shape $(d,)$, is float32, and holds the sum of each column.
 #
-# Our interpreter cannot time anything, so it takes the first configuration. Inside `with pinned(kernel, ROWS=...)`, a kernel has only the configuration that you name. That works on a GPU too.
+# Our interpreter cannot time anything, so it normally launches the first configuration, once. Inside `with chosen(ROWS=32):` it launches the configuration that you name.
+# With `first_call=True` it also imitates the timing, as on a GPU when `N` is new.
 
 
-# %% given="row_scales_case"
-@triton.autotune([triton.Config({"ROWS": rows}) for rows in (64, 128, 32)], key=["N"])
+# %% given="column_sums_case"
+chosen = workbench.choosing.chosen
+CONFIGURATIONS = [triton.Config({"ROWS": rows}) for rows in (64, 128, 32)]
+
+
 @triton.jit
-def row_scales_kernel(x_ptr, scales_ptr, N, d: tl.constexpr, ROWS: tl.constexpr):
-    rows, columns = tl.program_id(0) * ROWS + tl.arange(0, ROWS), tl.arange(0, d)
-    x = tl.load(x_ptr + rows[:, None] * d + columns[None, :], mask=rows[:, None] < N, other=0.0)
-    tl.store(scales_ptr + rows, tl.max(tl.abs(x.to(tl.float32)), axis=1) / 448, mask=rows < N)
+def column_sums_kernel(x_ptr, sums_ptr, N, d: tl.constexpr, ROWS: tl.constexpr):
+    program, columns = tl.program_id(0), tl.arange(0, d)
+    sums = tl.zeros([d], tl.float32)
+    for start in range(program * ROWS, N, tl.num_programs(0) * ROWS):
+        rows = start + tl.arange(0, ROWS)[:, None]
+        x = tl.load(x_ptr + rows * d + columns[None, :], mask=rows < N, other=0.0)
+        sums += tl.sum(x.to(tl.float32), axis=0)
+    if N > ROWS:
+        tl.atomic_add(sums_ptr + columns, sums)
+    elif program == 0:  # it has all the rows
+        tl.store(sums_ptr + columns, sums)
 
 
-def buggy_row_scales(x):
-    (N, d), scales = x.shape, x.new_empty(len(x), dtype=torch.float32)
-    row_scales_kernel[(triton.cdiv(N, 64),)](x, scales, N, d)
-    return scales
+buggy_autotuner = triton.autotune(CONFIGURATIONS, key=["N"])(column_sums_kernel)
 
 
-def plain_row_scales(x):
-    return x.abs().amax(dim=1).float() / 448
+def buggy_column_sums(x):
+    (N, d), sums = x.shape, x.new_zeros(x.shape[1], dtype=torch.float32)
+    buggy_autotuner[(8,)](x, sums, N, d)
+    return sums
 
 
-@contextlib.contextmanager
-def pinned(kernel, **constants):
-    everything = kernel.configs
-    kernel.configs = [triton.Config(constants)]
-    try:
-        yield
-    finally:
-        kernel.configs = everything
+def plain_column_sums(x):
+    return x.double().sum(dim=0)
 
 
 # %%
 # The author's tests. Change this cell to try your own ideas.
-compare(buggy_row_scales, plain_row_scales, torch.randn(200, 16))
 for rows in (64, 128, 32):
-    with pinned(row_scales_kernel, ROWS=rows):
-        compare(buggy_row_scales, plain_row_scales, torch.randn(20, 16))
+    with chosen(ROWS=rows):
+        compare(buggy_column_sums, plain_column_sums, torch.randn(200, 16))
+with chosen(ROWS=128, first_call=True):
+    compare(buggy_column_sums, plain_column_sums, torch.randn(50, 16))
 
 # %% [markdown]
-# ### Exercise: `expose_row_scales`
+# ### Exercise: `expose_column_sums`
 #
-# **Contract.** The rules for an input hold. Return `x, ROWS`, where the int `ROWS` names one of the kernel's configurations, and `x` exposes the bug under that configuration.
+# **Contract.** The rules for an input hold. Return `x, ROWS`, where the int `ROWS` names one of the configurations. Your `x` must expose the bug in a first call in which that configuration is the fastest.
 
 
-# %% answer="expose_row_scales"
-def expose_row_scales(d):
+# %% answer="expose_column_sums"
+def expose_column_sums(d):
     """Returns x, ROWS."""
     ### BEGIN SOLUTION
     return torch.ones(33, d), 32
@@ -875,70 +880,90 @@ def expose_row_scales(d):
 
 
 # %% example=true
-x, rows = expose_row_scales(16)
-with pinned(row_scales_kernel, ROWS=rows):
-    trace = workbench.tracer.trace(buggy_row_scales, x)
-trace.result - plain_row_scales(x)
+x, rows = expose_column_sums(16)
+with chosen(ROWS=rows, first_call=True):
+    sums = buggy_column_sums(x)
+sums - plain_column_sums(x)
 
-# %% test="row_scales_exposed" points=2
-checks.bugs.cases.ROW_SCALES.exposes(expose_row_scales, buggy_row_scales, [16, 64])
+# %% test="column_sums_exposed" points=2
+checks.bugs.cases.COLUMN_SUMS.exposes(expose_column_sums, buggy_column_sums, [16, 64])
 ### BEGIN HIDDEN TESTS
-checks.bugs.cases.ROW_SCALES.exposes(expose_row_scales, buggy_row_scales, [32])
+checks.bugs.cases.COLUMN_SUMS.exposes(expose_column_sums, buggy_column_sums, [32])
 ### END HIDDEN TESTS
 
 # %% [markdown] hints=true
-# 1. What can differ between two GPUs, and between two starts of the same program, when the code and the input are the same?
-# 2. For each configuration, work out how many programs run, and which rows they cover.
-# 3. The author tried every configuration, but only on an input that one program can cover.
+# 1. Look at the trace of the author's last test. How many launches does one call make, and on which tensors?
+# 2. The kernel ends in one of two ways. Which of them does that test reach? Which gives the same result however often it is repeated?
+# 3. Your `x` may have at most 64 rows. Under which configuration can it reach the other ending?
 
 # %%
-x, rows = expose_row_scales(16)
-with pinned(row_scales_kernel, ROWS=rows):
-    compare(buggy_row_scales, plain_row_scales, x)
+x, rows = expose_column_sums(16)
+with chosen(ROWS=rows, first_call=True):
+    compare(buggy_column_sums, plain_column_sums, x)
 
 # %% [markdown]
-# ### Exercise: `fixed_row_scales`
+# ### Exercise: `fixed_column_sums`
 #
-# **Contract.** The rules for a fix hold. The autotuner can still choose any of the three configurations for any input, and the result is right under each. A program still loads `ROWS` whole rows at a time.
-# Copy the launcher, and the kernel too if you want to change it. Give your copy of the kernel a new name.
+# **Contract.** The rules for a fix hold, but the launches and copies that the autotuner adds to a first call do not count. The autotuner can still choose any of the three configurations for any input, and the result is right under each,
+# in the first call and in later ones. The work stays parallel: for $N \ge 512$, no program loads more than half of `x`. You may change anything in the cell, and add a kernel of your own.
 
 
-# %% answer="fixed_row_scales"
-def fixed_row_scales(x):
+# %% answer="fixed_column_sums"
+@functools.cache
+def fixed_autotuner():
+    """The autotuned kernel. It is made once, so that it remembers its choices."""
     ### BEGIN SOLUTION
-    (N, d), scales = x.shape, x.new_empty(len(x), dtype=torch.float32)
-    row_scales_kernel[lambda meta: (triton.cdiv(N, meta["ROWS"]),)](x, scales, N, d)
-    return scales
+    autotune = triton.autotune(CONFIGURATIONS, key=["N"], reset_to_zero=["sums_ptr"])
+    return autotune(column_sums_kernel)
     ### END SOLUTION
 
 
-# %% example=true
-fixed_row_scales(torch.tensor([[448.0, 1.0], [3.0, -44.8]]))
+def fixed_column_sums(x):
+    (N, d), sums = x.shape, x.new_zeros(x.shape[1], dtype=torch.float32)
+    fixed_autotuner()[(8,)](x, sums, N, d)
+    return sums
 
-# %% test="row_scales_fixed" points=2
-checks.bugs.cases.ROW_SCALES.fixes(fixed_row_scales, buggy_row_scales)
+
+# %% example=true
+fixed_column_sums(torch.arange(8.0).reshape(4, 2))
+
+# %% test="column_sums_fixed" points=2
+checks.bugs.cases.COLUMN_SUMS.fixes(fixed_column_sums, buggy_column_sums)
 ### BEGIN HIDDEN TESTS
-checks.bugs.cases.ROW_SCALES.fixes_on(
-    fixed_row_scales,
-    buggy_row_scales,
-    checks.bugs.cases.case(seed=1509, N=385, d=64),
-    checks.bugs.cases.case(N=33, d=128),
+checks.bugs.cases.COLUMN_SUMS.fixes_on(
+    fixed_column_sums,
+    buggy_column_sums,
+    *checks.bugs.cases.every_call(100, 64, torch.bfloat16, seed=1509),
 )
 ### END HIDDEN TESTS
 
 # %% [markdown] hints=true
-# 1. Which number in the launcher is right for only one configuration?
-# 2. The launcher cannot know the configuration, because Triton chooses it during the launch.
-# 3. In place of a tuple, a grid may be a function. Triton calls it with a dict of the kernel's arguments by name, which includes the chosen constants.
+# 1. What must `sums` hold when a launch begins? Who prepares it, and how often?
+# 2. The launcher cannot run any code between the autotuner's launches, but the autotuner can. Read `help(triton.autotune)`.
+# 3. Two of its arguments take a list of the kernel's parameter names, as strings. Either will do.
 
 # %% [markdown]
-# Why was the first call right? While the autotuner times the configurations, it launches all of them on the same tensors. So the output already held the results of the good configurations
-# when the chosen one ran ([Triton issue 9230](https://github.com/triton-lang/triton/issues/9230)). A test that calls an autotuned kernel once can pass for that reason alone. Test each configuration by itself.
+# The next cell calls each launcher twice with the same input. With a GPU, Triton's real autotuner runs, so change `N` before you run the cell again.
 #
-# Those repeated launches cause a second well-known bug. A kernel that *adds* to its output adds once for each of them, so only its first call is wrong
-# ([Triton issue 4217](https://github.com/triton-lang/triton/issues/4217)). The `reset_to_zero` argument of `triton.autotune` prevents that.
+# **Predict:** every column sums to 300. What will the original give in its first call, and in its second?
+
+# %%
+N = 300
+fixed_column_sums(torch.ones(N, 16))  # the interpreter first, to stop a wrong address
+with workbench.card() as device:
+    x = torch.ones(N, 16, device=device)
+    for launcher in (buggy_column_sums, fixed_column_sums):
+        with chosen(first_call=True):  # this has no effect on a GPU
+            first = launcher(x)
+        second = launcher(x)
+        print(f"On {device}, {launcher.__name__} gives {first[0]:g}, and then {second[0]:g}.")
+
+# %% [markdown]
+# In our imitation, the first result is three times too large. On a GPU the factor is far greater, because Triton launches each configuration many times to time it.
+# A test that warms a kernel up before it compares the result can never see this bug.
 #
-# The real bug behind this case is in [pull request 7776 of Intel's back end for Triton](https://github.com/intel/intel-xpu-backend-for-triton/pull/7776).
+# The real bug has been reported several times, for example in [Triton issue 4217](https://github.com/triton-lang/triton/issues/4217). The autotuner can also do the opposite, and hide a bug in the first call only
+# ([Triton issue 9230](https://github.com/triton-lang/triton/issues/9230)). So test the first call and a later one.
 #
 # ## Can a program do the search?
 #
@@ -1149,7 +1174,7 @@ plots.errors.coverage(checks.bugs.suite.caught(attention_tests()))
 # ## Summary
 #
 # - Reproduce the bug in one call, shrink the input, and look at where the error is. Test one hypothesis before you change the kernel, and keep the input as a test.
-# - A kernel's input is more than its numbers. It includes the strides, the dtypes, the unused memory, the order of the programs and the configuration.
+# - A kernel's input is more than its numbers. It includes the strides, the dtypes, the unused memory, the order of the programs, the configuration and the calls that came before.
 # - Choose the inputs of a test from the contract, and its tolerance from the rounding. Then check that the test can fail.
 #
 # This is the end of the course. You began by counting the bytes that attention moves. You removed the $T \times T$ matrix with a softmax whose state can be merged, wrote that as a GPU kernel,

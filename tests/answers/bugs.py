@@ -22,11 +22,7 @@ def _inputs(name, **bodies):
 def _copied(name):
     """The case's own kernel and launcher, under the answer's names and with the bug."""
     cell = _GIVEN[f"{name}_case"].partition("\n")[2].partition("def plain_")[0]
-    return (
-        cell.replace("buggy_", "fixed_")
-        .replace("def row_scales_kernel", "def my_kernel")
-        .replace("row_scales_kernel[", "my_kernel[")
-    )
+    return cell.replace("buggy_", "fixed_")
 
 
 def _fixes(name, **changes):
@@ -86,7 +82,23 @@ def fixed_gather_backward(grad, indices, T):
 """
 _GATHER_LAUNCH = "fixed_gather_backward_kernel[(n,)](grad, indices, dk, topk, d)"
 
-_GRID = "(triton.cdiv(N, 64),)"
+_RESET, _TUNED_LAUNCH = ', reset_to_zero=["sums_ptr"]', "fixed_autotuner()[(8,)](x, sums, N, d)"
+_COLUMN_OWNERS = """
+@triton.autotune(CONFIGURATIONS, key=["N"])
+@triton.jit
+def by_columns(x_ptr, sums_ptr, N, d, ROWS: tl.constexpr):
+    columns = tl.program_id(0) * 16 + tl.arange(0, 16)
+    tile = tl.zeros([ROWS, 16], tl.float32)
+    for start in range(0, N, ROWS):
+        rows = start + tl.arange(0, ROWS)[:, None]
+        tile += tl.load(x_ptr + rows * d + columns, (rows < N) & (columns < d), 0.0)
+    tl.store(sums_ptr + columns, tl.sum(tile, 0), columns < d)
+
+def fixed_column_sums(x):
+    sums = torch.empty(x.shape[1], device=x.device)
+    by_columns[(triton.cdiv(x.shape[1], 16),)](x, sums, *x.shape)
+    return sums
+"""
 _DROPPED = "does not keep the three configurations"
 
 _TABLE = """
@@ -249,36 +261,43 @@ ANSWERS = [
         "fixed_gather_backward", "one_program", _SERIAL, "one program writes 6,144 elements", True
     ),
     *_inputs(
-        "row_scales",
+        "column_sums",
         a_whole_block=(None, "return [torch.randn(64, d).bfloat16(), 32]"),
-        too_many_programs=(_NOT_EXPOSED, "return torch.randn(64, d), 128"),
-        one_program=(_NOT_EXPOSED, "return torch.randn(32, d), 32"),
+        one_block=(_NOT_EXPOSED, "return torch.randn(64, d), 64"),
+        zeros=(_NOT_EXPOSED, "return torch.zeros(64, d), 32"),
         invented=("no configuration with ROWS=16", "return torch.randn(64, d), 16"),
         as_a_dict=("ROWS should be an int", "return torch.randn(64, d), {'ROWS': 32}"),
     ),
-    *_fixes(
-        "row_scales",
-        own_kernel=(None, _GRID, 'lambda args: (triton.cdiv(args["N"], args["ROWS"]),)'),
-        sized_for_the_smallest=(None, _GRID, "(triton.cdiv(N, 32),)"),
-        unchanged=(_STILL,),
-        rounds_down=(_NEW, _GRID, 'lambda meta: (max(1, N // meta["ROWS"]),)'),
-        deletes_it=(_DROPPED, "(64, 128, 32)", "(64, 128)"),
-        prunes_it=(
+    *variations(
+        "fixed_column_sums",
+        ci_only=True,
+        restores=(None, "reset_to_zero", "restore_value"),
+        with_hooks=(
+            None,
+            _RESET,
+            "",
+            "CONFIGURATIONS",
+            '[triton.Config(c.kwargs, pre_hook=lambda a: a["sums_ptr"].zero_()) for c in CONFIGURATIONS]',
+        ),
+        unchanged=(_STILL, _RESET, ""),
+        resets_the_input=("changed its input x", '["sums_ptr"]', '["x_ptr"]'),
+        one_configuration=(_DROPPED, _RESET, "", "CONFIGURATIONS", "CONFIGURATIONS[:1]"),
+        prunes=(
             _DROPPED,
-            'key=["N"]',
-            'key=["N"], prune_configs_by={"early_config_prune": lambda c, a, **k: c if a["N"] <= 32 else c[:2]}',
+            _RESET,
+            ', prune_configs_by={"early_config_prune": lambda c, a, **k: c if a["N"] <= 32 else c[:1]}',
         ),
-        no_tuning=(
-            _DROPPED,
-            f"my_kernel[{_GRID}](x, scales, N, d)",
-            f"my_kernel.fn[{_GRID}](x, scales, N, d, 64)",
+        no_tuning=(_DROPPED, _TUNED_LAUNCH, "column_sums_kernel[(8,)](x, sums, N, d, 64)"),
+        twice=(
+            "makes 2 launches",
+            _RESET,
+            "",
+            _TUNED_LAUNCH,
+            f"{_TUNED_LAUNCH}\n    sums.zero_()\n    {_TUNED_LAUNCH}",
         ),
-        ignores_it=(
-            "do not follow the configuration",
-            "* ROWS + tl.arange(0, ROWS)",
-            "* 64 + tl.arange(0, 64)",
-        ),
+        one_program=("loads more than half of x", "[(8,)]", "[(1,)]"),
     ),
+    Answer("fixed_column_sums", "one_owner", _COLUMN_OWNERS, ci_only=True),
     Answer("attention_tests", "from_a_table", _TABLE),
     Answer(
         "attention_tests",

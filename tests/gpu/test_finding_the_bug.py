@@ -28,17 +28,11 @@ def assert_right(launcher, case_file, device):
     torch.testing.assert_close(got, expected.exact, atol=expected.allowed, rtol=0)
 
 
-@pytest.mark.parametrize("name", ["RMS_NORM", "ROPE", "MEAN_KEY", "GATHER_BACKWARD"])
+@pytest.mark.parametrize("name", ["RMS_NORM", "ROPE", "MEAN_KEY", "GATHER_BACKWARD", "COLUMN_SUMS"])
 def test_a_fixed_kernel_is_right(lesson, name):
     case_file = getattr(cases, name)
     with workbench.card() as device:
         assert_right(getattr(lesson, case_file.spec.exercise), case_file, device)
-
-
-@pytest.mark.parametrize("rows", [64, 128, 32])
-def test_the_scales_are_right_under_each_configuration(lesson, rows):
-    with workbench.card() as device, lesson.pinned(lesson.row_scales_kernel, ROWS=rows):
-        assert_right(lesson.fixed_row_scales, cases.ROW_SCALES, device)
 
 
 def printed_by(lesson, words, monkeypatch):
@@ -68,3 +62,10 @@ def test_the_cell_that_repeats_a_race(lesson, monkeypatch):
     print(*printed, sep="\n")
     for result in names["results"]:
         torch.testing.assert_close(result, names["exact"], atol=0, rtol=0)
+
+
+def test_the_cell_that_compares_a_first_call_with_a_second(lesson, monkeypatch):
+    printed, names = printed_by(lesson, "and then {second", monkeypatch)
+    print(*printed, sep="\n")
+    for result in (names["first"], names["second"]):
+        torch.testing.assert_close(result, torch.full_like(result, names["N"]))

@@ -4,9 +4,8 @@ The kernel with the bug is in the notebook, and a test cell passes it in. It run
 process, so an answer has no part in deciding whether its input exposed the bug.
 """
 
-import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from torch import Tensor
@@ -21,7 +20,7 @@ from flashcourse.judging import kernel_rules
 from flashcourse.judging.diagnosis import Rung, Wrong
 from flashcourse.judging.kernel_rules import Observation
 from flashcourse.judging.kernel_spec import KernelSpec, Operands, TraceRule
-from flashcourse.probes import inputs, pinning
+from flashcourse.probes import inputs
 
 Launcher = Callable[..., Any]
 
@@ -37,8 +36,8 @@ _NEW_BUG = "The original kernel is right on this case, so compare your copy with
 class Input(NamedTuple):
     tensors: Sequence[Tensor]
     options: Mapping[str, Any] = {}
-    configuration: str = ""
-    """The constants of the autotuned kernel's configuration, if it has several."""
+    choice: Mapping[str, Any] = {}
+    """For an autotuned kernel, the keywords of `workbench.choosing.chosen`."""
 
 
 class Outcome(NamedTuple):
@@ -70,12 +69,9 @@ def _require_barriers(seen: Observation, case: Operands) -> None:
             raise CheckFailed(text, cause, lines=[line])
 
 
-FIX_RULES: list[TraceRule] = [
-    kernel_rules.require_no_hazard,
-    _require_one_launch,
-    _require_no_copy,
-    _require_barriers,
-]
+HAZARD_RULES: list[TraceRule] = [kernel_rules.require_no_hazard, _require_barriers]
+COST_RULES: list[TraceRule] = [_require_one_launch, _require_no_copy]
+FIX_RULES = [*HAZARD_RULES, *COST_RULES]
 NO_ADVICE: Rung[Operands] = Rung("", "")
 
 
@@ -92,8 +88,7 @@ class CaseFile:
     """Every fix is tried on these."""
     large: Operands
     """The case on which a fix is compiled."""
-    variations: Callable[[Operands], Iterable[Operands]] = lambda case: [case]
-    """The forms in which each case is tried."""
+    choice: Callable[[Operands], Mapping[str, Any]] = lambda case: {}
 
     def exposes(self, answer: Launcher, buggy: Launcher, head_dimensions: Iterable[int]) -> None:
         check = checking.check(f"expose_{self.name}", "its input is valid, and exposes the bug")
@@ -129,14 +124,12 @@ class CaseFile:
     def _outcome(self, buggy: Launcher, given: Input, margin: float = 0) -> Outcome:
         (expected,) = self.spec.reference(*given.tensors, **given.options).values()
         try:
-            with pinning.pinned(given.configuration):
+            with workbench.choosing.chosen(**given.choice):
                 trace = workbench.tracer.trace(buggy, *given.tensors, **given.options)
         except workbench.watching.OutOfBounds as access:
             return Outcome(True, f"Its {access}.")
         for race in (hazard for hazard in trace.hazards if hazard.kind == "race"):
             return Outcome(True, f"There is a {race.text}.")
-        for holes in (out.unwritten for out in trace.outputs if out and out.unwritten.any()):
-            return Outcome(True, f"It leaves {holes.sum():,} of {holes.size:,} elements unwritten.")
         error = float((trace.result.double() - expected.exact).abs().max())
         limit = max(expected.allowed, margin * max(1, float(expected.exact.abs().max())))
         evidence = f"The largest error is {error:.2g}, and up to {limit:.2g} counts as rounding."
@@ -154,17 +147,13 @@ class CaseFile:
         kernel_rules.require_compiles_for(gpu, answer, *arguments, **self.large.options)
 
     def _require_fixed(self, answer: Answer, buggy: Launcher, cases: Iterable[Operands]) -> None:
-        for case in itertools.chain.from_iterable(map(self.variations, cases)):
+        for case in cases:
             try:
                 self.spec.require(answer, [case])
             except Wrong as wrong:
                 wrong.amend(smallest=False)
                 if not wrong.anywhere:
-                    given = Input(self.spec.arguments(case), case.options, case.special)
+                    given = Input(self.spec.arguments(case), case.options, self.choice(case))
                     verdict = _STILL_THERE if self._outcome(buggy, given).fails else _NEW_BUG
                     wrong.amend(cause=verdict)
                 raise
-
-
-def under_each(configurations: Sequence[str]) -> Callable[[Operands], list[Operands]]:
-    return lambda case: [replace(case, special=constants) for constants in configurations]

@@ -7,14 +7,21 @@ import torch
 from torch import Tensor
 
 from flashcourse.checks.bugs import returned
-from flashcourse.checks.bugs.case_file import FIX_RULES, NO_ADVICE, CaseFile, Input, under_each
+from flashcourse.checks.bugs.case_file import (
+    COST_RULES,
+    FIX_RULES,
+    HAZARD_RULES,
+    NO_ADVICE,
+    CaseFile,
+    Input,
+)
 from flashcourse.checks.bugs.returned import FLOATS, require, require_between, require_ordinary
 from flashcourse.core.answer import Answer
 from flashcourse.core.calls import run
 from flashcourse.core.checking import CheckFailed
 from flashcourse.judging.kernel_rules import Observation
 from flashcourse.judging.kernel_spec import KernelSpec, Operands, Trial, against
-from flashcourse.probes import pinning
+from flashcourse.probes import choosing
 from flashcourse.workbench.layouts import BROADCAST
 from flashcourse.workbench.reference import slots
 
@@ -175,6 +182,7 @@ MEAN_KEY = CaseFile(
 )
 
 MOST_STORED = 4096
+_SERIAL = "One program runs on one SM, and leaves the others idle. Keep the work divided."
 
 
 def _gather_backward_input(d: int, grad: Any, indices: Any, T: Any) -> Input:
@@ -209,7 +217,7 @@ def _require_parallel(seen: Observation, case: Operands) -> None:
         raise CheckFailed(
             f"one program writes {seen.most_stored:,} elements",
             f"The limit is {MOST_STORED:,}.",
-            "One program runs on one SM, and leaves the others idle. Keep the work divided.",
+            _SERIAL,
         )
 
 
@@ -229,60 +237,75 @@ GATHER_BACKWARD = CaseFile(
     selection(64, 16, 256, 128),
 )
 
-CONFIGURATIONS = ("ROWS=64", "ROWS=128", "ROWS=32")
+ROWS = (64, 128, 32)
+_FIRST_CALL, _MANY_ROWS = "the first call", 512
 
 
-def _row_scales_input(d: int, x: Any, rows: Any) -> Input:
-    x, constants = _tensor(x, "x", ("N", d)), f"ROWS={returned.integer(rows, 'ROWS')}"
+def _column_sums_input(d: int, x: Any, rows: Any) -> Input:
+    x, rows = _tensor(x, "x", ("N", d)), returned.integer(rows, "ROWS")
     require_ordinary(x, "x")
-    require(constants in CONFIGURATIONS, f"The kernel has no configuration with {constants}.")
-    return Input([x], configuration=constants)
+    require(rows in ROWS, f"The kernel has no configuration with ROWS={rows}.")
+    return Input([x], choice={"first_call": True, "ROWS": rows})
 
 
-def _row_scales(x: Tensor) -> Tensor:
-    return x.abs().amax(1).to(torch.promote_types(x.dtype, torch.float32)) / 448
+def every_call(N: int, d: int, dtype: torch.dtype = torch.float32, seed: int = 0) -> list[Operands]:
+    """A later call and the first one, under each configuration."""
+    return [
+        Operands({"N": N, "d": d, "ROWS": rows}, dtype, seed=seed, special=call)
+        for call in ("a later call", _FIRST_CALL)
+        for rows in ROWS
+    ]
 
 
-class _PinnedSpec(KernelSpec[Operands]):
-    """A case's `special` names the configuration under which it runs."""
+def _choice(case: Operands) -> dict[str, Any]:
+    return {"first_call": case.special == _FIRST_CALL, "ROWS": case.sizes["ROWS"]}
+
+
+def _column_sums(x: Tensor) -> Tensor:
+    return x.sum(0, dtype=torch.promote_types(x.dtype, torch.float32))
+
+
+def _require_cheap_later_calls(seen: Observation, case: Operands) -> None:
+    """On the first call the autotuner adds launches, and may make copies."""
+    for rule in COST_RULES if case.special != _FIRST_CALL else ():
+        rule(seen, case)
+
+
+class _TunedSpec(KernelSpec[Operands]):
+    """A case names the configuration that wins, and says whether the call is the first."""
 
     def trial(self, answer: Answer, case: Operands) -> Trial:
-        expected = self.expected(case)
+        expected, (x,) = self.expected(case), self.arguments(case)
         answer.expect({name: output.exact for name, output in expected.items()})
-        fields, offered = run(answer, pinning.traced, case.special, *self.arguments(case))
+        fields, offered = run(answer, choosing.traced, _choice(case), x)
         seen = Observation(**fields)
-        if seen.launches and not seen.unfinished and {*offered} != {*CONFIGURATIONS}:
+        if not seen.launches or seen.unfinished:
+            return Trial(seen, expected)
+        if {*offered} != {f"ROWS={rows}" for rows in ROWS}:
             raise CheckFailed(
                 "it does not keep the three configurations",
                 f"The autotuner can choose from: {', '.join(dict.fromkeys(offered)) or 'nothing'}.",
                 "Each may be the fastest on some GPU. Make the result right under all of them.",
             )
+        is_large = len(x) >= _MANY_ROWS and case.special != _FIRST_CALL
+        if is_large and 2 * run(answer, choosing.most_read, _choice(case), x) > x.numel():
+            raise CheckFailed("one program loads more than half of x", _SERIAL, case=str(case))
         return Trial(seen, expected)
 
 
-def _require_configured_blocks(seen: Observation, case: Operands) -> None:
-    rows = min(case.sizes["N"], int(case.special.partition("=")[2]))
-    if seen.largest_load != rows * case.sizes["d"]:
-        raise CheckFailed(
-            "its blocks do not follow the configuration",
-            f"Its largest load has {seen.largest_load:,} elements, not {rows * case.sizes['d']:,}.",
-            "If the kernel ignores ROWS, the autotuner has nothing to choose between.",
-        )
-
-
-ROW_SCALES = CaseFile(
-    "row_scales",
+COLUMN_SUMS = CaseFile(
+    "column_sums",
     ["x", "ROWS"],
-    _row_scales_input,
-    _PinnedSpec(
-        "fixed_row_scales",
+    _column_sums_input,
+    _TunedSpec(
+        "fixed_column_sums",
         lambda case: case.random("Nd"),
-        against(_row_scales),
-        rules=[*FIX_RULES, _require_configured_blocks],
-        axes=("row",),
+        against(_column_sums),
+        rules=[*HAZARD_RULES, _require_cheap_later_calls],
+        axes=("column",),
         larger=NO_ADVICE,
     ),
-    [case(N=3, d=16), case(torch.float16, N=256, d=32), case(torch.bfloat16, N=201, d=16)],
-    case(torch.float16, N=256, d=128),
-    under_each(CONFIGURATIONS),
+    [*every_call(3, 16), *every_call(_MANY_ROWS + 9, 32, torch.float16)],
+    case(torch.float16, N=1024, d=128),
+    _choice,
 )
