@@ -56,6 +56,8 @@ def _rms_norm_input(d: int, x: Any) -> Input:
 
 def _rows_of_any_size(case: Operands) -> list[Tensor]:
     (x,) = case.random("Nd")
+    if case.special:
+        return [x.sign() * 1.5e-4]
     sizes = torch.tensor([1, 20, 1e-3, 0])[torch.arange(len(x)) % 4, None]
     return [x if case.layout == BROADCAST else (x * sizes).to(x.dtype)]
 
@@ -80,6 +82,7 @@ RMS_NORM = CaseFile(
     [
         case(N=1, d=32),
         *(case(dtype, N=4, d=80) for dtype in FLOATS),
+        Operands({"N": 2, "d": 16}, torch.float16, special="values of ±0.00015"),
         *(case(layout=layout, N=5, d=40) for layout in (2, BROADCAST, 1)),
     ],
     case(torch.float16, N=256, d=128),
