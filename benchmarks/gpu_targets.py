@@ -30,14 +30,14 @@ DECODING = [Workload(32, 32, T, 128, "bfloat16", kv_heads=8, decode=True) for T 
 class Target:
     workload: Workload
     against: str
-    """A back end's name, or `BANDWIDTH`."""
+    """A backend's name, or `BANDWIDTH`."""
     wanted: float
     ratio: float | None
     met: bool
 
 
 def wanted(device: Device) -> dict[Workload, dict[str, float]]:
-    """For each workload, the ratio to reach against each of some back ends, or `BANDWIDTH`.
+    """For each workload, the ratio to reach against each of some backends, or `BANDWIDTH`.
 
     Only Hopper has targets of its own. Newer GPUs have those of the older ones.
     """

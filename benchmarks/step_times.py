@@ -31,7 +31,7 @@ def record(folder: Path, device: str) -> StepTimes:
         "3. fitted": lesson.fitted_attention,
         "4. longest first": functools.partial(lesson.longest_first_attention, **fitted),
         "5. descriptors": functools.partial(lesson.described_attention, **fitted),
-        "SDPA, flash back end": timing.flash,
+        "SDPA, flash backend": timing.flash,
     }
     found = timing.measure(versions, (q, k, v, True))
     return StepTimes(

@@ -17,7 +17,10 @@ from flashcourse import workbench
 from flashcourse.notebook.picking import Piece, Work
 from flashcourse.running import marking
 
-LESSONS = "05_triton_forward", "06_triton_backward", "12_making_it_fast", "13_kernels_in_production"
+LESSONS = (
+    *("05_triton_forward", "06_triton_backward", "12_making_it_fast"),
+    *("13_kernels_in_production", "14_a_real_model", "15_finding_the_bug"),
+)
 GRADING_SECONDS = 45
 TRAFFIC_EXCESS = 0.05
 

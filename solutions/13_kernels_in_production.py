@@ -735,7 +735,7 @@ print(x.grad)
 # %% [markdown]
 # Tracing would fail. The gradient function is also traced with fake tensors, and they have no data to give to NumPy. So the kernels of a backward pass need their own operator, with its own fake implementation.
 #
-# `torch.library.opcheck` compares what you declared with what the function really does. The back end `aot_eager` traces the forward and the backward pass as usual, but it generates no code, so it needs no C++ compiler.
+# `torch.library.opcheck` compares what you declared with what the function really does. The backend `aot_eager` traces the forward and the backward pass as usual, but it generates no code, so it needs no C++ compiler.
 #
 # ### Exercise: `attention_operator`
 #

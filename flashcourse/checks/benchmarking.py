@@ -83,7 +83,7 @@ def _require_timer(answer: Answer, scripts: Iterable[Script]) -> None:
             )
         if not _near(got, right):
             cause = known(got, _wrong_times(timed), _near)
-            raise Wrong(f"it gives {got:.4g} s where {right:.4g} s is right", cause)
+            raise Wrong(f"it gives {got:.4g} s, but should give {right:.4g} s", cause)
 
     tested = Rung("", "Smaller cases pass. Is every argument used?", *scripts)
     spec = Spec("time_call", examine, list(_timer_ladder()), on_crash=no_advice)
@@ -131,7 +131,7 @@ def peak_memory(answer: Answer, cases: Iterable[Allocations]) -> None:
             raise CheckFailed(f"it calls fn {_times(calls)}, not once")
         right = max(itertools.accumulate(case.arguments[-1], initial=0))
         if (got := as_number(result, "the peak")) != right:
-            raise Wrong(f"it gives {got:,.12g} bytes where {right:,} is right")
+            raise Wrong(f"it gives {got:,.12g} bytes, but should give {right:,}")
 
     tested = Rung("", "Take both readings from the allocator.", *(_allocating(*c) for c in cases))
     Spec("peak_memory", examine, _METER_LADDER, on_crash=no_advice).require_rungs(answer, [tested])

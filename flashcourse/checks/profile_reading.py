@@ -95,7 +95,7 @@ def self_times(answer: Answer, depths: Iterable[int], seed: int = 0) -> None:
 
     def examine(case: Example) -> None:
         if (got := _summary(answer, *case.arguments)) != case.expected:
-            raise Wrong(f"it gives {_show(got)} where {_show(case.expected)} is right")
+            raise Wrong(f"it gives {_show(got)}, but should give {_show(case.expected)}")
 
     rng, climb = random.Random(seed), diagnosis.climber(examine, on_crash=no_advice)
     for cause, case in _ladder():

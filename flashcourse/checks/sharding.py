@@ -12,6 +12,7 @@ from flashcourse.core.answer import Answer
 from flashcourse.core.calls import call
 from flashcourse.core.checking import CheckFailed, check
 from flashcourse.core.results import as_array, close, kind_of, unpack
+from flashcourse.core.words import counted
 from flashcourse.judging import diagnosis
 from flashcourse.judging.arrays import Example
 from flashcourse.judging.diagnosis import Mistakes, Wrong, known, no_advice
@@ -98,7 +99,9 @@ def merge_extremes(answer: Answer, offsets: Iterable[tuple[float, float]], seed:
 def _read_layout(result: Any, ranks: int) -> list[list[int]]:
     is_sequence = isinstance(result, list | tuple) or getattr(result, "ndim", 0) == 2
     if not is_sequence or len(result) != ranks:
-        raise CheckFailed(f"it should return {ranks} lists, but returned {kind_of(result)}")
+        raise CheckFailed(
+            f"it should return {counted(ranks, 'list')}, but returned {kind_of(result)}"
+        )
     layout = []
     for rank, part in enumerate(result):
         if not isinstance(part, list | tuple | np.ndarray | torch.Tensor):

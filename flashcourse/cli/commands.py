@@ -11,6 +11,7 @@ from rich.console import Console
 
 from flashcourse.cli import verifying
 from flashcourse.cli.version import Version
+from flashcourse.core.words import counted
 from flashcourse.leases.queue import NoLease
 
 app = typer.Typer(
@@ -63,7 +64,7 @@ def start(
             f"cannot copy the notebooks to {folder}: {error.strerror}"
         ) from None
     console.print(
-        f"{folder}: {done.copied} notebooks copied, {done.updated} updated, "
+        f"{folder}: {counted(done.copied, 'notebook')} copied, {done.updated} updated, "
         f"{done.kept} kept as they were."
     )
     if lab:
@@ -148,7 +149,7 @@ def bench(
         Path | None, typer.Option(exists=True, dir_okay=False, help="Show saved results instead.")
     ] = None,
 ) -> None:
-    """Measure the attention back ends' time and memory, on your share of the GPUs or on the CPU."""
+    """Measure the attention backends' time and memory, on your share of the GPUs or on the CPU."""
     from flashcourse.lab import backends, devices, results, sweep, table, workloads
     from flashcourse.plots import sweeps
 

@@ -8,10 +8,10 @@ from flashcourse.notebook.reading import read_cells
 ROUTES = {
     "The core": ((1, 2, 3, 4), "FlashAttention in NumPy, forward and backward"),
     "Kernels": (
-        (5, 6, 12, 13),
-        "Triton, from a first kernel to a fast one that serves a model; 13 also needs 9",
+        (5, 6, 12, 13, 14, 15),
+        "Triton, from a first kernel to serving a real model and debugging; 13 also needs 9",
     ),
-    "Scale": ((7, 8), "measuring real back ends, and one sequence on four devices"),
+    "Scale": ((7, 8), "measuring real backends, and one sequence on four devices"),
     "Descendants": ((9, 10, 11), "decoding, sparse and linear attention, and low precision"),
 }
 

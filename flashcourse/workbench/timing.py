@@ -77,14 +77,14 @@ def on_gpu(candidates: Candidates, inputs: Callable[[], Sequence[Any]]) -> str:
 
 def flash(q: Tensor, k: Tensor, v: Tensor, causal: bool) -> Tensor:
     if q.is_cuda and torch.cuda.get_device_capability(q.device) < (8, 0):
-        raise RuntimeError("SDPA's flash back end needs a GPU of sm_80 or later")
+        raise RuntimeError("SDPA's flash backend needs a GPU of sm_80 or later")
     with sdpa_kernel(SDPBackend.FLASH_ATTENTION):
         return sdpa(q, k, v, is_causal=causal)
 
 
 def beside_flash(launchers: Candidates, d: int = 64) -> str:
-    """Time a causal forward pass in float16, beside SDPA's flash back end."""
+    """Time a causal forward pass in float16, beside SDPA's flash backend."""
     return on_gpu(
-        {"SDPA, flash back end": flash, **launchers},
+        {"SDPA, flash backend": flash, **launchers},
         lambda: [*torch.randn(3, 4, 16, 4096, d, dtype=torch.float16), True],
     )

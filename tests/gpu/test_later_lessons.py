@@ -27,7 +27,7 @@ def lessons(tmp_path_factory):
 
 def assert_all_timed(report, count):
     print(report)
-    on_a_t4 = torch.cuda.get_device_capability() < (8, 0)  # it has no flash back end
+    on_a_t4 = torch.cuda.get_device_capability() < (8, 0)  # it has no flash backend
     assert "differs" not in report and report.count("×\n") + report.endswith("×") >= count - on_a_t4
 
 
@@ -44,7 +44,7 @@ def test_the_steps_are_recorded(tmp_path):
         record(tmp_path, device).save(tmp_path / step_times.NAME)
     times = step_times.load(tmp_path / step_times.NAME)
     assert times.gpu == torch.cuda.get_device_name()
-    assert len(times.milliseconds) >= 6 and set(times.not_timed) <= {"SDPA, flash back end"}
+    assert len(times.milliseconds) >= 6 and set(times.not_timed) <= {"SDPA, flash backend"}
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Synthetic back ends for the sweep's tests. Its workers import them by name."""
+"""Synthetic backends for the sweep's tests. Its workers import them by name."""
 
 import functools
 import os
@@ -17,7 +17,7 @@ def backend(function):
 
 
 def right(q, k, v, causal):
-    print("a back end may print")
+    print("a backend may print")
     return scaled_dot_product_attention(q, k, v, is_causal=causal)
 
 
