@@ -11,7 +11,7 @@ from flashcourse.notebook.reading import read_cells
 from tests.support import course
 
 each_lesson = pytest.mark.parametrize("stem", course.LESSONS)
-LONGEST = ("06", "07", "12", "13")
+LONGEST = ("06", "07", "12", "13", "14", "15")
 
 
 def text_of(cell):

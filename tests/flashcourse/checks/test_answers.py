@@ -52,13 +52,13 @@ NEVER_RUN = {
 
 
 def is_long(exercise):
-    return course.assignment_of(exercise).name[:2] in ("04", "05", "06", "08", "12", "13")
+    return course.assignment_of(exercise).name[:2] in ("04", "05", "06", "08", "12", "13", "14", "15")
 
 
 def marks_of(answer):
     """Most of a short Triton exercise's cost is the student's process, so wrong ones do without."""
     home = course.assignment_of(answer.exercise)
-    is_short = home.name[:2] in ("12", "13") or home.exercises[answer.exercise].is_drill
+    is_short = home.name[:2] in ("12", "13", "14", "15") or home.exercises[answer.exercise].is_drill
     mark = course.mark_by_proxy if is_short and answer.cause else course.mark_answer
     return mark(answer.exercise, answer.source)
 
