@@ -1,4 +1,4 @@
-"""Compile a function's kernels for a GPU that is not here, and report what they would need."""
+"""Compile a function's kernels for a GPU that is not here, and report their needs and their code."""
 
 import re
 import warnings
@@ -7,9 +7,17 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 from flashcourse import gpus
-from flashcourse.workbench import Unavailable, assembly, launching, residency, simulation
+from flashcourse.workbench import (
+    Unavailable,
+    assembly,
+    launching,
+    listing_parsers,
+    residency,
+    simulation,
+)
 from flashcourse.workbench.internals import compiling
 from flashcourse.workbench.internals.launches import Call
+from flashcourse.workbench.listings import Code
 
 T = TypeVar("T")
 TARGETS = ("sm_80", "sm_89", "sm_90")
@@ -111,6 +119,16 @@ def build(arch: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any)
 def demands(arch: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> list[Demand]:
     """Like `build`, but quicker, since it does not count registers."""
     return _each_launch(demand_of, arch, lambda: function(*args, **kwargs))
+
+
+def code(arch: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> list[Code]:
+    """Like `build`, but gives each kernel's IR, PTX and SASS, tied to the lines of its source."""
+
+    def texts(call: Call, arch: str) -> tuple[str, str, str, str, str]:
+        return call.name, arch, *_compiled(compiling.texts, call, arch)
+
+    launched = _each_launch(texts, arch, lambda: function(*args, **kwargs))
+    return [listing_parsers.read(*each) for each in launched]
 
 
 def demand_of(call: Call, arch: str) -> Demand:

@@ -1,11 +1,13 @@
 """Compile a launch for a GPU that is not here."""
 
+import copy
 import functools
 import re
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -84,8 +86,8 @@ def shared_memory(call: Call, arch: int) -> tuple[int, int, bool]:
     return built.metadata.shared, built.metadata.num_stages, _ASYNC in built.asm["ptx"]
 
 
-def _inspect(tool: str, option: str, cubin: Path) -> str:
-    command = [find(f"knobs:nvidia.{tool}").path, option, str(cubin)]
+def _inspect(tool: str, cubin: Path, *options: str) -> str:
+    command = [find(f"knobs:nvidia.{tool}").path, *options, str(cubin)]
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
@@ -95,8 +97,8 @@ def _reports(binary: bytes) -> tuple[str, str]:
     with tempfile.TemporaryDirectory() as folder:
         cubin = Path(folder, "kernel.cubin")
         cubin.write_bytes(binary)
-        usage = _inspect("cuobjdump", "-res-usage", cubin)
-        return usage, _inspect("nvdisasm", "--print-code", cubin)
+        usage = _inspect("cuobjdump", cubin, "-res-usage")
+        return usage, _inspect("nvdisasm", cubin, "--print-code")
 
 
 def compile_for(call: Call, arch: int) -> Binary:
@@ -112,6 +114,24 @@ def compile_for(call: Call, arch: int) -> Binary:
     serialised = ptxas.serialised_wgmma(built)
     columns = getattr(facts, "tmem_size", None) or 0
     return Binary(built.asm["ptx"], listing, *launch, registers, stack_bytes, serialised, columns)
+
+
+def texts(call: Call, arch: int) -> tuple[str, str, str]:
+    """The GPU IR, the PTX, and the disassembly with each instruction's line of PTX.
+
+    No cache is used. Triton's keys leave out the names of files, so a cached kernel can point at
+    the cells of an earlier session.
+    """
+    kernel = copy.copy(call.kernel)
+    kernel.device_caches = defaultdict(kernel.create_binder)
+    cache, compilation = find("knobs:cache"), find("knobs:compilation")
+    with tempfile.TemporaryDirectory() as folder, cache.scope(), compilation.scope():
+        cache.dir, compilation.disable_line_info = folder, False
+        forms = _launch(replace(call, kernel=kernel), arch).asm
+        cubin = Path(folder, "kernel.cubin")
+        cubin.write_bytes(forms["cubin"])
+        sass = _inspect("nvdisasm", cubin, "--print-code", "--print-line-info-ptx")
+    return forms["ttgir"], forms["ptx"], sass
 
 
 def error_report(error: BaseException) -> tuple[str, str]:
