@@ -47,6 +47,15 @@ class TunedLaunch:
     def is_timed(self) -> bool:
         return len(self.tuner.configs) > 1
 
+    @property
+    def key(self) -> list[str]:
+        """The names of the arguments whose values decide when to time again."""
+        return list(self.tuner.keys)
+
+    @property
+    def unpruned(self) -> list[Configuration]:
+        return list(map(Configuration, self.tuner.configs))
+
     def configurations(self) -> list[Configuration]:
         """Those that the author's own pruning leaves for these arguments."""
         tuner = copy.copy(self.tuner)
