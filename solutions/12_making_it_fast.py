@@ -1,18 +1,20 @@
 # %% [markdown]
 # # 12. Making it fast
 #
-# Your kernel from notebook 5 no longer waits on a $T \times T$ matrix, so you might hope that it keeps the [[tensor core|tensor cores]] busy. But open the
-# compiled code, and only about one instruction in ten is for them. What are the other nine doing?
+# Your kernel from notebook 5 never writes a $T \times T$ matrix to memory, so you might hope that it keeps the [[tensor core|tensor cores]] busy. But in its
+# compiled loop, only about one instruction in ten is a tensor-core instruction. What do the other nine do?
 #
-# We will look, change one thing, and look again, five times over. None of the changes touches the mathematics.
+# First you will read the compiled code. Then you will improve the kernel in five steps, and check the effect of each. No step changes the mathematics.
 #
 # **By the end you can**
 #
-# - read a compiled kernel's inner loop, and take work out of it;
-# - work out how many programs share an SM, and choose tiles, warps and stages for a card;
-# - say what each counter tells you, and how it can mislead.
+# - read a kernel's inner loop as [[IR]], [[PTX]] and [[SASS]], and remove work from it;
+# - explain [[coalescing]], [[bank conflict|bank conflicts]] and [[swizzle|swizzling]];
+# - work out how many thread blocks fit on an [[SM]], and choose tiles, warps and stages for a GPU;
+# - set up [[autotuning]], and test every configuration that it can choose.
 #
-# **Time:** about 2 hours. **Needs:** your own solved and saved notebook 5, and Linux or WSL. No GPU; with one, each step is timed too.
+# **Time:** about 3 hours, in three parts: the compiled code (45 minutes), the five steps (90), and autotuning and beyond (45).
+# **Needs:** your own solved and saved notebook 5, and Linux or WSL. You need no GPU. If you have one, each step is also timed.
 
 # %% given="setup" seconds=180
 import flashcourse
@@ -21,6 +23,9 @@ from flashcourse import checks, gpus, plots, workbench
 flashcourse.begin()
 workbench.start()
 
+import functools
+
+import numpy as np
 import torch
 import triton
 import triton.language as tl
@@ -39,7 +44,8 @@ def plain_attention(q, k, v, causal=False):
 
 
 # %% [markdown]
-# The addresses and the launcher are those of notebook 5. The launcher is now shared: it takes the kernel as an argument.
+# The address calculation and the launcher are those of notebook 5, but the launcher now takes the kernel as an argument. The dictionary `tuning`
+# holds a [[configuration]]: the block sizes, the number of warps and the number of pipeline stages.
 
 
 # %% given="launcher"
@@ -72,10 +78,10 @@ def launch(kernel, q, k, v, causal, tuning, grid=lambda B, H, blocks: (blocks, H
 # %% [markdown]
 # ## What is in the loop?
 #
-# A long sequence spends nearly all its time in the loop over keys, so that is the only part worth reading. The
-# compiler needs no GPU, and `workbench.tally` sorts the loop's machine instructions by kind.
+# On a long sequence, the kernel spends nearly all its time in the loop over keys, so we read only that loop. The
+# compiler needs no GPU. `workbench.tally` compiles your kernel, and counts the loop's machine instructions by kind.
 #
-# **Predict:** for each score, the two products are $4d = 256$ FLOP, and the softmax is about five. Which takes more instructions?
+# **Predict:** for each score, the two matmuls take $4d = 256$ FLOP, and the softmax takes about five. Which needs more instructions?
 
 # %%
 from flashcourse.lesson import earlier
@@ -86,36 +92,276 @@ for kind, count in plain.build.loops[0].mix.items():
     print(f"{count:5} {kind}")
 
 # %% [markdown]
-# One tensor-core instruction does 4096 FLOP for a [[warp]], and an ordinary one does 32 or 64. So the softmax, the masks and the
-# addresses, which our FLOP counts have always ignored, are most of the program. They also take time: each quarter of
-# an [[SM]] starts at most one instruction in a clock tick, of whatever kind.
+# One tensor-core instruction does 4096 FLOP for a [[warp]], and an ordinary instruction does 32 or 64. So most instructions belong to the softmax, the masks
+# and the addresses, which our FLOP counts have always ignored. These instructions take time too: each quarter of
+# an SM issues at most one instruction per clock cycle, of any kind.
 #
-# Our yardstick will be **the loop's instructions, for each score that the problem needs**. The list above is one thread's turn, and the 128 threads of a
-# 64 × 64 tile have 32 scores each: so divide by 32, and add a little for the scores above the diagonal, which are computed and thrown away. Dividing by what is *needed* matters.
-# The tensor cores' share of the loop sounds better, but you could raise that by adding useless products.
+# ## Read the compiled loop
 #
-# **A count is not a speed.** Instructions differ in cost, and many overlap. A count tells you that a change did what you meant;
-# only a clock tells you that it helped. So the points here are for techniques, and the cells that time them need a GPU.
+# Triton translates your kernel in stages. Three of its forms are worth reading.
 #
-# **The tuning rules** hold for all five kernels of this notebook:
+# | Form | What it is | One instruction works on |
+# |---|---|---|
+# | GPU [[IR]], or TTGIR | Triton's intermediate representation, after it has planned the use of shared memory | A whole block of values |
+# | [[PTX]] | NVIDIA's assembly language for a virtual GPU, with unlimited registers | One thread's values |
+# | [[SASS]] | The machine code that NVIDIA's assembler, `ptxas`, makes from the PTX | One thread's real registers |
 #
-# - The contract of `triton_attention` in notebook 5 holds, in float16, [[bf16]] and float32, but `q`, `k` and `v` are contiguous, and the kernel reads them where they lie.
-# - Nothing is wasted. A tile takes two products, and with `causal` a tile that lies wholly in the future is not visited.
-# - The loop fetches its next blocks ahead, which needs `num_stages` of 2 or more.
-# - Compiling is tried in float16, with `causal`, at $d = 64$ for the RTX 4080, unless the contract says otherwise.
-# - Without the step's technique, right values earn nothing: you had those already.
+# `workbench.compiler.code` gives all three, and ties each instruction to its line of your source. A whole listing has hundreds of lines, so we keep only the
+# inner loop, and only four kinds of instruction. `brief()` prints them in order, and shortens the long ones.
+#
+# **Predict:** your loop loads $K$ and $V$ first, and then multiplies. Does the compiled loop keep that order?
+
+# %%
+from flashcourse.lesson import earlier
+
+q = torch.empty(1, 2, 1024, 64, dtype=torch.float16)
+(code,) = workbench.compiler.code("sm_89", earlier.answer("triton_attention"), q, q, q, True)
+print(code.ir.inner_loop().of_kind("copy", "wait", "matrix", "exponential").brief())
+
+# %% [markdown]
+# It does not. Each `tl.load` has become an **asynchronous copy**, `async_copy_global_to_local`, from global memory (the GPU's main memory) to [[shared memory]].
+# The threads start the copy and do not wait for it. The copies come after the last `tt.dot`, because they are for a *later* iteration. That iteration
+# begins with `async_wait`, which waits until its blocks have arrived. This is [[software pipelining]], also called prefetching, and `num_stages` sets its depth.
+#
+# In the IR, one `tt.dot` is a whole matmul. In PTX and SASS, you see one thread's share of the work, which takes many instructions.
+# So the next cell uses `summary()`. For each line of source, it shows one example of each instruction, and how many there are.
+#
+# **Predict:** a tile has 64 × 64 scores, and a program has 4 warps, or 128 threads. How many exponentials does one thread compute in an iteration?
+
+# %%
+from flashcourse.lesson import earlier
+
+q = torch.empty(1, 2, 1024, 64, dtype=torch.float16)
+(code,) = workbench.compiler.code("sm_89", earlier.answer("triton_attention"), q, q, q, True)
+for listing in (code.ptx, code.sass):
+    loop = listing.inner_loop()
+    print(loop.of_kind("copy", "wait", "matrix", "exponential").summary(), end="\n\n")
+
+# %% [markdown]
+# Each thread computes 32 exponentials for its 32 scores, and two more for $\alpha$, because its scores are in two rows. Find each row of this table in your output.
+#
+# | Job | PTX | SASS | How many |
+# |---|---|---|---|
+# | Copy 16 bytes to shared memory | `cp.async.cg` | `LDGSTS` | A block of $K$ has 8192 bytes. That is 4 copies for each of 128 threads, and $V$ needs 4 more |
+# | Wait for this thread's copies | `cp.async.wait_group` | `DEPBAR` | One wait serves both $K$ and $V$ |
+# | Wait for the other threads, at a [[barrier]] | `bar.sync` | `BAR.SYNC` | One before the threads read the shared blocks, and one before they overwrite them |
+# | Multiply a 16 × 16 by a 16 × 8 matrix | `mma.sync` | `HMMA.16816` | A matmul takes $2 \cdot 64^3$ FLOP. At 4096 FLOP each, that is 32 for each of 4 warps |
+# | Compute $2^x$ | `ex2` | `MUFU.EX2` | 32 + 2 |
+#
+# In SASS, `R4` is a [[register]], the result comes first, and square brackets hold an address.
+#
+# Now explore, by editing the cell above. `loop[:20]` gives the first 20 instructions in order. `loop.of_kind("shared")` gives the reads of shared memory, and
+# `loop.from_line("tl.max")` gives all the instructions of one source line. Among those, `SHFL` passes a value between the threads of a warp. Why does a row's maximum need it?
+#
+# ## What the compiler did for you
+#
+# You never said which thread loads which element, or how a block is arranged in shared memory. In CUDA C++ you would have to decide both, and
+# a poor choice makes a kernel much slower. Two short drills show why. They carry no points.
+#
+# ### Global memory is read in sectors
+#
+# A GPU reads global memory in [[sector|sectors]]: pieces of 32 bytes that start at multiples of 32. When a warp executes a load, the hardware fetches every sector that
+# holds a requested byte, and fetches it once. If the threads read neighbouring addresses, they need few sectors, and we say that the load is [[coalescing|coalesced]].
+#
+# For example, take a float16 matrix with 64 elements in a row. Its element $(1, 20)$ is element number $64 + 20 = 84$. That element starts at byte 168, which is in sector 5.
+#
+# ### Drill: `sectors_touched`
+#
+# **Contract.** A warp loads `x[i, j]` for every `i` in `rows` and every `j` in `columns`. Both are one-dimensional NumPy arrays of integers. `x` starts at byte 0. Its two
+# [[stride|strides]] are counted in elements, and an element has `itemsize` bytes: 1, 2, 4 or 8. Return the number of different sectors that the load touches.
+
+
+# %% answer="sectors_touched"
+def sectors_touched(rows, columns, strides, itemsize):
+    ### BEGIN SOLUTION
+    addresses = (rows[:, None] * strides[0] + columns[None, :] * strides[1]) * itemsize
+    return len(np.unique(addresses // 32))
+    ### END SOLUTION
+
+
+# %% example=true
+sectors_touched(rows=np.arange(2), columns=np.arange(20), strides=(64, 1), itemsize=2)
+
+# %% test="sector_count" points=0
+checks.memory_access.sectors(
+    sectors_touched,
+    [
+        (checks.memory_access.load(range(2), range(20), (64, 1), 2), 4),
+        (checks.memory_access.load(range(3), range(0, 96, 8), (128, 1), 2), 18),
+        (checks.memory_access.load(range(8), range(4), (1, 100), 4), 6),
+    ],
+)
+### BEGIN HIDDEN TESTS
+checks.memory_access.sectors(
+    sectors_touched,
+    [
+        (
+            checks.memory_access.load(rows, columns, (a, b), size),
+            len({(i * a + j * b) * size // 32 for i in rows for j in columns}),
+        )
+        for rows, columns in [([5], [3]), ([7, 2, 30], range(3, 19)), (range(32), [0, 33])]
+        for a, b, size in [(35, 1, 1), (1, 37, 2), (0, 3, 8), (72, 2, 4)]
+    ],
+)
+### END HIDDEN TESTS
+
+# %% [markdown] hints=true
+# 1. At which byte does `x[i, j]` start? Which sector holds that byte?
+# 2. Compute all the addresses as one array, as `row_pointers` does: a column of rows, plus a row of columns.
+# 3. `np.unique` keeps one copy of each value in an array.
+
+# %% [markdown]
+# **Predict:** a warp reads from a block of $K$ in float16, with $d = 64$. In each of the three loads below, what share of the fetched bytes did the warp ask for?
+
+# %%
+for n_rows, n_columns in [(32, 1), (32, 8), (4, 64)]:
+    sectors = sectors_touched(np.arange(n_rows), np.arange(n_columns), (64, 1), 2)
+    used = n_rows * n_columns * 2 / (sectors * 32)
+    print(
+        f"{n_rows:2} × {n_columns:<2} elements: {sectors} sectors, {used:.0%} of their bytes used"
+    )
+
+# %% [markdown]
+# If each thread reads one element of its own row, the GPU fetches 16 times more bytes than the warp uses. Only the last load wastes nothing: each thread reads 16 bytes, and
+# eight neighbouring threads cover one row.
+#
+# ### Shared memory is read in banks
+#
+# Shared memory is made of 4-byte words, and has 32 **banks**. Word number $w$ is in bank $w \bmod 32$. In one pass, each bank can deliver one word, to any number of threads.
+# If a read needs $n$ different words from one bank, it takes $n$ passes. This is an $n$-way [[bank conflict]], and we call $n$ its degree.
+#
+# Attention meets the worst case. To feed the tensor cores, the instruction `ldmatrix` (`LDSM` in SASS) reads 8 rows by 8 columns at a time. But a row of 64 float16 values is exactly
+# 32 words long, so the same column of every row is in the same bank.
+#
+# The fix is a [[swizzle]]. Cut each row into **chunks** of 8 elements, and store the chunks of each row in a different order:
+#
+# $$\text{chunk } c \text{ of row } i \text{ is stored at position } c \oplus (i \bmod \texttt{max\_phase}),$$
+#
+# where $\oplus$ is the bitwise XOR, and $i \bmod \texttt{max\_phase}$ is called the row's phase. With `max_phase = 1`, nothing moves. This cell shows which chunk each position holds, for `max_phase = 8`. Follow chunk 0 down the rows.
+
+# %%
+for row in range(8):
+    print(f"row {row}:", *(position ^ row for position in range(8)))
+
+# %% [markdown]
+# ### Drill: `conflict_degree`
+#
+# **Contract.** A block of float16 values starts at word 0 of shared memory. It is stored row after row, with `d` elements in a row, and is swizzled as above. An element keeps its
+# place within its chunk. A warp reads element $(i, j)$ for every `i` in `rows` and every `j` in `columns`, which are one-dimensional NumPy arrays.
+# Return the largest number of different words that one bank must deliver. `max_phase` is 1, 2, 4 or 8, and `d` is a multiple of `8 * max_phase`.
+
+
+# %% answer="conflict_degree"
+def conflict_degree(rows, columns, d, max_phase=1):
+    ### BEGIN SOLUTION
+    chunks = (columns // 8) ^ (rows[:, None] % max_phase)
+    offsets = rows[:, None] * d + chunks * 8 + columns % 8
+    words = np.unique(offsets // 2)
+    return np.bincount(words % 32).max()
+    ### END SOLUTION
+
+
+# %% example=true
+conflict_degree(rows=np.arange(2), columns=np.arange(8), d=64)
+
+# %% test="bank_conflicts" points=0
+checks.memory_access.conflicts(
+    conflict_degree,
+    [
+        (checks.memory_access.read(range(8), range(8), d=16), 2),
+        (checks.memory_access.read(range(5), range(8), d=32), 3),
+        (checks.memory_access.read(range(16), range(8), d=128, max_phase=4), 4),
+        (checks.memory_access.read(range(2), [8, 16], d=64, max_phase=4), 1),
+        (checks.memory_access.read(range(2), [0, 10], d=64, max_phase=2), 1),
+    ],
+)
+### BEGIN HIDDEN TESTS
+checks.memory_access.conflicts(
+    conflict_degree,
+    [
+        (checks.memory_access.read(rows, columns, d, max_phase), degree)
+        for rows, columns, d, max_phase, degree in [
+            ([3], [5], 8, 1, 1),
+            ([0], range(128), 128, 1, 2),
+            ([0], [7, 70], 128, 1, 2),
+            ([0], [0, 1, 8, 9], 64, 1, 1),
+            (range(8), range(8), 72, 1, 1),
+            (range(32), [2], 64, 8, 4),
+            ([3, 4, 7], [16, 40, 48], 56, 1, 2),
+            ([0, 3], [8, 16], 64, 4, 2),
+            ([0, 1], [7, 15], 64, 2, 2),
+            (range(8), range(24, 32), 32, 4, 2),
+        ]
+    ],
+)
+### END HIDDEN TESTS
+
+# %% [markdown] hints=true
+# 1. Start with no swizzle. How many elements come before element $(i, j)$? In which word is that element, and in which bank is that word?
+# 2. Remove repeated words before you count. `np.bincount` counts how often each integer occurs in an array.
+# 3. For the swizzle, split the column into a chunk and a place within the chunk, with `//` and `%`. Move the chunk, and then join the two parts again. Python writes XOR as `^`, and
+#    applies it after `+`, so use brackets.
+
+# %% [markdown]
+# **Predict:** `ldmatrix` reads 8 rows by 8 columns, at $d = 64$. What is the degree of the conflict with no swizzle? Which `max_phase` removes the conflict?
+
+# %%
+for max_phase in (1, 2, 4, 8):
+    degree = conflict_degree(np.arange(8), np.arange(8), 64, max_phase)
+    print(f"max_phase = {max_phase}: degree {degree}")
+
+# %% [markdown]
+# Without a swizzle, each such read would take eight passes. With eight phases it takes one, and no memory is spent on padding.
+#
+# Now find both decisions in your kernel's IR. There, the type of each block names a **layout**, which says where its elements are. The next cell prints the first
+# asynchronous copy, and the layouts of its source and its destination.
+
+# %%
+from flashcourse.lesson import earlier
+
+q = torch.empty(1, 2, 1024, 64, dtype=torch.float16)
+(code,) = workbench.compiler.code("sm_89", earlier.answer("triton_attention"), q, q, q, True)
+copy = code.ir.inner_loop().of_kind("copy")[:1]
+print(copy, end="\n\n")
+for name, layout in code.layouts.items():
+    if any(f"{name}>" in each.text or f"{name}," in each.text for each in copy):
+        print(name, "=", layout)
+
+# %% [markdown]
+# - The `blocked` layout assigns elements to threads. `sizePerThread = [1, 8]` gives each thread 8 neighbouring elements, and `threadsPerWarp = [4, 8]` arranges a warp as 4 rows of 8
+#   threads. This is the coalesced load of 4 × 64 elements that you counted. (CTA, in `warpsPerCTA`, is another name for a program.)
+# - The `swizzled_shared` layout is your swizzle. `vec = 8` is the size of a chunk, and `maxPhase = 8` is `max_phase`. `perPhase = 1` means that the phase changes with every row.
+#
+# So Triton has already done the coalescing, the swizzling and the pipelining. It cannot remove the work that your own code asks for, and that is the job of the five steps.
+#
+# ## How we measure a step
+#
+# Our measure is **the loop's instructions per score that the problem needs**. The first list in this notebook counts one iteration of one thread, which handles
+# 32 scores. So divide its total by 32. Then add a little for the scores above the diagonal, which are computed but not needed.
+# We do not use the tensor cores' share of the instructions, because useless matmuls would raise that share.
+#
+# **A count is not a speed.** Instructions differ in cost, and many run at the same time. A count shows that a change did what you intended.
+# Only a timing shows that it helped. So the points in this notebook are for techniques, and the cells that time your kernels need a GPU.
+#
+# **The tuning rules** apply to the kernels of all five steps:
+#
+# - The contract of `triton_attention` in notebook 5 holds, in float16, [[bf16]] and float32. But `q`, `k` and `v` are contiguous, and the kernel reads them in place, with no copy.
+# - No work is wasted. Each tile takes two matmuls. With `causal`, the kernel skips every fully masked tile.
+# - The loop prefetches its next blocks, which needs `num_stages` of 2 or more.
+# - The checks compile the kernel in float16, with `causal`, at [[head dimension]] $d = 64$, for the RTX 4080, unless the contract says otherwise.
+# - Right values earn no points without the step's technique, because your kernel from notebook 5 already gives them.
 #
 # ## Step 1: work in base 2
 #
-# The hardware has no $e^x$. It has $2^x$, so `tl.exp(x)` is really $2^{\,x \log_2 e}$: a hidden multiplication for every score, just
-# after your own by $1/\sqrt d$. One constant can do both jobs. With $c = \log_2 e / \sqrt d$,
+# As you saw in the SASS, the hardware computes $2^x$, and has no instruction for $e^x$. So `tl.exp(x)` is compiled as $2^{\,x \log_2 e}$. That adds a multiplication for every score, just
+# after your own multiplication by $1/\sqrt d$. One constant can do both jobs. With $c = \log_2 e / \sqrt d$,
 #
 # $$e^{\,q \cdot k/\sqrt d} = 2^{\,c\, q \cdot k} .$$
 #
-# In notebook 2 we called $m$ a unit. Now we change the unit of the scores themselves: keep $S = c\,QK^\top$, its maximum $m$, and
-# $l = \sum_j 2^{\,S_j - m}$. The weights are the very same numbers, and so are $l$ and $\mathrm{acc}$. Only $m$ is different.
+# So keep the scores $S = c\,QK^\top$, their running maximum $m$, and the sum
+# $l = \sum_j 2^{\,S_j - m}$. The weights are the same numbers as before, and so are $l$ and the [[accumulator]] $\mathrm{acc}$. Only $m$ is different.
 #
-# **Predict:** below, are the two sums equal? Is $m + \log l$ still the [[logsumexp]]?
+# **Predict:** the next cell works in both bases. Are the two values of $l$ equal? Is $m + \log l$ still the [[logsumexp]] (LSE)?
 
 # %%
 scores = torch.tensor([1.0, 3.0, 2.0])
@@ -126,13 +372,13 @@ for name, s, power in (("base e", scores, torch.exp), ("base 2", scores * 1.4426
 print(f"logsumexp = {scores.logsumexp(0):.3f}")
 
 # %% [markdown]
-# So there is one conversion to make, after the loop, where it costs nothing.
+# The sums are equal, but the LSE needs a conversion. You make it once, in the [[epilogue]] after the loop, where it costs almost nothing.
 #
 # ### Exercise: `base2_attention`
 #
-# Paste the body of your `attention_kernel` from notebook 5, and change its base. The set-up cell defines `LOG2_E`, and `LN_2`, which is $\ln 2$.
+# Paste the body of your `attention_kernel` from notebook 5, and change it to base 2. The set-up cell defines `LOG2_E`, which is $\log_2 e$, and `LN_2`, which is $\ln 2$.
 #
-# **Contract.** The tuning rules hold. The tile of weights is made by `tl.exp2`, and a tile of scores is multiplied at most once.
+# **Contract.** The tuning rules hold. `tl.exp2` computes the tile of weights, and a tile of scores is multiplied by a constant at most once.
 # `lse` is still a natural logarithm.
 
 
@@ -204,9 +450,9 @@ checks.inner_loop.base2_counts(base2_attention, T=128)
 ### END HIDDEN TESTS
 
 # %% [markdown] hints=true
-# 1. Four lines change: the scores, the two exponentials, and `lse`. Which of them hold $m$?
-# 2. `s * scale * LOG2_E` multiplies the tile twice. Brackets can make it once.
-# 3. The true sum is $l \cdot 2^m$. Take its natural logarithm.
+# 1. Four lines change: the scores, the two exponentials, and `lse`. Which of these lines use $m$?
+# 2. `s * scale * LOG2_E` multiplies the whole tile twice. With brackets, you can multiply the two constants first.
+# 3. The true sum of the exponentials is $l \cdot 2^m$. Take its natural logarithm.
 
 # %% [markdown]
 # **Predict:** you removed one multiplication for each score. Will the count fall by exactly one?
@@ -219,18 +465,29 @@ plots.tuning.side_by_side({name: workbench.tally.of(f) for name, f in versions.i
 print(workbench.timing.beside_flash(versions))
 
 # %% [markdown]
-# It may fall by more. `tl.exp` also takes care over results that are too small for a normal float32, with a comparison and two further
-# multiplications, and `tl.exp2` lets them become 0. A weight of $10^{-38}$ beside one of 1 is no loss.
+# The count may fall by more than one. The SASS of the lines that call an exponential shows why.
+
+# %%
+from flashcourse.lesson import earlier
+
+q = torch.empty(1, 2, 1024, 64, dtype=torch.float16)
+for attention in (earlier.answer("triton_attention"), base2_attention):
+    (code,) = workbench.compiler.code("sm_89", attention, q, q, q, True)
+    print(code.sass.inner_loop().from_line(".exp").summary(), end="\n\n")
+
+# %% [markdown]
+# `tl.exp` also handles results that are too small for a normal float32. For each score, it spends a comparison with −126 (`FSETP`) and two more
+# multiplications (`FMUL`) on them. `tl.exp2` lets such results become 0. This is safe here, because a weight of $10^{-38}$ does not matter beside a weight of 1.
 #
-# ## Step 2: do not mask what needs no mask
+# ## Step 2: mask only the tiles that need it
 #
-# Look at the triangles above. Every tile is masked, yet in all but the diagonal ones the mask is true everywhere. For each score the
-# loop compares two positions and selects, and for nothing.
+# Look at the two triangles of tiles in the plot above. Your kernel applies a mask to every tile, but the mask hides something only in the tiles on the diagonal. In all the other tiles, the
+# loop compares two positions and selects a value for each score, with no effect.
 #
-# An `if` in the loop would keep the compiler from fetching ahead. So write two loops. The first takes the tiles in which every key exists, and
-# every row may see every key. It has no masks at all, not even on its loads. The second takes the rest.
+# An `if` inside the loop would stop the compiler from pipelining the loads under it. So write two loops. The first loop takes the **unmasked** tiles, in which every key exists and
+# every query may attend to every key. It has no masks at all, not even on its loads. The second loop takes the partly masked tiles.
 #
-# **Predict:** $T = 300$, with tiles of 128 queries by 64 keys. For the rows from 128, where must the first loop stop with `causal`, and without?
+# **Predict:** let $T = 300$, with tiles of 128 queries by 64 keys. For the block of queries that starts at 128, where must the first loop stop with `causal`? Where must it stop without `causal`?
 
 # %%
 T, BLOCK_Q, BLOCK_K, q_start = 300, 128, 64, 128
@@ -240,17 +497,17 @@ for causal in (True, False):
     for k_start in range(0, T, BLOCK_K):
         keys = torch.arange(k_start, k_start + BLOCK_K)[None, :]
         allowed = (keys < T) & ((keys <= rows) | (not causal))
-        kind = "clear" if allowed.all() else "masked" if allowed.any() else "skipped"
+        kind = "unmasked" if allowed.all() else "partly masked" if allowed.any() else "fully masked"
         print(f"  keys from {k_start:3}: {kind}")
 
 # %% [markdown]
 # ### Exercise: `two_loop_attention`
 #
-# You write the loop once, in `walk_keys`, and call it twice. `MASKED` is a `tl.constexpr`, so the compiler makes two different loops of it.
-# The rest of your kernel goes in `attend_rows`, which is told its rows, and does not ask for its program's id. Steps 3 to 5 reuse both.
+# Write the loop once, in `walk_keys`, and call it twice. `MASKED` is a `tl.constexpr`, so the compiler generates a different loop for each call.
+# Put the rest of your kernel in `attend_rows`. This function receives its rows as an argument, and does not call `tl.program_id`. Steps 3 to 5 reuse both functions.
 #
-# **Contract.** The tuning rules hold. A tile has a mask, on its scores or on its loads of `k` and `v`, only if it holds the last key, or if `causal` is set and
-# it touches the diagonal. `BLOCK_Q` and `BLOCK_K` may differ, either way round.
+# **Contract.** The tuning rules hold. A tile may have a mask, on its scores or on its loads of `k` and `v`, in only two cases: it holds the last key, or `causal` is set and
+# it touches the diagonal. `BLOCK_Q` may be larger or smaller than `BLOCK_K`.
 
 
 # %% answer="two_loop_attention"
@@ -259,7 +516,7 @@ def walk_keys(
     m, l, acc, q, rows, k_first, k_stop, k_ptr, v_ptr, k_strides, v_strides, batch, head, T, scale,
     d: tl.constexpr, CAUSAL: tl.constexpr, BLOCK_K: tl.constexpr, MASKED: tl.constexpr,
 ):  # fmt: skip
-    """Take in the blocks of keys that start in range(k_first, k_stop). Returns m, l and acc."""
+    """Accumulate the blocks of keys that start in range(k_first, k_stop). Returns m, l and acc."""
     ### BEGIN SOLUTION
     for k_start in range(k_first, k_stop, BLOCK_K):
         keys = k_start + tl.arange(0, BLOCK_K)
@@ -290,7 +547,7 @@ def attend_rows(
     q_ptr, k_ptr, v_ptr, o_ptr, lse_ptr, q_strides, k_strides, v_strides, o_strides, H, T, scale,
     d: tl.constexpr, CAUSAL: tl.constexpr, BLOCK_Q: tl.constexpr, BLOCK_K: tl.constexpr,
 ):  # fmt: skip
-    """Compute and store BLOCK_Q rows of o and lse, from q_start."""
+    """Compute and store BLOCK_Q rows of o and lse, starting at row q_start."""
     batch, head = batch.to(tl.int64), head.to(tl.int64)
     rows = q_start + tl.arange(0, BLOCK_Q)
     lse_pointers = lse_ptr + (batch * H + head) * T + rows
@@ -363,10 +620,10 @@ checks.inner_loop.two_loop_counts(two_loop_attention, T=256)
 ### END HIDDEN TESTS
 
 # %% [markdown] hints=true
-# 1. Move your loop into `walk_keys` as it is, call it once with `MASKED=True`, and see that the results are still those of `base2_attention`. Only then split it.
-# 2. In `walk_keys`, put each use of a mask under `if MASKED:`. The loads need an `else`, with neither `mask` nor `other`.
-# 3. Both calls meet at one position. Every key before it must exist, and with `causal` the block's *first* row must see them all.
-# 4. The first loop takes whole blocks, so that position must be a multiple of `BLOCK_K`. Round down: `x // BLOCK_K * BLOCK_K`.
+# 1. Move your loop into `walk_keys` unchanged, and call it once with `MASKED=True`. Check that the results equal those of `base2_attention`. Then split the call in two.
+# 2. In `walk_keys`, put each use of a mask under `if MASKED:`. The loads need an `else` branch, with neither `mask` nor `other`.
+# 3. The first loop stops where the second loop starts. Every key before that position must exist. With `causal`, the *first* query of the block must be allowed to attend to all those keys.
+# 4. The first loop takes only whole blocks, so that position must be a multiple of `BLOCK_K`. `x // BLOCK_K * BLOCK_K` rounds `x` down to one.
 
 # %%
 versions = {"base 2": base2_attention, "two loops": two_loop_attention}
@@ -374,22 +631,22 @@ plots.tuning.side_by_side({name: workbench.tally.of(f) for name, f in versions.i
 print(workbench.timing.beside_flash(versions))
 
 # %% [markdown]
-# The comparisons have all but gone. The masked tiles grow with $T$ and the clear ones with $T^2$, so the longer the sequence, the less the second loop matters.
+# Most of the comparisons are gone. The number of masked tiles grows with $T$, and the number of unmasked tiles grows with $T^2$. So on a long sequence, the second loop hardly matters.
 #
-# ## Step 3: fit the card
+# ## Step 3: fit the kernel to the GPU
 #
-# A program's turn has two phases that use different units: products, then softmax. Its warps wait for one another between turns, so they tend to be in
-# the same phase. Put a *second* program on the SM, and one can multiply while the other exponentiates or waits for memory.
+# Each iteration has two phases that use different hardware: the matmuls and the softmax. The warps of a program wait for one another at barriers, so they tend to be in
+# the same phase. If a *second* program runs on the same SM, it can multiply while the first computes exponentials or waits for memory.
 #
-# CUDA calls a program a *thread block*, and in this step **block** means that, not a block of keys. How many an SM holds at once is its [[occupancy]]. A block keeps all that it was given until it ends, so the SM admits blocks
-# until the first of four things runs out:
+# CUDA calls a program a **thread block**. In this step, "block" means a thread block, not a block of keys. The number of blocks, or of warps, that an SM holds at once is its [[occupancy]].
+# A block keeps its resources until it ends, so an SM accepts blocks until one of four resources runs out:
 #
-# | Each block takes | Out of |
+# | Each block takes | The SM has |
 # |---|---|
-# | Its [[register|registers]], for each of its threads: 32 to a warp. A thread's are handed out in eights | `sm.registers` |
+# | [[register|Registers]] for each of its threads. A warp has 32 threads, and a thread's registers are rounded up to a multiple of 8 | `sm.registers` |
 # | Its [[shared memory]], and `sm.reserved_bytes` more for the driver | `sm.shared_bytes` |
 # | Its warps | `sm.warps` |
-# | One place | `sm.blocks` |
+# | One slot for a block | `sm.blocks` |
 #
 # Here are the limits of one SM of the RTX 4080.
 
@@ -397,19 +654,19 @@ print(workbench.timing.beside_flash(versions))
 print(gpus.sm("sm_89"))
 
 # %% [markdown]
-# **Predict:** a block has 4 warps, 168 registers a thread and 32 KiB of shared memory. How many fit on that SM? What if it needs one more register?
+# **Predict:** a block has 4 warps, 168 registers per thread and 32 KiB of shared memory. How many such blocks fit on that SM? How many fit if each thread needs one more register?
 
 # %% [markdown]
 # <details><summary>Compare with your guess</summary>
 #
-# Three. With one more register only two fit, since 169 is rounded up to 176.
+# Three blocks fit. With one more register only two fit, because 169 is rounded up to 176.
 #
 # </details>
 #
 # ### Exercise: `resident_blocks`
 #
-# **Contract.** Return how many blocks one SM holds, or 0 if not even one fits. `registers` is for each thread, from 1 to 255. `shared_bytes` is a positive multiple of 1024.
-# `warps` is 4, 8 or 16. `sm` is like the one above.
+# **Contract.** Return how many thread blocks one SM holds, or 0 if not even one fits. `registers` is the number per thread, from 1 to 255. `shared_bytes` is a positive multiple of 1024.
+# `warps` is 4, 8 or 16. `sm` has the fields printed above.
 
 
 # %% answer="resident_blocks"
@@ -442,24 +699,24 @@ checks.occupancy.by_the_rest(
 ### END HIDDEN TESTS
 
 # %% [markdown] hints=true
-# 1. Each row of the table gives a limit of its own: what the SM has, over what one block takes, rounded down. Which of the four counts?
-# 2. Round the registers *up* before you multiply by the threads. `triton.cdiv` divides and rounds up.
+# 1. Each row of the table sets its own limit: divide what the SM has by what one block takes, and round down. Which of the four limits decides?
+# 2. Round the registers *up* before you multiply by the number of threads. `triton.cdiv` divides and rounds up.
 
 # %% [markdown]
-# Three blocks, and with one more register only two. Such cliffs are why tuning is done by trial. Each knob gains something and costs something:
+# One more register can cost a whole block. Because of such sudden changes, people tune kernels by experiment. Each setting has a benefit and a cost:
 #
-# | More | Gains | Costs |
+# | If you raise | You gain | You pay |
 # |---|---|---|
-# | Rows, `BLOCK_Q` | Each key that is loaded serves more queries: a higher [[arithmetic intensity]] | Registers, for $S$ and $\mathrm{acc}$; shared memory, for $Q$ |
-# | Keys, `BLOCK_K` | Fewer turns, so $\mathrm{acc}$ is rescaled less often | Registers, for $S$; shared memory, for $K$ and $V$ |
-# | `num_warps` | Each thread holds less of the tile | Each repeats the loop's overhead, so the block takes more registers in all |
-# | `num_stages` | Loads start earlier, as **asynchronous copies** that nobody waits for | Another buffer for $K$ and $V$ |
+# | `BLOCK_Q` | Each loaded key serves more queries, so the [[arithmetic intensity]] rises | Registers for $S$ and $\mathrm{acc}$, and shared memory for $Q$ |
+# | `BLOCK_K` | There are fewer iterations, so $\mathrm{acc}$ is rescaled less often | Registers for $S$, and shared memory for $K$ and $V$ |
+# | `num_warps` | Each thread holds a smaller part of the tile | Each thread has its own addresses and counters, so the block takes more registers in total |
+# | `num_stages` | The asynchronous copies start earlier | Shared memory for one more block of $K$ and of $V$ |
 #
-# A thread that needs more than 255 registers **spills** to memory. A few spills before the loop cost nothing; in the loop they are paid on every turn.
+# A thread has at most 255 registers. If it needs more, the compiler keeps some values in memory, which is called a [[register spill]]. A few spills outside the loop cost almost nothing. A spill inside the loop is repeated in every iteration.
 #
-# The next cell is your test bench: change `d` and the list. Each line takes a few seconds to compile.
+# Use the next cell for your experiments: change `d` and the list of configurations. Each one takes a few seconds to compile.
 #
-# **Predict:** the second line below has 8 warps, and so needs only about 170 registers a thread. Does that leave room for a second block?
+# **Predict:** the second configuration below has 8 warps, and so needs only about 170 registers per thread. Does that leave room for a second block?
 
 # %%
 d = 64
@@ -468,25 +725,31 @@ builds = {}
 for rows, keys, warps, stages in [(64, 64, 4, 1), (128, 64, 8, 3), (128, 128, 4, 2)]:
     tuning = {"BLOCK_Q": rows, "BLOCK_K": keys, "num_warps": warps, "num_stages": stages}
     (built,) = workbench.compiler.build("sm_89", two_loop_attention, q, q, q, True, **tuning)
-    builds[f"{rows}×{keys}, {warps} warps, {stages} stages"] = built
+    builds[f"{rows}×{keys}, {warps} warps, num_stages={stages}"] = built
 print(workbench.compiler.loop_table(builds))
 needs = [(built.registers, built.shared_bytes, built.warps) for built in builds.values()]
 print("By your formula:", [resident_blocks(*each, gpus.sm("sm_89")) for each in needs])
 
 # %% [markdown]
-# All three fail, each in its own way: no copies ahead, no second block, and spills in the loop.
+# It does not, because the block has twice as many threads. Each of the three has a different weakness: the first has no asynchronous copies, the second leaves no room for another block, and the third spills in the loop.
+#
+# **Two blocks per SM is one strategy, not a law.** Real attention kernels often run *one* large block on each SM. They spend all its registers and shared memory on a larger tile
+# and a deeper pipeline, and they may accept a few spills. The course's own tuned kernel, `flashkernels`, runs one block per SM on this GPU at $d = 128$: its default is 128 × 64 tiles with 8 warps and 3 stages.
+# Its loop needs fewer registers than yours, so the same configuration may spill in your kernel. Its autotuner also tries tiles smaller than those allowed below. Only a timing can say which strategy wins for a given problem.
+#
+# The next exercise asks for two blocks and no spills, because that is a budget which you can work out and check with no GPU. A configuration that it rejects may still be fast.
 #
 # ### Exercise: `fitted_attention`
 #
-# Choose a tuning for each width, and pass it to `two_loop_attention`. Several will do.
+# Choose a configuration for each head dimension. The launcher passes it to `two_loop_attention`. There are several right answers.
 #
 # **Contract.** The tuning rules hold. In float16 and with `causal`, on the RTX 4080 (`sm_89`), at $d = 64$ and at $d = 128$:
 #
-# 1. An SM holds at least two blocks.
-# 2. The loop with no masks has asynchronous copies, and no spills.
-# 3. A tile has at least 32 keys. It has at least 128 rows at $d = 64$, and at least 64 at $d = 128$.
+# 1. An SM holds at least two thread blocks.
+# 2. The unmasked loop has asynchronous copies, and no spills.
+# 3. A tile has at least 32 keys. It has at least 128 queries at $d = 64$, and at least 64 queries at $d = 128$.
 #
-# For other widths, and for float32, it need only be right.
+# For other head dimensions, and for float32, only the values must be right.
 
 
 # %% answer="fitted_attention"
@@ -532,48 +795,54 @@ checks.occupancy.fitted(fitted_attention, d=128, T=384)
 ### END HIDDEN TESTS
 
 # %% [markdown] hints=true
-# 1. Use your formula backwards. For two blocks, how many registers may a thread have with 4 warps, and with 8? How much shared memory may a block have?
-# 2. Shared memory holds a block of $Q$, and about one block each of $K$ and $V$ for every stage after the first. At $d = 128$ all are twice as large.
-# 3. Start from the smallest tile that is allowed, and read the last column of the table: it names what a further block would lack.
+# 1. Use your formula backwards. If two blocks must fit, how many registers may a thread have with 4 warps, and with 8 warps? How much shared memory may a block have?
+# 2. Shared memory holds the program's rows of $Q$. For every stage after the first, it also holds about `BLOCK_K` rows each of $K$ and $V$. At $d = 128$, every row is twice as large.
+# 3. Start from the smallest tile that the contract allows, and read the last column of the table. It names the resource that one more block would lack.
 
 # %%
 versions = {"two loops": two_loop_attention, "fitted": fitted_attention}
 tallies = {name: workbench.tally.of(f) for name, f in versions.items()}
 print(workbench.tally.table(tallies))
+for name, tally in tallies.items():
+    print(f"{name}: {tally.instructions:.1f} instructions per score")
 print(workbench.timing.beside_flash(versions))
 plots.costs.roofline(
     gpus.gpu("RTX 4080"),
     {name: tally.intensity for name, tally in tallies.items()},
-    finding="Taller tiles fetch less for each product",
+    finding="Tiles with more queries load fewer bytes per FLOP",
     basis=f"Measured intensities (traced: {tallies['fitted'].setting}), under a roof modelled from the vendor's peak rates.",
 )
 
 # %% [markdown]
-# The roofline counts the bytes that are *asked* for; as in notebook 5, the [[L2 cache]] moves the true points to the right.
+# The roofline counts the bytes that the kernel *requests*. As in notebook 5, the [[L2 cache]] serves many of them, so the true points are further to the right.
 #
-# The loop is longer, but a turn now does more scores. More blocks were not the aim: two are enough to overlap, and the room beyond that went into taller tiles.
-# The counters ruled out the bad choices, and only a clock can rank the rest. On a
-# GPU, `triton.autotune` times a list of them on first use, and keeps the best.
+# This step improves the memory traffic, and **the instructions per score may get worse**, even for an answer with full marks. There are two reasons:
+#
+# - With more queries in a tile, the tiles on the diagonal cover more scores. So more scores go through the masked loop, and more are computed but not needed.
+# - Some work is done once per iteration, however few keys the tile has. Rescaling $\mathrm{acc}$ takes $d$ multiplications per query, or $d$ / `BLOCK_K` per score. At $d = 64$, that is 1 with 64 keys, and 2 with 32 keys.
+#
+# The first cost fades on longer sequences, but the second does not. So if you chose 32 keys at $d = 64$, try whether more keys fit too. The counts can reject a bad configuration, but they
+# cannot rank the good ones. That needs a timing, and you will set one up in the section on autotuning.
 #
 # ## Step 4: start the longest programs first
 #
-# With the [[causal mask]] the programs are unequal: the last block of rows walks through every key, and the first through one block. A GPU tends to start programs
-# in the order of their ids, **with axis 0 of the grid changing fastest**, and gives the next to whichever SM is free. Nothing promises that order, so use it for speed, never for correctness.
+# With the [[causal mask]], programs have unequal work: the last block of queries loops over all the keys, and the first block loops over very few. A GPU tends to start programs
+# in the order of their ids, **with axis 0 of the [[grid]] changing fastest**, and gives each to the first SM that has room. This order is not guaranteed, so rely on it for speed, but never for correctness.
 #
-# **Predict:** two SMs get programs of 1, 2, 3 and 4 tiles, in that order. When does the last one end? And in the opposite order?
+# **Predict:** two SMs receive programs of 1, 2, 3 and 4 tiles, in that order. When does the last program end? When does it end if the order is reversed?
 
 # %%
 for work in ([1, 2, 3, 4], [4, 3, 2, 1]):
-    print(work, "ends at", max(turn.stop for turn in workbench.tiles.schedule(work, sms=2)))
+    print(work, "ends at", max(each.stop for each in workbench.tiles.schedule(work, sms=2)))
 
 # %% [markdown]
-# It is how you pack a suitcase: large things first, and small ones into the gaps.
+# If the long programs start first, the short ones keep the other SMs busy at the end. Schedulers call this rule *longest processing time first*, or LPT.
 #
 # ### Exercise: `longest_first_attention`
 #
-# Two small changes: which rows a program takes, and the order of the grid's axes. `tl.num_programs(axis)` is the grid's size along an axis.
+# Make two small changes: which queries a program takes, and the order of the grid's axes. `tl.num_programs(axis)` is the size of the grid along an axis.
 #
-# **Contract.** The tuning rules hold. With `causal`, no program starts before one that has more tiles, whatever head and batch entry each belongs to.
+# **Contract.** The tuning rules hold. With `causal`, no program starts before a program that has more tiles, even if the two belong to different heads or batch entries.
 
 
 # %% answer="longest_first_attention"
@@ -589,7 +858,7 @@ def longest_first_kernel(
     q_ptr, k_ptr, v_ptr, o_ptr, lse_ptr, q_strides, k_strides, v_strides, o_strides, H, T, scale,
     d: tl.constexpr, CAUSAL: tl.constexpr, BLOCK_Q: tl.constexpr, BLOCK_K: tl.constexpr,
 ):  # fmt: skip
-    # Set q_start, batch and head from this program's place in your grid.
+    # Set q_start, batch and head from this program's position in your grid.
     ### BEGIN SOLUTION
     head, batch = tl.program_id(0), tl.program_id(1)
     q_start = (tl.num_programs(2) - 1 - tl.program_id(2)) * BLOCK_Q
@@ -631,13 +900,11 @@ checks.occupancy.longest_of_all(longest_first_attention, B=3, H=3)
 ### END HIDDEN TESTS
 
 # %% [markdown] hints=true
-# 1. With 8 blocks of rows, which should the first program take, and which the last? Write that as a formula of the id.
-# 2. Reversing the blocks is not enough. If they stay on axis 0, all of head 0 starts before the longest program of head 1.
-# 3. The last axis changes most slowly. What belongs there? The kernel must read each id from the axis on which the grid put it.
+# 1. Suppose that there are 8 blocks of queries. Which block should the first program take, and which should the last take? Write that as a formula of the program's id.
+# 2. Reversing the blocks is not enough. If they stay on axis 0, all the programs of head 0 start before the longest program of head 1.
+# 3. The last axis changes most slowly. Which of the three ids belongs there? The kernel must read each id from the axis on which the grid puts it.
 
 # %%
-import functools
-
 tuning = fitted_tuning(torch.empty(1, 1, 1, 64, dtype=torch.float16))
 versions = {
     "in order": fitted_attention,
@@ -647,18 +914,18 @@ plots.tuning.schedules({name: workbench.tally.of(f) for name, f in versions.item
 print(workbench.timing.beside_flash(versions))
 
 # %% [markdown]
-# The work is the same, and the grey has shrunk. This gains most when there are few programs for each SM, as here.
+# The total work is the same, but the idle time, shown in grey, is shorter. The gain is largest when there are few programs per SM, as there are here.
 #
-# It has a price that the picture does not show. Programs that run together now belong to different heads, so they no longer share their keys in the [[L2 cache]].
-# With many long heads, it can be better to order a few heads at a time. A clock decides.
+# This order has a cost that the plot does not show. Programs that run at the same time now belong to different heads, so they no longer share their keys in the [[L2 cache]].
+# For this reason, `flashkernels` takes only as many heads at a time as fit in the L2 cache, and starts the longest programs first within that group. The exercise asks for the simpler order, over all heads.
 #
-# ## Step 5: let the hardware do the addresses
+# ## Step 5: let TMA compute the addresses
 #
-# Each turn, every thread still works out addresses for its pieces of $K$ and $V$, and starts its own small copies. From the H100 (`sm_90`) on, an SM has a
-# copying unit, the Tensor Memory Accelerator, that does this for a whole block. You tell it a tensor's shape and strides once, in a [[tensor descriptor]]. The
-# kernel then asks for a block by its corner.
+# In each iteration, every thread still computes addresses for its pieces of $K$ and $V$, and starts its own small copies. From the H100 (`sm_90`) on, each SM has a
+# Tensor Memory Accelerator, or [[TMA]], which copies a whole block with one instruction. You record a tensor's shape and strides once, in a [[tensor descriptor]]. The
+# kernel then requests a block by the indices of its first element.
 #
-# **Predict:** the block below is 4 rows from row 4 on, of a matrix with 6 rows. What comes back?
+# **Predict:** the kernel below loads rows 4 to 7 of a matrix that has only 6 rows. What does it get?
 
 
 # %%
@@ -674,15 +941,15 @@ peek_kernel[(1,)](TensorDescriptor.from_tensor(x, block_shape=[1, 4, 4]), out)
 print(out)
 
 # %% [markdown]
-# Rows outside come back as zeros, so the loads need no mask. Their *scores* still do, as in notebook 5. The block has as many axes as the tensor, hence the
-# `reshape`, and the corner is given in 32-bit integers. In return, rows must be contiguous and start on multiples of 16 bytes. Before `sm_90`, Triton turns
-# descriptors back into pointers.
+# Rows outside the tensor are filled with zeros, so the loads need no mask. The *scores* of those rows still need one, as in notebook 5. The loaded block has as many axes as the tensor, so it needs a
+# `reshape`. The indices must be 32-bit integers. TMA also requires that each row is contiguous, and starts at a multiple of 16 bytes. For GPUs before `sm_90`, Triton compiles
+# descriptors to ordinary loads through pointers.
 #
 # ### Exercise: `described_attention`
 #
-# Copy your two functions from step 2, and change where $K$ and $V$ come from. The launcher is written, and so is the order of step 4.
+# Copy your two functions from step 2, and change how they load $K$ and $V$. The starter already has the launcher and the order of step 4.
 #
-# **Contract.** The tuning rules and step 2's contract hold, but compiling is tried for the H100. Every block of `k` and of `v` is loaded through its descriptor.
+# **Contract.** The tuning rules and the contract of step 2 hold, but the checks compile for the H100. Every block of `k` and of `v` is loaded through its descriptor.
 
 
 # %% answer="described_attention"
@@ -691,7 +958,7 @@ def walk_described(
     m, l, acc, q, rows, k_first, k_stop, k_described, v_described, batch, head, T, scale,
     d: tl.constexpr, CAUSAL: tl.constexpr, BLOCK_K: tl.constexpr, MASKED: tl.constexpr,
 ):  # fmt: skip
-    """As walk_keys. A descriptor gives blocks of shape (1, 1, BLOCK_K, d)."""
+    """Like walk_keys. A descriptor loads blocks of shape (1, 1, BLOCK_K, d)."""
     ### BEGIN SOLUTION
     for k_start in range(k_first, k_stop, BLOCK_K):
         k = k_described.load([batch, head, k_start, 0]).reshape(BLOCK_K, d)
@@ -777,11 +1044,11 @@ checks.inner_loop.described_counts(described_attention, T=256)
 ### END HIDDEN TESTS
 
 # %% [markdown] hints=true
-# 1. The corner of a block of keys has four numbers, one for each axis of `k`. Which of them moves with the loop?
-# 2. `tl.dot` wants two axes: reshape the block to `(BLOCK_K, d)`. Both loops now load alike, and `MASKED` guards only the scores.
+# 1. The first element of a block of keys has four indices, one for each axis of `k`. Which index changes from one iteration to the next?
+# 2. `tl.dot` needs two axes, so reshape the block to `(BLOCK_K, d)`. Both loops now load in the same way, and `MASKED` controls only the mask on the scores.
 
 # %% [markdown]
-# **Predict:** which colour shrinks this time?
+# **Predict:** which kinds of instruction become fewer this time?
 
 # %%
 versions = {"pointers": longest_first_attention, "descriptors": described_attention}
@@ -791,24 +1058,31 @@ print(workbench.tally.table(tallies))
 print(workbench.timing.beside_flash(versions))
 
 # %% [markdown]
-# The threads' addresses have nearly left the loop, and so have their copies. The total moves less, since talking to the copying unit takes instructions too;
-# but the table shows registers set free. The tensor cores' slice is thin here, because one instruction of the H100 does far more.
+# Most of the address arithmetic has left the loop, and so have the threads' own copies. The total falls by less, because the threads need some instructions to start TMA and to wait for it.
+# The table also shows that each thread needs fewer registers. Here are the instructions that replace the old ones:
+
+# %%
+q = torch.empty(1, 2, 1024, 64, dtype=torch.float16)
+(code,) = workbench.compiler.code("sm_90", described_attention, q, q, q, True)
+print(code.ptx.inner_loop().of_kind("copy", "matrix").summary())
+
+# %% [markdown]
+# One `cp.async.bulk.tensor` (`UTMALDG` in SASS) copies a whole block. The matmuls now use [[wgmma]] (`HGMMA`), which four warps issue together. It does far more work than `mma`, so 4 instructions replace 32.
 #
 # ## All the steps
 #
-# Here they are together, compiled for the H100 so that the last can join in. Orange marks a counter that the step moved.
+# The next plot compiles every version for the H100, so that it can include step 5. A bar is blue if the step made that count better, and orange if it made the count worse.
 
 # %%
-import functools
-
 from flashcourse.lesson import earlier
 
-tuning = fitted_tuning(torch.empty(1, 1, 1, 64, dtype=torch.float16))
+q = torch.empty(1, 1, 1, 64, dtype=torch.float16)
+tuning = with_defaults(q, fitted_tuning(q))
 versions = {
     "notebook 5": earlier.answer("triton_attention"),
     "1. base 2": base2_attention,
     "2. two loops": two_loop_attention,
-    "3. fitted": fitted_attention,
+    f"3. tiles of {tuning['BLOCK_Q']}×{tuning['BLOCK_K']}": fitted_attention,
     "4. longest first": functools.partial(longest_first_attention, **tuning),
     "5. descriptors": functools.partial(described_attention, **tuning),
 }
@@ -816,40 +1090,273 @@ plots.tuning.steps({name: workbench.tally.of(f, "sm_90") for name, f in versions
 print(workbench.timing.beside_flash(versions))
 
 # %% [markdown]
-# No counter tells the whole story, and a step can worsen one. A second loop takes registers, so step 2 may cost a block. Step 3's taller tiles cover more of the
-# diagonal, so more are masked, and its fewer, longer programs leave more SMs idle. Step 4 wins that back without changing the loop.
+# An orange bar does not mean that your answer is wrong. Most steps trade one count for another:
 #
-# What is left in the loop is mostly the softmax itself. Notebook 11 shows how FlashAttention-3 and -4 hide that behind the products.
+# - Step 2 adds a second loop, which takes registers. So the SM may hold one block fewer.
+# - Step 3 gains FLOP per byte, and pays with more masked tiles, and often with another block. **If you chose 32 keys, the instructions per score rise by about a quarter**, because the work that is done once per iteration is
+#   now done twice as often. You also chose that configuration for the RTX 4080, and the H100 has room for larger tiles.
+# - Step 3 also makes fewer, longer programs, which leave the SMs idle for longer. Step 4 removes most of that idle time, and does not change the loop.
+#
+# Most of what remains in the loop is the softmax itself. Notebook 11 shows how FlashAttention-3 and -4 overlap it with the matmuls.
+#
+# ## What the steps gain in time
+#
+# Counts explain a kernel, but its users care about time. If your copy of the course includes times that were recorded on a GPU, the next plot shows them, with the GPU and the software versions.
+# Otherwise it shows figures that other authors have published for similar steps, and says that they are quoted. In neither case does it time your own kernels.
+
+# %%
+plots.step_times.show()
+
+# %% [markdown]
+# ## Autotuning
+#
+# The best configuration depends on the GPU and on the problem, so real kernels do not fix it by hand. With [[autotuning]], Triton times a list of configurations
+# on the first call, and reuses the fastest on later calls. `triton.autotune` wraps a kernel, and takes three things:
+#
+# | Argument | What it holds |
+# |---|---|
+# | `configs` | A list such as `[triton.Config({"BLOCK": 64}, num_warps=4, num_stages=3), ...]`. The autotuner passes these values to the kernel, so the launcher must not pass them |
+# | `key` | A list of the names of some arguments of the kernel. The autotuner times again for each new combination of their values. It adds the tensors' dtypes by itself |
+# | `prune_configs_by` | Optionally, a function that removes hopeless configurations before any is compiled or timed. This is called pruning |
+#
+# Tuning can take seconds, so the key needs care. If it holds too little, a choice that was made for one problem is reused for a very different one. If it holds too much, the autotuner runs too often:
+# a server sees a new sequence length in nearly every request. The usual solution is to put lengths into **buckets**. The kernel below has an extra argument, `T_bucket`, which is $T$ rounded up to a power of two. Only the
+# autotuner uses it.
+#
+# ### Drill: `attention_autotuner`
+#
+# **Contract.** Return `bucketed_kernel`, wrapped by `triton.autotune`.
+#
+# 1. It has these six configurations, in any order. All have `num_stages=2`.
+#
+#    | `BLOCK_Q` × `BLOCK_K` | `num_warps` |
+#    |---|---|
+#    | 128 × 64, 128 × 32, 64 × 64, 64 × 32 and 32 × 32 | 4 |
+#    | 128 × 64 | 8 |
+#
+# 2. It times again when the head dimension, the causal flag or the bucket changes. It does not time again for another length in the same bucket.
+# 3. Pruning keeps the configurations whose `BLOCK_Q` is at most `T_bucket`. If there are none, it keeps those with the smallest `BLOCK_Q`.
+
+
+# %% answer="attention_autotuner"
+@triton.jit
+def bucketed_kernel(
+    q_ptr, k_ptr, v_ptr, o_ptr, lse_ptr, q_strides, k_strides, v_strides, o_strides, H, T, scale, T_bucket,
+    d: tl.constexpr, CAUSAL: tl.constexpr, BLOCK_Q: tl.constexpr, BLOCK_K: tl.constexpr,
+):  # fmt: skip
+    attend_rows(
+        tl.program_id(0) * BLOCK_Q, tl.program_id(2), tl.program_id(1),
+        q_ptr, k_ptr, v_ptr, o_ptr, lse_ptr, q_strides, k_strides, v_strides, o_strides, H, T, scale,
+        d, CAUSAL, BLOCK_Q, BLOCK_K,
+    )  # fmt: skip
+
+
+def prune_tall_tiles(configs, named_args, **kwargs):
+    """Return the configurations to time. `config.kwargs` is the dictionary of a triton.Config."""
+    arguments = named_args | kwargs  # the kernel's arguments, by name
+    ### BEGIN SOLUTION
+    shortest = min(config.kwargs["BLOCK_Q"] for config in configs)
+    tallest = max(arguments["T_bucket"], shortest)
+    return [config for config in configs if config.kwargs["BLOCK_Q"] <= tallest]
+    ### END SOLUTION
+
+
+@functools.cache  # the autotuner remembers its choices, so every launch must use the same one
+def attention_autotuner():
+    # Set configs and key.
+    ### BEGIN SOLUTION
+    settings = [(128, 64, 4), (128, 32, 4), (64, 64, 4), (64, 32, 4), (32, 32, 4), (128, 64, 8)]
+    configs = [
+        triton.Config({"BLOCK_Q": rows, "BLOCK_K": keys}, num_warps=warps, num_stages=2)
+        for rows, keys, warps in settings
+    ]
+    key = ["d", "CAUSAL", "T_bucket"]
+    ### END SOLUTION
+    pruning = {"early_config_prune": prune_tall_tiles}
+    return triton.autotune(configs, key, prune_configs_by=pruning)(bucketed_kernel)
+
+
+# %% example=true
+kept = prune_tall_tiles(attention_autotuner().configs, {"T": 50, "T_bucket": 64})
+[config.kwargs for config in kept]
+
+# %% test="autotuner_choices" points=0
+checks.autotuning.configurations(
+    attention_autotuner,
+    [(128, 64, 8, 2), (32, 32, 4, 2), *((q, k, 4, 2) for q in (64, 128) for k in (32, 64))],
+)
+checks.autotuning.key(attention_autotuner)
+checks.autotuning.pruning(
+    attention_autotuner, [(1000, 1024, [32, 64, 128]), (50, 64, [32, 64]), (9, 16, [32])]
+)
+### BEGIN HIDDEN TESTS
+checks.autotuning.pruning(
+    attention_autotuner, [(1, 1, [32]), (32, 32, [32]), (65, 128, [32, 64, 128])]
+)
+### END HIDDEN TESTS
+
+# %% [markdown] hints=true
+# 1. For the key, read the signature of `bucketed_kernel`. Which arguments change the best configuration, and which of those change with nearly every call?
+# 2. A `tl.constexpr` is not in the key unless you list it. Spell each name as the kernel does, because some releases of Triton silently ignore a name that they do not find.
+# 3. For pruning, filter `configs` by `config.kwargs["BLOCK_Q"]`. Then consider `T_bucket = 16`: Triton needs at least one configuration to launch.
+
+# %% [markdown]
+# An autotuned kernel is really several kernels, and a test on one GPU checks only the one that was fastest there. `workbench.configurations.results` calls a launcher once for each configuration, on the CPU.
+#
+# **Predict:** the launcher below was adapted from one that always used 64 × 64 tiles. It has a bug. Under which of the six configurations is the output wrong?
+
+
+# %%
+def buggy_attention(q, k, v, causal=False):
+    B, H, T, d = q.shape
+    o, lse = torch.zeros_like(q), q.new_zeros((B, H, T), dtype=torch.float32)
+    attention_autotuner()[triton.cdiv(T, 64), H, B](
+        q, k, v, o, lse, q.stride(), k.stride(), v.stride(), o.stride(), H, T, d**-0.5,
+        triton.next_power_of_2(T), d=d, CAUSAL=causal,
+    )  # fmt: skip
+    return o, lse
+
+
+torch.manual_seed(0)
+q, k, v = torch.randn(3, 1, 1, 128, 16).half()
+right, _ = plain_attention(q.float(), k.float(), v.float())
+for name, (o, _) in workbench.configurations.results(buggy_attention, q, k, v).items():
+    wrong_rows = ((o - right).abs().amax(-1) > 0.01).sum()
+    print(f"{name:52} {wrong_rows:3} wrong rows of 128")
+
+# %% [markdown]
+# Five configurations hide the bug, and one shows it. Find out which rows are wrong, and why, before you go on.
+#
+# ### Drill: `autotuned_attention`
+#
+# Copy the launch from `buggy_attention`, and fix it. You will need one more fact about Triton: a grid may be a function. Triton calls it with a dictionary of all the kernel's arguments,
+# including those of the configuration, and the function returns the tuple.
+#
+# **Contract.** `q`, `k` and `v` are contiguous float16 tensors. Launch `attention_autotuner()` once, with $T$ rounded up to a power of two as `T_bucket`. Under every configuration, `o` and `lse` are right, and the grid has
+# exactly one program for each block of queries of each head.
+
+
+# %% answer="autotuned_attention"
+def autotuned_attention(q, k, v, causal=False):
+    B, H, T, d = q.shape
+    o, lse = torch.empty_like(q), q.new_empty((B, H, T), dtype=torch.float32)
+
+    ### BEGIN SOLUTION
+    def grid(meta):
+        return triton.cdiv(T, meta["BLOCK_Q"]), H, B
+
+    attention_autotuner()[grid](
+        q, k, v, o, lse, q.stride(), k.stride(), v.stride(), o.stride(), H, T, d**-0.5,
+        triton.next_power_of_2(T), d=d, CAUSAL=causal,
+    )  # fmt: skip
+    ### END SOLUTION
+    return o, lse
+
+
+# %% example=true
+torch.manual_seed(0)
+q, k, v = torch.randn(3, 1, 1, 40, 16).half()
+print("PyTorch:", plain_attention(q, k, v, causal=True)[0][0, 0, -1, :4])
+results = workbench.configurations.results(autotuned_attention, q, k, v, causal=True)
+{name: o[0, 0, -1, :4] for name, (o, lse) in results.items()}
+
+# %% test="every_configuration" points=0
+checks.autotuning.every_configuration(autotuned_attention, [(1, 2, 70, 16)], causal=True)
+### BEGIN HIDDEN TESTS
+checks.autotuning.every_configuration(autotuned_attention, [(2, 1, 5, 32)], causal=False, seed=1210)
+### END HIDDEN TESTS
+
+# %% [markdown] hints=true
+# 1. With $T = 128$, how many programs does `buggy_attention` launch? How many rows does each program compute under the configuration that fails?
+# 2. The launcher cannot know the block size, because the autotuner chooses it later. Which part of the launch depends on the block size?
+# 3. Define a function of one argument, often called `meta`, and put the function itself between the square brackets. Inside it, `meta["BLOCK_Q"]` is the chosen block size.
+
+# %% [markdown]
+# This kind of bug is hard to find on a GPU, for two reasons. The autotuner compares only times, never outputs, so a configuration that skips half of the work is likely to win. And during the first call, all the configurations write to the same
+# output, so the correct ones fill in the missing rows. The first result is then right, and only later results are wrong. So test every configuration, and not only the winner.
+#
+# The next cell repeats the test with your launcher. With a GPU, it also times the autotuner's choice beside your own from step 3.
+
+# %%
+torch.manual_seed(0)
+q, k, v = torch.randn(3, 1, 1, 128, 16).half()
+right, _ = plain_attention(q.float(), k.float(), v.float())
+for name, (o, _) in workbench.configurations.results(autotuned_attention, q, k, v).items():
+    print(f"{name:52} largest error {(o - right).abs().max():.0e}")
+versions = {"fitted": fitted_attention, "autotuned": autotuned_attention}
+print(workbench.timing.beside_flash(versions))
+
+# %% [markdown]
+# ## Beyond Triton
+#
+# The fastest attention kernels, such as FlashAttention-3 and -4, are written with NVIDIA's CUTLASS library, which gives control over each warp. You will meet two more techniques in their source.
+#
+# **[[warp specialisation|Warp specialisation]]** gives different warps different jobs. In your kernel, every warp runs the same loop. In a specialised kernel, *producer* warps only start TMA copies, and *consumer* warps
+# do the matmuls and the softmax. They signal one another through barriers in shared memory. Producers need few registers, so consumers can have more. And one group of consumers can compute its softmax while another
+# uses the tensor cores. This gives the overlap of step 3 inside a single thread block, which is why such kernels do well with one block per SM. On some GPUs, Triton can specialise a loop for you, with `tl.range(..., warp_specialize=True)`.
+#
+# **A [[persistent kernel]]** launches only as many programs as the GPU can run at once, often one per SM. Each program loops over many blocks of queries, which it takes from a fixed schedule or from an atomic counter.
+# A program can then load its next block while it stores the previous one. The kernel also controls the order of the work, which in step 4 you could only suggest to the hardware.
+#
+# ### Start with Nsight Compute
+#
+# The counts in this notebook say what the loop contains. [[Nsight Compute]] reads a GPU's hardware counters, and says what the loop *waits for*. To use it, put your kernel in a script that calls it a few times with one fixed
+# configuration. Then run this command, which skips two warm-up launches and profiles the third:
+#
+# ```
+# ncu --set full --kernel-name two_loop_kernel --launch-skip 2 --launch-count 1 -o attention python script.py
+# ```
+#
+# Open `attention.ncu-rep` in `ncu-ui`, and read these parts in order.
+#
+# | Part of the report | The question that it answers |
+# |---|---|
+# | GPU Speed Of Light | How close are the arithmetic and the memory traffic to their peak rates? |
+# | Occupancy | How many blocks fit on an SM, and which resource sets the limit? Compare it with your `resident_blocks` |
+# | Warp State Statistics | Why do warps stall? *Long Scoreboard* is a wait for global memory, and *Short Scoreboard* is usually a wait for shared memory. *Math Pipe Throttle* means that an arithmetic unit is busy |
+# | Memory Workload Analysis | How many sectors does a load touch, and are there bank conflicts? |
+# | Source | At which SASS instructions, and at which lines of your code, do the stalls occur? |
+#
+# The profiler runs the kernel many times, and by default it changes the GPU's clock rate and clears its caches. So take your timings from a benchmark, as in notebook 7. If `ncu` reports `ERR_NVGPUCTRPERM`, ask the machine's administrator
+# for access to the counters. NVIDIA's [Profiling Guide](https://docs.nvidia.com/nsight-compute/ProfilingGuide) explains each metric.
 #
 # ## Check yourself
 
 # %% [markdown] quiz=true
-# **1. You set num_stages to 1. The loop gets shorter, and one more block fits on an SM. Is the kernel faster?**
+# **1. You set num_stages to 1. The loop gets shorter, and one more thread block fits on an SM. Is the kernel faster?**
 #
-# - [ ] Yes: both counters improved :: They did, but the asynchronous copies are gone, and neither counter shows the waiting that replaces them.
-# - [ ] No: fewer stages are always slower :: The extra block may hide the wait. It usually does not hide all of it.
-# - [x] The counters cannot say :: One cost was traded for another. Only a clock weighs them.
+# - [ ] Yes: both counts improved :: They did, but the asynchronous copies are gone. Neither count shows how long the loop now waits for its loads.
+# - [ ] No: fewer stages are always slower :: The extra block may hide the latency of the loads, although it usually does not hide all of it.
+# - [x] The counts cannot say :: You traded one cost for another. Only a timing can compare them.
 
 # %% [markdown] quiz=true within=0
-# **2. Causal, T = 4096, tiles of 128 queries by 64 keys. How many of a head's 1056 tiles need a mask?**
+# **2. A causal kernel has T = 4096, and tiles of 128 queries by 64 keys. How many of a head's 1056 tiles need a mask?**
 #
-# - [ ] 32 :: That is one for each block of rows. But the diagonal crosses 128 keys there, which is two tiles.
-# - [x] 64 :: Two for each of 32 blocks of rows: 6% of the tiles.
-# - [ ] 528 :: Half of the square is masked, but those tiles are skipped, and are not among the 1056.
+# - [ ] 32 :: That is one for each block of queries. But within each block, the diagonal crosses 128 keys, which is two tiles.
+# - [x] 64 :: There are two for each of the 32 blocks of queries. That is 6% of the tiles.
+# - [ ] 528 :: Half of the square is masked, but the fully masked tiles are skipped, and are not among the 1056.
 
 # %% [markdown] quiz=true within=0
-# **3. An SM has 65,536 registers. A block of 8 warps uses 136 a thread. To fit a second block, how many may it use?**
+# **3. An SM has 65,536 registers. A block of 8 warps uses 136 per thread. How many may a thread use if two blocks must fit?**
 #
 # - [ ] 135 :: That is rounded up to 136 again.
-# - [x] 128 :: Two blocks are 512 threads, and 512 × 128 is exactly 65,536.
-# - [ ] 68 :: One block takes only a little over half of the registers now, so there is no need to halve it.
+# - [x] 128 :: Two blocks have 512 threads, and 512 × 128 is exactly 65,536.
+# - [ ] 68 :: One block takes only a little more than half of the registers, so you do not need to halve them.
+
+# %% [markdown] quiz=true
+# **4. You find LDGSTS instructions at the end of a loop, after its last HMMA. What do they do?**
+#
+# - [ ] They store this iteration's results :: The results stay in registers until the epilogue. `LDGSTS` loads from global memory and stores to shared memory.
+# - [x] They start copying K and V for a later iteration :: This is software pipelining. The iteration that needs those blocks waits for them, with `DEPBAR`.
+# - [ ] They spill registers :: Spills appear as `STL` and `LDL`, which use a thread's local memory.
 
 # %% [markdown]
 # ## Summary
 #
-# - Most instructions of an attention loop are not products. Base 2, a loop with no masks, and descriptors each remove one kind.
-# - Blocks share an SM until registers or shared memory run out. Tiles, warps and stages trade those against traffic and waiting.
-# - Start long programs first, and the short ones fill the gaps.
-# - Count against what the problem needs. Counts explain and rule out; a clock decides.
+# - Triton compiles a kernel to IR, then to PTX, then to SASS. It coalesces the loads, swizzles shared memory and pipelines the loop for you.
+# - Most instructions in an attention loop are not matmuls. Base 2, an unmasked loop and TMA each remove one kind.
+# - Thread blocks share an SM until its registers or its shared memory run out. Real kernels use several small blocks or one large block, whichever is faster.
+# - Start the longest programs first, so that the short ones keep the SMs busy at the end.
+# - Counts explain a kernel, but only a timing ranks configurations. An autotuner does the timing, and you must test every configuration that it can choose.
 #
-# **Next:** the kernel is lean, but it serves only equal heads and equal lengths. [Notebook 13](13_kernels_in_production.ipynb) makes it fit for a real model.
+# **Next:** this kernel needs as many KV heads as query heads, and sequences of equal length. [Notebook 13](13_kernels_in_production.ipynb) adds what a real model needs.

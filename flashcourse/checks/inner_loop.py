@@ -26,13 +26,13 @@ def _require_base_2(answer: Answer) -> None:
         raise Skipped(
             "its exponentials are not in base 2",
             "",
-            "Make the tile of weights with tl.exp2.",
+            "Compute the tile of weights with tl.exp2.",
             lines=[on_tiles.get("exp")],
         )
 
 
 def _require_folded(answer: Answer, T: int) -> None:
-    # At a width unlike the tile's, no operation on acc can be taken for one on the scores.
+    # With d unlike the tile's sides, no operation on acc can be mistaken for one on the scores.
     d = 32 if 16 in counted(answer, CAUSAL_HEAD).tile_shape else 16
     seen = counted(answer, Batch.of((1, 1, T, d), torch.float16, causal=True))
     scalings: Counter[object] = Counter()
@@ -53,7 +53,7 @@ base2_values = tuning.values_check(_BASE_2, "o equals plain attention")
 base2_lse = tuning.values_check(_BASE_2, "lse is a natural logarithm", SECOND, [False])
 
 
-@check(_BASE_2.exercise, "each score is scaled once, and nothing is wasted")
+@check(_BASE_2.exercise, "each score is scaled once, and no work is wasted")
 def base2_counts(answer: Answer, T: int) -> None:
     tuning.require_method(_BASE_2, answer, *_LEAN, lambda answer: _require_folded(answer, T))
 
@@ -62,7 +62,8 @@ def _require_two_kinds(answer: Answer) -> None:
     seen = counted(answer, CAUSAL_HEAD)
     counts.require_tiles(seen)
     advice = (
-        "Tiles below the diagonal go through a loop with no masks, and the rest through one with."
+        "Process the tiles below the diagonal in a loop with no masks, and the other tiles in a "
+        "second loop that has masks."
     )
     if all(tile.masked_scores for tile in seen.tiles):
         raise Skipped("it masks the scores of every tile", f"Case: {CAUSAL_HEAD}.", advice)
@@ -79,7 +80,8 @@ def _require_few_masks(answer: Answer, T: int) -> None:
                 raise CheckFailed(
                     "it masks a tile that touches neither the diagonal nor the last key",
                     f"That is {counts.in_words(tile)}.",
-                    "Where can the first loop end, at the latest?"
+                    "The unmasked loop could take this tile too. What is the latest position at "
+                    "which that loop can stop?"
                     if tile.masked_scores
                     else "Its scores have no mask, but a load of k or v still has one.",
                     case=str(case),
@@ -88,11 +90,18 @@ def _require_few_masks(answer: Answer, T: int) -> None:
 
 _TWO_LOOPS = tuning.spec("two_loop_attention", _require_two_kinds, RAGGED, CAUSAL)
 two_loop_values = tuning.values_check(_TWO_LOOPS, "o and lse equal plain attention", causal=[False])
-two_loop_tail = tuning.values_check(_TWO_LOOPS, "any length works, within bounds", RAGGED, [False])
-two_loop_diagonal = tuning.values_check(_TWO_LOOPS, "each row sees only the past", CAUSAL, [True])
+two_loop_tail = tuning.values_check(
+    _TWO_LOOPS, "any sequence length works, with no access out of bounds", RAGGED, [False]
+)
+two_loop_diagonal = tuning.values_check(
+    _TWO_LOOPS, "no query attends to a later key", CAUSAL, [True]
+)
 
 
-@check(_TWO_LOOPS.exercise, "only the diagonal and the tail are masked, and nothing is wasted")
+@check(
+    _TWO_LOOPS.exercise,
+    "only tiles on the diagonal or at the last key are masked, and no work is wasted",
+)
 def two_loop_counts(answer: Answer, T: int) -> None:
     tuning.require_method(_TWO_LOOPS, answer, *_LEAN, lambda answer: _require_few_masks(answer, T))
 
@@ -106,25 +115,25 @@ def _require_descriptors(answer: Answer) -> None:
         described &= all(loop.tma_copies for loop in loops)
     if not described:
         advice = "Load every block of k and of v with its descriptor's `.load([...])`."
-        raise Skipped("its loop loads k or v by pointers", "", advice)
+        raise Skipped("its loop loads k or v through pointers, not through descriptors", "", advice)
 
 
-def _require_fetching_ahead(answer: Answer) -> None:
+def _require_pipeline_on_hopper(answer: Answer) -> None:
     built = tuning.built(answer, _HOPPER, 64)
     counts.require_pipeline(True, built.stages, _HOPPER)
 
 
 _DESCRIBED = tuning.spec("described_attention", _require_descriptors, RAGGED)
 described_values = tuning.values_check(_DESCRIBED, "o and lse equal plain attention")
-described_tail = tuning.values_check(_DESCRIBED, "any length works", RAGGED, [False])
+described_tail = tuning.values_check(_DESCRIBED, "any sequence length works", RAGGED, [False])
 
 
-@check(_DESCRIBED.exercise, "on the H100 the copying unit feeds its loop, and nothing is wasted")
+@check(_DESCRIBED.exercise, "on the H100 its loop loads by TMA, and no work is wasted")
 def described_counts(answer: Answer, T: int) -> None:
     tuning.require_method(
         _DESCRIBED,
         answer,
         tuning.require_no_waste,
-        _require_fetching_ahead,
+        _require_pipeline_on_hopper,
         lambda answer: _require_few_masks(answer, T),
     )

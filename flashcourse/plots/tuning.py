@@ -7,12 +7,13 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch, Rectangle
 
 from flashcourse.plots import style
-from flashcourse.plots.style import BLUE, COLOURS, GREY, ORANGE, PALE, SKY
+from flashcourse.plots.style import BLUE, COLOURS, GREY, ORANGE, PALE
 from flashcourse.workbench import assembly, tiles
 from flashcourse.workbench.tally import LENGTH, TOY_SMS, Tally
 
-_MASKED, _CLEAR = "#333333", "#BBBBBB"
-_PER_SCORE = "loop instructions for each needed score"
+_MASKED, _UNMASKED = "#333333", "#BBBBBB"
+_CHANGES = {"better": BLUE, "worse": ORANGE, "within 2%": _UNMASKED}
+_PER_SCORE = "loop instructions per needed score"
 
 
 def _basis(tallies: Mapping[str, Tally]) -> str:
@@ -23,7 +24,7 @@ def _basis(tallies: Mapping[str, Tally]) -> str:
 def _tile_map(ax: Axes, name: str, tally: Tally) -> None:
     for tile in (tile for tile in tally.tiles if tile.head == tally.tiles[0].head):
         (top, bottom), (left, right) = tile.rows, tile.keys
-        colour = _MASKED if tile.masked else _CLEAR
+        colour = _MASKED if tile.masked else _UNMASKED
         ax.add_patch(Rectangle((left, top), right - left, bottom - top, fc=colour, ec="w", lw=0.5))
     ax.set(xlim=(0, LENGTH), ylim=(LENGTH, 0), aspect="equal", xticks=[], yticks=[])
     ax.set(title=f"{name}\n{tally.masked_share:.0%} of tiles masked", xlabel="key", ylabel="query")
@@ -48,7 +49,7 @@ def side_by_side(tallies: Mapping[str, Tally]) -> None:
     with style.figure(finding, _basis(tallies), columns=len(tallies) + 1) as (*maps, mixes):
         for ax, (name, tally) in zip(maps, tallies.items(), strict=True):
             _tile_map(ax, name, tally)
-        keys = [Patch(color=_MASKED, label="masked"), Patch(color=_CLEAR, label="no mask")]
+        keys = [Patch(color=_MASKED, label="masked"), Patch(color=_UNMASKED, label="unmasked")]
         maps[0].legend(handles=keys, loc="upper right", handlelength=1, fontsize=8, borderpad=0)
         _mixes(mixes, tallies)
 
@@ -56,7 +57,7 @@ def side_by_side(tallies: Mapping[str, Tally]) -> None:
 def schedules(tallies: Mapping[str, Tally]) -> None:
     """Each version's programs, assigned to the SMs of a toy GPU."""
     before, *_, after = (tally.idle_share for tally in tallies.values())
-    finding = f"The SMs' idle share goes from {before:.0%} to {after:.0%}"
+    finding = f"The share of time that the SMs are idle goes from {before:.0%} to {after:.0%}"
     basis = (
         f"Modelled from the trace: {next(iter(tallies.values())).setting}. {TOY_SMS} SMs take one "
         "program at a time, in order, and every tile takes equally long. This is a count, not speed."
@@ -70,32 +71,37 @@ def schedules(tallies: Mapping[str, Tally]) -> None:
             for sm, start, stop in own:
                 ax.barh(sm, stop - start, left=start, color=BLUE, edgecolor="white")
             title = f"{name}: ends after {end} tiles"
-            ax.set(title=title, xlabel="tiles, one after another", ylabel="SM", xlim=(0, longest))
+            ax.set(title=title, xlabel="time (tiles)", ylabel="SM", xlim=(0, longest))
             ax.invert_yaxis()
 
 
+def _change(before: float, after: float, more_is_better: bool) -> str:
+    if abs(after - before) <= 0.02 * before:
+        return "within 2%"
+    return "better" if (after > before) == more_is_better else "worse"
+
+
 def steps(tallies: Mapping[str, Tally]) -> None:
-    """Every version against every counter."""
+    """Every version against every count. A colour compares a version with the one above it."""
     first, *_, last = tallies.values()
-    finding = f"Step by step, from {first.instructions:.1f} to {last.instructions:.1f} {_PER_SCORE}"
+    finding = f"From {first.instructions:.1f} to {last.instructions:.1f} {_PER_SCORE}"
     panels = {
-        "instructions\nfor each score": ("{:.1f}", lambda t: t.instructions),
-        "tiles that\nare masked": ("{:.0%}", lambda t: t.masked_share),
-        "FLOP for\neach byte": ("{:.0f}", lambda t: t.intensity),
-        "blocks\non an SM": ("{:.0f}", lambda t: t.build.resident.blocks),
-        f"idle share of\n{TOY_SMS} SMs (modelled)": ("{:.0%}", lambda t: t.idle_share),
+        "instructions\nper score": ("{:.1f}", False, lambda t: t.instructions),
+        "masked\ntiles": ("{:.0%}", False, lambda t: t.masked_share),
+        "FLOP\nper byte": ("{:.0f}", True, lambda t: t.intensity),
+        "thread blocks\nper SM": ("{:.0f}", True, lambda t: t.build.resident.blocks),
+        f"idle time of {TOY_SMS}\nSMs (modelled)": ("{:.0%}", False, lambda t: t.idle_share),
     }
     with style.figure(finding, _basis(tallies), columns=len(panels), height=3.8) as axes:
-        for ax, (title, (form, read)) in zip(axes, panels.items(), strict=True):
+        for ax, (title, (form, more_is_better, read)) in zip(axes, panels.items(), strict=True):
             values = [read(tally) for tally in tallies.values()]
-            shown = [form.format(value) for value in values]
-            moved = [False, *(abs(b - a) > 0.02 * a for a, b in itertools.pairwise(values))]
-            bars = ax.barh(list(tallies), values, color=[ORANGE if m else SKY for m in moved])
-            ax.bar_label(bars, shown, padding=2, color=GREY)
+            pairs = itertools.pairwise([values[0], *values])
+            colours = [_CHANGES[_change(a, b, more_is_better)] for a, b in pairs]
+            bars = ax.barh(list(tallies), values, color=colours)
+            ax.bar_label(bars, [form.format(value) for value in values], padding=2, color=GREY)
             ax.set(title=title, xticks=[], xlim=(0, 1.45 * max(values) or 1))
             ax.spines["bottom"].set_visible(False)
             ax.tick_params(axis="y", labelleft=ax is axes[0], length=0)
             ax.invert_yaxis()
-        axes[-1].figure.legend(
-            handles=[Patch(color=ORANGE, label="moved")], loc="upper right", handlelength=1
-        )
+        keys = [Patch(color=_CHANGES[name], label=name) for name in ("better", "worse")]
+        axes[-1].figure.legend(handles=keys, loc="upper right", handlelength=1, ncols=2)

@@ -46,7 +46,7 @@ def require_no_waste(answer: Answer, case: Batch = CAUSAL_HEAD) -> None:
     counts.require_no_waste(
         counted(answer, case),
         lambda tile: tile.keys[0] < tile.rows[1],
-        "With causal=True, end the loop at the block's last row, as in notebook 5.",
+        "With causal=True, stop the loop after the key of the block's last query, as in notebook 5.",
     )
 
 
@@ -65,7 +65,7 @@ def _rungs(owners: Collection[str], own_loop: bool) -> Iterator[Rung[Batch]]:
         if rung.owner not in owners:
             rung.owner = VALUES
         if first.tiles:
-            rung.cause += " With two loops, the first must stop on a multiple of BLOCK_K."
+            rung.cause += " If there are two loops, the first must stop on a multiple of BLOCK_K."
         yield rung
 
 
