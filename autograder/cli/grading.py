@@ -168,7 +168,8 @@ def explain(
         if (found := term.people.student(student)) is None:
             raise common.no_such_student(term, student)
         outcome = common.current(term, no_sandbox, quietly=True)
-        in_use = {name for _, name in (*term.submissions.by_key, *term.holding, *term.absences)}
+        in_use = {name for _, name in (*term.submissions.by_key, *term.holding)}
+        in_use |= {name for name in names if (found, name) in term.absences}
         in_use |= {name for name in names if outcome.accounts.has_received((found, name))}
         names = [name for name in names if notebook or name in in_use]
         say(

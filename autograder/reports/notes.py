@@ -65,7 +65,7 @@ def _for_both(grade: Grade) -> Iterator[str]:
 def of_absence(absence: Absence) -> list[str]:
     if absence.excuse:
         return [_excused(absence.excuse)]
-    zero = "No work had come in after the deadline, so it earns 0."
+    zero = "The deadline has passed and no work has come in, so it earns 0."
     return [zero, *map(_adjusted, absence.adjustments)]
 
 

@@ -161,6 +161,26 @@ def test_zeros_are_for_work_that_is_surely_missing_and_overdue(me):
     assert f"c, {ONE}: 0/10 → 10/10" in me.said and me.exported()["d"] == "0"
 
 
+def test_moodle_tells_of_an_extension_and_its_comment_gives_the_reason(me):
+    worksheet = (
+        "Identifier,Full name,Email address,Status,Grade,Maximum grade,"
+        "Last modified (submission),Last modified (grade),Feedback comments\n"
+        "Participant 1,Ada Ames,a@example.org,Submitted for grading,,10,2027-02-01 11:00,-,\n"
+        "Participant 2,Bo Berg,b@example.org,No submission,,10,-,-,\n"
+        "Participant 3,Cy Cole,c@example.org,No submission,,10,-,-,\n"
+        "Participant 4,Di Dunn,d@example.org,"
+        "No submission - Extension granted until: 11 February 2027 12:00,,10,-,-,\n"
+    )
+    both_due(me)
+    download = me.zip({"Ada Ames_1_assignsubmission_file/x.ipynb": work()})
+    me.grade(download, "--roster", me.file(worksheet))
+    me.run("zeros", "-n", 1, *AFTER)
+    me.run("excuse", "c@example.org", "-n", 1, "--reason", "Ill.")
+    _, *rows = me.rows("--to", "moodle", template=worksheet, status=1)
+    assert [row[4] for row in rows] == ["10", "0", "", ""] and "tick Exclude" in me.said
+    assert "so it earns 0" in rows[1][-1] and "The reason: Ill." in rows[2][-1]
+
+
 def test_an_adjustment_is_for_one_member_of_a_group(me):
     me.run("group", "a", "b", "-n", 1)
     me.run("due", "2027-02-01 12:00", "-n", 1)
