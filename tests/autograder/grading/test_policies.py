@@ -73,6 +73,7 @@ def test_an_unknown_time_holds_a_later_score_only_if_the_slip_days_change_it(me)
     assert "Canvas takes its own deduction" in me.said
 
 
+@pytest.mark.ci
 def test_slip_days_wait_for_the_mark_that_decides_which_attempt_counts(me):
     both_due(me)
     me.run("question", "why", "Why?", "--points", 2, "-n", 1)
@@ -102,7 +103,7 @@ def test_an_excuse_leaves_the_total_and_the_maximum_and_asks_nothing(me):
     _, a, b, _, d = me.rows()
     assert (a[2:], b[2:]) == (["EX", "2", "2", "20", ""], ["EX", "", "", "20", ""])
     assert d[2:] == ["", "", "", "30", ""]
-    assert me.rows("--column", "All", template="id,All\na,\nb,\n")[1] == ["a", "3"]
+    assert me.rows("--column", "All", template="id,All\na,\nb,\nc,\n")[1] == ["a", "3"]
     undo(me, said[0])
     assert me.grade()["a"] == 8 and "it is no longer excused" in me.said
 
@@ -161,6 +162,7 @@ def test_zeros_are_for_work_that_is_surely_missing_and_overdue(me):
     assert f"c, {ONE}: 0/10 → 10/10" in me.said and me.exported()["d"] == "0"
 
 
+@pytest.mark.ci
 def test_moodle_tells_of_an_extension_and_its_comment_gives_the_reason(me):
     worksheet = (
         "Identifier,Full name,Email address,Status,Grade,Maximum grade,"

@@ -27,6 +27,7 @@ def shares(me):
     return {path.stem: read_csv(path) for path in sorted(me.desk.glob("out/*.csv"))}
 
 
+@pytest.mark.ci
 def test_shares_are_even_and_lasting_and_tell_no_name(me):
     me.run("question", "why", "Why?", "--points", 2, "-n", 1)
     me.grade("--roster", me.file("id,name\n" + "".join(f"{u},{n}\n" for u, n in NAMES.items())))
