@@ -3,7 +3,7 @@
 from typing import Any
 
 from flashcourse.leases import cell as leases
-from flashcourse.lesson import demo, reset, verdicts
+from flashcourse.lesson import breakpoints, demo, guard, reset, verdicts
 
 
 def install(shell: Any) -> None:
@@ -16,6 +16,8 @@ def install(shell: Any) -> None:
     shell.set_custom_exc((Exception,), verdicts.show)
     shell.events.register("pre_run_cell", verdicts.before_cell)  # a second time changes nothing
     shell.events.register("post_run_cell", verdicts.after_cell)
+    guard.install(shell)
+    shell.events.register("pre_run_cell", breakpoints.take_over)
     shell.events.register("pre_run_cell", leases.begin)
     shell.events.register("post_run_cell", leases.end)
     leases.begin()  # this cell is already running

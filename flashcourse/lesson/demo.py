@@ -5,6 +5,7 @@ relied on a demo's `T` or `d` would pass in the notebook and fail when handed in
 """
 
 import ast
+import bdb
 import contextlib
 from typing import Any
 
@@ -47,7 +48,7 @@ def run(shell: Any, cell: str) -> Any:
         if reason := workbench.too_large(error):
             print(f"The rest of this demo is skipped: {reason}")
             return None
-        if isinstance(error, CheckFailed | NoLease):
+        if isinstance(error, CheckFailed | NoLease | bdb.BdbQuit):
             raise
         crash = failure_from(describe(error)).verdict
         cause = f"{crash.cause}\nDemos use your answers. Do the checks above it pass?".strip()

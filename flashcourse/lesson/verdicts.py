@@ -46,7 +46,7 @@ def _not_run(name: str) -> CheckFailed | None:
     return None
 
 
-def _exercise_of(cell: str) -> str:
+def exercise_of(cell: str) -> str:
     """For a test that the installed course lacks, the first function of the notebook's that it names."""
     words, names = re.findall(r"\w+", cell.partition("\n")[2]), vars(sys.modules["__main__"])
     owners = [test.exercise for a in released() for test in a.tests if test.source == cell]
@@ -57,7 +57,7 @@ def _exercise_of(cell: str) -> str:
 def before_cell(info: Any) -> None:
     global _tested, _source
     _source = info.raw_cell
-    _tested = _exercise_of(info.raw_cell) if info.raw_cell.startswith(TEST_PREFIX) else ""
+    _tested = exercise_of(info.raw_cell) if info.raw_cell.startswith(TEST_PREFIX) else ""
 
 
 def _calls_a_check(cell: str) -> bool:
@@ -71,6 +71,8 @@ def after_cell(result: Any) -> None:
     """Checks print their own verdicts. Plain asserts do not."""
     if _tested and result is not None and result.success and not _calls_a_check(_source):
         print(checking.passed(_tested))
+    if result is not None and isinstance(result.error_in_exec, debug.NoFailure):
+        result.error_in_exec = None  # or a cell left over from debugging would end Run All
 
 
 def _in_a_test(error: Exception) -> CheckFailed | None:
@@ -88,8 +90,10 @@ def _in_a_test(error: Exception) -> CheckFailed | None:
 
 
 def show(shell: Any, kind: type, error: Exception, traceback: Any, tb_offset: Any = None) -> None:
-    """An IPython exception handler. The cell still counts as failed."""
-    if failure := unfinished(error) or (_tested and _in_a_test(error)):
+    """An IPython exception handler. The cell still counts as failed, unless it had nothing to debug."""
+    if isinstance(error, debug.NoFailure):
+        print(error)
+    elif failure := unfinished(error) or (_tested and _in_a_test(error)):
         if _tested and failure.state is State.FAILED and debug.remember(failure):
             failure.add_note(debug.HINT)
         shell.showtraceback((type(failure), failure, traceback))

@@ -2,12 +2,14 @@
 
 import ast
 import functools
-import re
-from collections.abc import Callable, Iterable, Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 
-from flashcourse.notebook import syntax
+from flashcourse.notebook import statements, syntax
 from flashcourse.notebook.assignment import Exercise
 from flashcourse.notebook.picking import Piece, Work
+from flashcourse.notebook.statements import Statement
+
+_PLOTTING = {"plt", "matplotlib", "mpl"}
 
 
 @functools.lru_cache(maxsize=256)
@@ -21,16 +23,10 @@ def _free_names(source: str) -> frozenset[str]:
     return frozenset({node.id for node in names} - bound)
 
 
-def _words(source: str) -> frozenset[str]:
-    """Every word, even in a string or a comment, so that no use of a name is missed."""
-    return frozenset(re.findall(r"\w+", source))
-
-
 def used_by(
     answers: Iterable[str],
     cells: Sequence[str],
     ignored: Set[str] = frozenset(),
-    names_in: Callable[[str], Set[str]] = _free_names,
 ) -> list[int]:
     """The positions of the cells that define a name which the answers use, directly or not.
 
@@ -40,7 +36,7 @@ def used_by(
     defined = [syntax.defined_names(cell) for cell in cells]
     followed, sources = set(ignored), list(answers)
     for source in sources:  # which grows as cells are found
-        names = names_in(source) - followed
+        names = _free_names(source) - followed
         followed |= names
         for position, cell in enumerate(cells):
             if position not in found and defined[position] & names:
@@ -56,35 +52,85 @@ def code_of(exercise: str, work: Work) -> list[str]:
     return answer + [others[i] for i in used_by(answer, others, ignored={exercise})]
 
 
-def _with_definitions(start: Set[Piece], work: Work, tests: Iterable[str] = ()) -> list[Piece]:
-    """These pieces, and each that defines a word of theirs or of the tests, in the notebook's order."""
-    cells = [piece.python for piece in work.pieces]
-    used = used_by([*tests, *(piece.python for piece in start)], cells, names_in=_words)
-    return [piece for i, piece in enumerate(work.pieces) if i in used or piece in start]
+def _union(sets: Iterable[Set[str]]) -> set[str]:
+    return set().union(*sets)
 
 
-def needed(exercise: Exercise, work: Work) -> list[Piece]:
-    """The exercise's own cell, and every cell that it or its tests may use."""
-    own = {piece for piece in work.pieces if exercise.name in piece.graded}
-    return _with_definitions(own, work, (test.source for test in exercise.tests))
+class _Uses:
+    """Follows names through the student's statements and the course's given ones."""
 
+    def __init__(self, work: Work, given: Iterable[str]) -> None:
+        self.given = [each for source in given for each in statements.of(source)]
+        # To import again what the course has imported changes nothing.
+        again = {each for each in self.given if each.is_import}
+        self.cells = {
+            piece: [each for each in statements.of(piece.python) if each not in again]
+            for piece in work.pieces
+        }
+        self.all = [*self.given, *(each for cell in self.cells.values() for each in cell)]
+        self.mutable = _union(each.binds for each in self.all if each.is_mutable)
+        self.modules = _union(each.binds for each in self.all if each.is_import) - _PLOTTING
+        self.runs = {piece: self._run_by(cell) for piece, cell in self.cells.items()}
 
-def _only_binds(statement: ast.stmt) -> bool:
-    if isinstance(statement, ast.Import | ast.ImportFrom):
-        return all(alias.name != "*" for alias in statement.names)
-    if isinstance(statement, ast.Assign):
-        return not any(
-            isinstance(node, ast.Call | ast.Attribute | ast.Subscript)
-            for node in ast.walk(statement)
+    def _run_by(self, cell: list[Statement]) -> set[Statement]:
+        """The cell's own statements, and the functions that they may call."""
+        found = {each for each in cell if not each.is_function}
+        while True:
+            names = _union(each.reads for each in found)
+            more = {each for each in self.all if each.is_function and each.binds & names} - found
+            if not more:
+                return found
+            found |= more
+
+    def _shared_by(self, piece: Piece) -> set[str]:
+        return self.mutable & _union(s.shares for s in self.cells[piece] if not s.is_function)
+
+    def _changed_by(self, piece: Piece) -> set[str]:
+        bound = _union(each.binds for each in self.cells[piece])
+        in_place = _union(each.stores | each.mutates & self.mutable for each in self.runs[piece])
+        return bound | in_place | self._shared_by(piece)
+
+    def may_do_anything(self, piece: Piece) -> bool:
+        return any(
+            s.introspects or s.sets_state or s.stores & self.modules for s in self.runs[piece]
         )
-    return isinstance(statement, ast.FunctionDef | ast.ClassDef)
+
+    def closure(self, start: Set[Piece], names: Set[str]) -> list[Piece]:
+        """These pieces, and each that binds or changes a name in use, in the notebook's order."""
+        found, used = set(start), set(names)
+        changed = {piece: self._changed_by(piece) for piece in self.cells}
+        before = -1
+        while before < (before := len(found) + len(used)):
+            used |= _union(each.reads for each in self.given if each.binds & used)
+            found |= {piece for piece in self.cells if changed[piece] & used}
+            for piece in found:
+                used |= _union(each.reads for each in self.cells[piece])
+                if self._shared_by(piece) & used:  # what it binds may be another name for that
+                    used |= _union(each.binds for each in self.cells[piece])
+        return [piece for piece in self.cells if piece in found]
 
 
-def affecting(exercise: Exercise, work: Work) -> list[Piece]:
-    """The cells that it needs, and those that do more than define names, which may do anything."""
-    trees = {piece: syntax.parse(piece.python) for piece in work.pieces}
-    acting = {p for p, tree in trees.items() if tree and not all(map(_only_binds, tree.body))}
-    return _with_definitions(acting | set(needed(exercise, work)), work)
+def _tested_names(exercise: Exercise, work: Work) -> set[str]:
+    """What the starter defines, and the other answers that the tests or the example name."""
+    answers = {name for piece in work.pieces for name in piece.graded}
+    named = statements.words(" ".join([exercise.example, *(t.source for t in exercise.tests)]))
+    return {exercise.name, *syntax.defined_names(exercise.starter), *(answers & named)}
+
+
+def needed(exercise: Exercise, work: Work, given: Iterable[str] = ()) -> list[Piece]:
+    """The exercise's own cell, and every cell that binds or changes a name that it uses."""
+    own = {piece for piece in work.pieces if exercise.name in piece.graded}
+    return _Uses(work, given).closure(own, _tested_names(exercise, work))
+
+
+def affecting(exercise: Exercise, work: Work, given: Iterable[str] = ()) -> list[Piece]:
+    """The cells that it needs, and those whose effects cannot be told from the names in them."""
+    uses = _Uses(work, given)
+    start = {p for p in work.pieces if exercise.name in p.graded or uses.may_do_anything(p)}
+    found = uses.closure(start, _tested_names(exercise, work))
+    if any(each.introspects for piece in found for each in uses.cells[piece]):
+        return list(work.pieces)
+    return found
 
 
 def is_untouched(exercise: Exercise, work: Work) -> bool:

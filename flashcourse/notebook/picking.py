@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from flashcourse.notebook import renames, stamps, syntax
+from flashcourse.notebook import renames, stamps, statements, syntax
 from flashcourse.notebook.assignment import (
     DEBUG_PREFIX,
     GIVEN_PREFIX,
@@ -16,7 +16,6 @@ from flashcourse.notebook.assignment import (
 from flashcourse.notebook.reading import Cell, Unreadable
 
 _RETURN = re.compile(r"^    return\b", re.MULTILINE)
-_DEBUGGING = re.compile(r"^\S.*\b(flashcourse\.debug|case)\..*", re.MULTILINE)
 
 
 class UnknownNotebook(Unreadable):
@@ -127,12 +126,13 @@ def _own_code(cells: Sequence[Cell], assignment: Assignment, notes: list[str]) -
             )
         if not text.strip() or syntax.is_demo(text) or syntax.fingerprint(text) in unchanged:
             continue
-        if not answer_cell and text.startswith(DEBUG_PREFIX):
-            # Only a definition that has been added to it can matter to an answer.
-            text = _DEBUGGING.sub("", _additions(text, assignment)).strip()
-            if text:
-                pieces.append(Piece(number, text))
-            continue
+        if not answer_cell and (text.startswith(DEBUG_PREFIX) or "flashcourse.debug." in text):
+            text = _without_debugging(text)
+            # Only a definition that has been added to our cell can matter to an answer.
+            if cell.source.startswith(DEBUG_PREFIX):
+                text = _additions(text, assignment)
+            if not text:
+                continue
         locked = cell.name in test_ids or cell.name in assignment.given
         if not answer_cell and (locked or text.startswith((GIVEN_PREFIX, TEST_PREFIX))):
             text = _additions(text, assignment)
@@ -144,6 +144,19 @@ def _own_code(cells: Sequence[Cell], assignment: Assignment, notes: list[str]) -
                 )
         pieces.append(Piece(number, text, answer_cell))
     return pieces
+
+
+def _without_debugging(source: str) -> str:
+    """A cell without the statements that take up a failing case, or use what came of one."""
+    cell, from_the_case = statements.of(syntax.to_python(source)), set[str]()
+    kept = []
+    for each in cell:
+        debugs = "flashcourse.debug." in each.code or each.reads & from_the_case
+        if debugs and not each.is_function and syntax.parse(each.code):
+            from_the_case |= each.binds
+        else:
+            kept.append(each.code)
+    return source if len(kept) == len(cell) else "\n".join(kept)
 
 
 def _additions(source: str, assignment: Assignment) -> str:
@@ -191,14 +204,18 @@ def _choose(
     exercise: str, pieces: list[Piece], cells: Sequence[Cell], last_check: int, notes: list[str]
 ) -> Piece | None:
     """The definition that the student's own checks saw: the last one that was worked on."""
-    found = [p for p in pieces if exercise in syntax.defined_names(p.python)]
+    broken = {p for p in pieces if syntax.parse(p.python) is None}
+    own = [p for p in pieces if p.answer_cell == exercise]
+    found = [
+        p for p in pieces if exercise in syntax.defined_names(p.python) or p in broken and p in own
+    ]
     if not found:
-        found = [p for p in pieces if p.answer_cell == exercise]
-        return found[-1] if found else None
+        return own[-1] if own else None
     started = [p for p in found if not p.is_starter] or found
-    candidates = [p for p in started if syntax.parse(p.python) is not None] or started
+    # An added cell that is not Python is a draft. The answer cell counts however it is broken.
+    candidates = [p for p in started if p not in broken or p in own] or started
     # An added cell below the checks is an experiment, unless it is the only work there is.
-    tested = [p for p in candidates if p.number <= last_check or p.answer_cell == exercise]
+    tested = [p for p in candidates if p.number <= last_check or p in own]
     chosen = (tested or candidates)[-1]
     if len(found) > 1:
         times = "twice" if len(found) == 2 else f"{len(found)} times"

@@ -9,6 +9,7 @@ from typing import Any
 from flashcourse.core import calls
 from flashcourse.core.checking import CheckFailed
 from flashcourse.core.verdict import Verdict
+from flashcourse.frontend.panel.cell_output import CellOutput
 from flashcourse.frontend.panel.example import evaluate
 from flashcourse.notebook import explanations
 from flashcourse.notebook.assignment import Assignment, Exercise, released
@@ -43,8 +44,9 @@ def told(mark: Mark) -> dict[str, Any]:
     return {"id": mark.id, "points": mark.max_score, "verdict": _drawable(mark.verdict)}
 
 
-def _sound(exercise: Exercise, work: Work, student: Student) -> list[int]:
-    return [piece.number - 1 for piece in needed(exercise, work) if student.ran_whole(piece)]
+def _sound(assignment: Assignment, exercise: Exercise, work: Work, student: Student) -> list[int]:
+    pieces = needed(exercise, work, assignment.given.values())
+    return [piece.number - 1 for piece in pieces if student.ran_whole(piece)]
 
 
 def check(assignment: Assignment, exercise: Exercise, work: Work, start: Start) -> Iterator[Event]:
@@ -52,21 +54,34 @@ def check(assignment: Assignment, exercise: Exercise, work: Work, start: Start) 
     with contextlib.closing(Student(assignment, work, Limits(), start)) as student:
         for mark in mark_each(replace(assignment, tests=exercise.tests), student):
             yield {"mark": told(mark)}
-    yield {"notes": [*work.notes, *student.notes], "sound": _sound(exercise, work, student)}
+    sound = _sound(assignment, exercise, work, student)
+    yield {"notes": [*work.notes, *student.notes], "sound": sound}
 
 
 def run(
     assignment: Assignment, exercise: Exercise, work: Work, start: Start, source: str = ""
 ) -> Iterator[Event]:
-    """One `ran`, for the exercise's example or else for `source`."""
-    source = source or exercise.example
-    ran: dict[str, Any] = {"source": source}
-    with contextlib.closing(Student(assignment, work, Limits(), start)) as student:
+    """One `ran`: for `source`, or else for the answer's own cell and the exercise's example."""
+    ran: dict[str, Any] = {"source": source or exercise.example}
+    own = next((piece for piece in work.pieces if exercise.name in piece.graded), None)
+    output = CellOutput(own)
+    with contextlib.closing(Student(assignment, work, Limits(), output.watching(start))) as student:
         student.begin_test(EXAMPLE_SECONDS)
+        answer = calls.Proxy(exercise.name, student.ask)
+        if not source:
+            output.add_last_value(answer)
+            student.begin_test(EXAMPLE_SECONDS)
         try:
-            answer = calls.Proxy(exercise.name, student.ask)
-            ran["value"] = calls.run(answer, evaluate, source)
+            ran["value"] = calls.run(answer, evaluate, ran["source"])
             ran["printed"] = answer.latest.printed if answer.latest else ""
         except CheckFailed as failure:
             ran["verdict"] = _drawable(explanations.explained(failure, exercise.name).verdict)
-    yield {"ran": ran, "sound": _sound(exercise, work, student)}
+    cell: dict[str, Any] = {"printed": output.printed} if output.printed else {}
+    # If the cell stopped before it defined the answer, the example's verdict has said so.
+    if (stop := output.failure) and not ran.get("verdict", {}).get("rule", "").endswith(
+        f": {stop.headline}"
+    ):
+        cell["verdict"] = _drawable(explanations.explained(stop, exercise.name).verdict)
+    if cell and not source:
+        ran["cell"] = cell
+    yield {"ran": ran, "sound": _sound(assignment, exercise, work, student)}

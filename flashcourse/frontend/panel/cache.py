@@ -24,7 +24,8 @@ Marks = list[dict[str, Any]]
 def key(assignment: Assignment, exercise: Exercise, work: Work) -> str:
     """A digest of the tests and of the code that the verdicts depend on. The panel calls it `basis`."""
     last_check = work.checked_at[exercise.name]
-    code = [(p.text, p.graded, p.number <= last_check) for p in affecting(exercise, work)]
+    pieces = affecting(exercise, work, assignment.given.values())
+    code = [(piece.text, piece.graded, piece.number <= last_check) for piece in pieces]
     facts = (digests.of_checks(), assignment.given, exercise.tests, code)
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
 

@@ -5,6 +5,8 @@ import sys
 
 import numpy as np
 
+from flashcourse.debug import NoFailure
+
 MAX_SHOWN_CHARS = 4000
 
 
@@ -15,8 +17,11 @@ def evaluate(answer: object, source: str) -> str:
     last = statements[-1] if statements else None
     leading = statements[: -1 if isinstance(last, ast.Expr) else None]
     with np.printoptions(precision=4, suppress=True, threshold=200, legacy="1.25"):
-        exec(compile(ast.Module(leading, type_ignores=[]), "<example>", "exec"), names)
-        if not isinstance(last, ast.Expr):
-            return ""
-        value = eval(compile(ast.Expression(last.value), "<example>", "eval"), names)
+        try:
+            exec(compile(ast.Module(leading, type_ignores=[]), "<example>", "exec"), names)
+            if not isinstance(last, ast.Expr):
+                return ""
+            value = eval(compile(ast.Expression(last.value), "<example>", "eval"), names)
+        except NoFailure as nothing:
+            return str(nothing)
         return repr(value)[:MAX_SHOWN_CHARS]

@@ -41,7 +41,9 @@ def runs_in_a_browser(assignment: Assignment, exercise: Exercise) -> bool:
     return not _NEEDS_MORE.search(text)
 
 
-def _exercise(cells: Sequence[Cell], exercise: Exercise, work: Work) -> dict[str, Any]:
+def _exercise(
+    cells: Sequence[Cell], assignment: Assignment, exercise: Exercise, work: Work
+) -> dict[str, Any]:
     name, ids = exercise.name, {test.id for test in exercise.tests}
     headers = tuple(f"{TEST_PREFIX} {test_id} " for test_id in ids)
     own = [i for i, cell in enumerate(cells) if cell.name == name]
@@ -51,7 +53,8 @@ def _exercise(cells: Sequence[Cell], exercise: Exercise, work: Work) -> dict[str
         "starter": exercise.starter,
         "tests": [{"id": test.id, "points": test.points} for test in exercise.tests],
         "cell": next(iter([i for i in graded if i in own] or own or graded), None),
-        "needs": [piece.number - 1 for piece in needed(exercise, work)],
+        "needs": [piece.number - 1 for piece in needed(exercise, work, assignment.given.values())],
+        "graded": next(iter(graded), None),
         "testCells": [
             i for i, c in enumerate(cells) if c.name in ids or c.source.startswith(headers)
         ],
@@ -101,7 +104,9 @@ def outline(cells: Sequence[Cell], assignment: Assignment, work: Work) -> dict[s
             for i, cell in enumerate(cells)
             if cell.name in assignment.given or cell.source.startswith(GIVEN_PREFIX)
         ],
-        "exercises": [_exercise(cells, each, work) for each in assignment.exercises.values()],
+        "exercises": [
+            _exercise(cells, assignment, each, work) for each in assignment.exercises.values()
+        ],
         "quizzes": [{"cell": i, **asdict(q)} for i in places if (q := folds.quiz_in(cells[i]))],
         "predictions": [found for i in places if (found := _prediction(cells, i))],
         "pictures": [{**found, "cell": i} for i in places if (found := _picture(cells[i]))],

@@ -22,6 +22,7 @@ from flashcourse.running.process import StudentProcess
 from tests.support import course
 from tests.support.instructor import ONE, THREE, WRONG_FLOPS
 
+RIGHT_FLOPS = "def attention_flops(T, d):\n    return 4 * T * T * d"
 WITH_A_HELPER = "def attention_flops(T, d):\n    return products() * 2 * T * T * d"
 
 
@@ -57,6 +58,69 @@ def test_a_verdict_is_filed_under_all_that_can_change_it_and_no_more():
     assert len({first, *others}) == 6
 
 
+HELPERS = ("TABLE = {'n': 2}", "def products():\n    return math.floor(TABLE['n'])")
+
+
+@pytest.mark.parametrize(
+    "scratch",
+    [
+        "print('hello')",
+        "T, d = 8, 4\nprint(attention_flops(T, d), TABLE)",
+        "import math, numpy as np\nx = np.random.default_rng(0).normal(size=3)\nx[0] = 1\nx.sort()",
+        "sizes = []\nfor T in range(3):\n    sizes.append(attention_flops(T, 2))",
+        "import matplotlib.pyplot as plt\nplt.rcParams['font.size'] = 9\nplt.plot([products()])",
+        "def unused():\n    TABLE['n'] = 3",
+        "%timeit attention_flops(1, 2)\n!ls",
+        "if __name__ == '__main__':\n    assert attention_flops(1, 1) == 4",
+        "a note that is not Python",
+    ],
+)
+def test_a_scratch_cell_leaves_a_verdict_as_it_is(scratch):
+    assert basis(*HELPERS, scratch) == basis(*HELPERS)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["TABLE['n'] = 3"],
+        ["print(TABLE.pop('n'))"],
+        ["del products"],
+        ["other = TABLE", "other['n'] = 3"],
+        ["def fill(table):\n    table['n'] = 3", "fill(TABLE)"],
+        ["def spoil():\n    global TABLE\n    TABLE = {'n': 3}", "spoil()"],
+        ["math.floor = lambda x: 3"],
+        ["import math as m\nm.floor = lambda x: 3"],
+        ["exec('TABLE = [3]')"],
+        ["import torch\ntorch.set_num_threads(3)"],
+        ["%%writefile helper.py\nN = 3"],
+    ],
+)
+def test_a_cell_that_can_change_the_answer_makes_its_verdict_out_of_date(cells):
+    changed = [cell.replace("3", "4") for cell in cells]
+    assert basis(*HELPERS, *cells) != basis(*HELPERS, *cells[:-1])
+    assert changed == cells or basis(*HELPERS, *cells) != basis(*HELPERS, *changed)
+
+
+@pytest.mark.parametrize("broken", [RIGHT_FLOPS + " +", RIGHT_FLOPS.replace("def", "df")])
+def test_a_broken_answer_is_picked_before_a_copy_above_it(broken):
+    notebook = with_cells(course.student_notebook(ONE, attention_flops=broken), RIGHT_FLOPS)
+    work = pick(notebooks.cells_of(notebook), released()[0])
+    assert [piece.text for piece in work.pieces if "attention_flops" in piece.graded] == [broken]
+
+
+def test_run_shows_what_the_answers_own_cell_prints_and_raises(tmp_path):
+    def ran(lines):
+        notebook = course.student_notebook(ONE, attention_flops=f"{RIGHT_FLOPS}\n{lines}")
+        return ask("run", with_cells(notebook, "print('elsewhere')"), tmp_path)[0]["ran"]
+
+    assert ran("print('mine')\nattention_flops(1, 2)")["cell"] == {"printed": "mine\n8\n"}
+    failed = ran("print('mine')\nassert attention_flops(1, 2) == 9, 'not nine'")
+    assert failed["cell"]["printed"] == "mine\n" and failed["value"].isdigit()
+    assert failed["cell"]["verdict"]["rule"] == "it raised AssertionError: not nine"
+    assert failed["cell"]["verdict"]["lines"][0]["number"] == 4
+    assert "cell" not in ran("(")  # the example's verdict tells of it
+
+
 def test_check_reads_the_cells_as_the_grader_does(tmp_path):
     notebook = course.student_notebook(ONE, attention_flops=WITH_A_HELPER)
     start, failed, _ = ask("check", notebook, tmp_path)
@@ -82,8 +146,14 @@ def test_a_debugging_cell_is_not_graded_but_a_definition_in_it_is():
     debugging = (
         '# Debug: it\ncase = flashcourse.debug.case("a", "b")\nQ = case.inputs["Q"]\nprint(case)'
     )
-    for added, kept in (("", []), ("\ndef f():\n    return 2", ["def f():\n    return 2"])):
-        notebook = with_cells(course.student_notebook(ONE), debugging + added)
+    typed, helper = "out = flashcourse.debug.run()\nO = out[0]\nprint(O)", "def f():\n    return 2"
+    for cell, kept in (
+        (debugging, []),
+        (f"{debugging}\n{helper}", [helper]),
+        (typed, []),
+        (f"{typed}\n{helper}", [helper]),
+    ):
+        notebook = with_cells(course.student_notebook(ONE), cell)
         work = pick(notebooks.cells_of(notebook), released()[0])
         assert [p.text for p in work.pieces if not p.graded] == kept and not work.notes
 

@@ -1,11 +1,15 @@
 """From a failed check to the student's own line."""
 
+import re
+
 import nbformat
 import pytest
 
 from tests.answers import edit
 from tests.answers.kernels_production import ADDS_A_MILLION, RELEASED_ADDRESSES
 from tests.support import course
+from tests.support.instructor import ONE
+from tests.support.live_kernel import kernel_in
 
 pytestmark = pytest.mark.slow
 
@@ -46,7 +50,7 @@ def test_the_case_can_be_had_and_run_again_on_the_answer_as_it_now_is(tmp_path):
 def test_with_no_failure_there_is_nothing_to_debug(tmp_path):
     right = reference("merge_states")
     shown = after_failing("merge_states", right, "merge_values", "flashcourse.debug.run()", folder=tmp_path)  # fmt: skip
-    assert shown[1].startswith("✗ there is no failing case")
+    assert shown[1].startswith("○ there is no failing case")
 
 
 def test_an_error_in_a_kernel_is_short_and_lands_on_its_line(tmp_path):
@@ -61,6 +65,28 @@ def test_an_error_in_a_kernel_is_short_and_lands_on_its_line(tmp_path):
     )
     assert len(error.splitlines()) < 8 and "print(s[:3, :3])" in error and "be sliced" in error
     assert where == "attention_kernel\n"
+
+
+def test_a_leftover_cell_does_not_end_run_all(tmp_path):
+    notebook = course.solved_notebook(ONE)
+    notebook.cells = [course.cell_of(notebook, name) for name in ("setup", "attention_flops")]
+    leftovers = ('case("attention_flops", "flop_count")', "case()")
+    sources = [f"case = flashcourse.debug.{call}\nprint(case.inputs)" for call in leftovers]
+    notebook.cells += map(nbformat.v4.new_code_cell, [*sources, "print('the end')"])
+    ours, _, last = (cell.outputs[0].text for cell in course.execute(notebook, tmp_path).cells[2:])
+    assert "flop_count passes now" in ours and last == "the end\n"
+
+
+def test_breakpoint_stops_in_a_triton_kernel(tmp_path):
+    source = edit(reference("triton_attention"), "        m_new =", "        breakpoint()\n        m_new =")  # fmt: skip
+    source = edit(source, "tl.log(l)", "tl.log(l) + 1")
+    setup = course.assignment_of("triton_attention").given["setup"]
+    with kernel_in(tmp_path) as kernel:
+        kernel.run(setup)
+        kernel.run(source)
+        kernel.run('flashcourse.debug.case("triton_attention", "kernel_lse")')
+        shown = kernel.run("flashcourse.debug.run();", typing=["p 'rows', s.shape[0]", "q"])
+    assert re.search(r"-> *\d+ +m_new =", shown) and "('rows', " in shown
 
 
 def test_the_ranks_prints_are_shown_for_the_failing_case_alone(tmp_path):

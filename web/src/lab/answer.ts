@@ -3,7 +3,9 @@
 import { type Cell, CodeCell } from "@jupyterlab/cells";
 import { CodeMirrorEditor } from "@jupyterlab/codemirror";
 import { debugCell } from "../panel/debugging.js";
+import { button } from "../panel/dom.js";
 import { type ExerciseHost, ExercisePanel, type Kept } from "../panel/exercise.js";
+import { t } from "../panel/labels.js";
 import { markLines } from "../panel/marking.js";
 import type { Line, PanelEvent, Render, Slot } from "../panel/types.js";
 import { type OpenNotebook, sourceOf } from "./notebook.js";
@@ -12,6 +14,8 @@ import type { KnownExercise } from "./server.js";
 /** An exercise's cells, as the latest outline found them. */
 export interface Places {
   own: Cell | undefined;
+  /** Whose definition counts. */
+  graded: Cell | undefined;
   given: Cell[];
   needs: Cell[];
   tests: Cell[];
@@ -22,6 +26,8 @@ export class Answer implements ExerciseHost {
   readonly render: Render;
   readonly kept: Slot<Kept>;
   private marked = new Set<Cell>();
+  /** The check cells whose outputs, present or to come, are about code that has changed. */
+  private readonly outdated = new WeakSet<Cell>();
 
   constructor(
     private readonly exercise: KnownExercise,
@@ -38,12 +44,33 @@ export class Answer implements ExerciseHost {
     return [this.places.own, ...this.places.tests].find((cell) => cell && !cell.isDisposed);
   }
 
-  /** A tick that a check cell printed is no longer about the code on the screen. */
+  moveTo(places: Places): void {
+    const { own, graded } = (this.places = places);
+    const words = t("Another cell defines {name}. That one is checked and graded, not this one.", { name: this.exercise.name });
+    if (!graded || !own || graded === own) this.panel.warn();
+    else this.panel.warn(words, " ", button(t("Go to that cell"), () => this.notebook.goTo(graded)));
+  }
+
   edited(): void {
     this.panel.edited();
-    for (const cell of this.places.tests) {
-      if (cell instanceof CodeCell && !cell.isDisposed && cell.model.outputs.length) cell.model.clearExecution();
+    this.outdate(this.places.tests);
+  }
+
+  /** A tick that these check cells printed is no longer about the code on the screen. */
+  outdate(tests: Cell[]): void {
+    for (const cell of tests) {
+      this.outdated.add(cell);
+      this.clearIfOutdated(cell);
     }
+  }
+
+  testBegins(cell: Cell): void {
+    this.outdated.delete(cell);
+  }
+
+  clearIfOutdated(cell: Cell): void {
+    const hasOutput = cell instanceof CodeCell && !cell.isDisposed && cell.model.outputs.length > 0;
+    if (hasOutput && this.outdated.has(cell)) cell.model.clearExecution();
   }
 
   source(): string {
@@ -53,9 +80,9 @@ export class Answer implements ExerciseHost {
   async replace(source: string): Promise<void> {
     const { notebook, anchor } = this;
     const { name, starter } = this.exercise;
-    if (![starter.trim(), ""].includes(this.source().trim())) {
-      await notebook.server.keepCopy({ ...notebook.place, exercise: name, source: this.source() });
-    }
+    const old = this.source();
+    if (![starter.trim(), ""].includes(old.trim())) await notebook.server.keepCopy({ ...notebook.place, exercise: name, source: old });
+    if (this.source() !== old) throw new Error(t("Your code has just changed, so it was not replaced. Try again."));
     if (anchor && anchor === this.places.own) {
       anchor.model.sharedModel.setSource(source);
       if (anchor instanceof CodeCell) anchor.model.clearExecution();
@@ -90,14 +117,15 @@ export class Answer implements ExerciseHost {
     this.marked = cells;
   }
 
-  debug(test: string): void {
+  async debug(test: string, signal: AbortSignal): Promise<void> {
     const { notebook, anchor, places } = this;
     const source = debugCell(this.exercise.name, test);
-    const old = notebook.cells.find((cell) => sourceOf(cell) === source);
-    const cell = old ?? (anchor && notebook.insertCode(notebook.cells.indexOf(anchor) + 1, source));
+    const [heading = ""] = source.split("\n");
+    const old = notebook.cells.find((cell) => sourceOf(cell).startsWith(heading));
+    // With this tag, Run All goes on past an error in the cell.
+    const cell = old ?? (anchor && notebook.insertCode(notebook.cells.indexOf(anchor) + 1, source, { tags: ["raises-exception"] }));
     if (!cell) return;
-    void notebook.goTo(cell);
-    void notebook.kernel.setUp(places.given);
-    void notebook.kernel.run([...places.needs, cell]);
+    await notebook.goTo(cell);
+    await notebook.kernel.debug(places.given, [...places.needs, cell], signal);
   }
 }

@@ -4,7 +4,7 @@ import { ILayoutRestorer, type JupyterFrontEnd, type JupyterFrontEndPlugin } fro
 import { ICommandPalette } from "@jupyterlab/apputils";
 import { PathExt } from "@jupyterlab/coreutils";
 import { IDocumentManager } from "@jupyterlab/docmanager";
-import { INotebookTracker, NotebookPanel } from "@jupyterlab/notebook";
+import { INotebookTracker, type Notebook, NotebookActions, NotebookPanel } from "@jupyterlab/notebook";
 import { LabIcon } from "@jupyterlab/ui-components";
 import { Widget } from "@lumino/widgets";
 import { skin } from "../panel/dom.js";
@@ -46,6 +46,9 @@ function activate(
       const opened = documents.openOrReveal(PathExt.join(folder, lesson.file ?? ""));
       if (opened instanceof NotebookPanel && exercise) void viewOf(opened).reach(exercise);
     },
+    () => {
+      tracker.forEach((panel) => views.get(panel)?.lookForVerdicts());
+    },
   );
 
   function follow(): void {
@@ -68,6 +71,9 @@ function activate(
 
   tracker.widgetAdded.connect((_, panel) => viewOf(panel));
   tracker.currentChanged.connect(follow);
+  const showing = ({ parent }: Notebook) => (parent instanceof NotebookPanel ? views.get(parent) : undefined);
+  NotebookActions.executionScheduled.connect((_, { notebook, cell }) => showing(notebook)?.cellBegins(cell));
+  NotebookActions.executed.connect((_, { notebook, cell }) => showing(notebook)?.cellEnds(cell));
   app.serviceManager.contents.fileChanged.connect((_, { oldValue, newValue }) => {
     if ([oldValue, newValue].some((file) => file?.path?.endsWith(".ipynb"))) void feed.refresh();
   });

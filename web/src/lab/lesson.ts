@@ -10,6 +10,7 @@ import { QuizView, quizScore } from "../panel/quiz.js";
 import type { Outline } from "../panel/types.js";
 import { drawPicture } from "../pictures/index.js";
 import { Answer } from "./answer.js";
+import { watchForRealChanges } from "./clean.js";
 import { Mounts, type Wish } from "./mounts.js";
 import { type OpenNotebook, sourceOf } from "./notebook.js";
 import type { KnownExercise } from "./server.js";
@@ -36,6 +37,9 @@ export class LessonView {
   private readonly later = new Debouncer(() => void this.refresh(), 300);
   private sources = new Map<Cell, string>();
   private revision = 0;
+  /** For each check cell, the revision at which it was last run. */
+  private readonly testedAt = new WeakMap<Cell, number>();
+  private readonly bases = new Map<string, string>();
   private stopTerms: (() => void) | undefined;
 
   constructor(
@@ -45,12 +49,14 @@ export class LessonView {
     const { panel } = notebook;
     this.ready = panel.context.ready.then(async () => {
       this.notice();
+      const stayClean = watchForRealChanges(panel.context);
       const changed = () => {
         if (this.notice()) void this.later.invoke();
       };
       panel.content.modelContentChanged.connect(changed);
       panel.model?.cells.changed.connect(changed);
       await this.refresh();
+      if (this.isOfTheCourse) stayClean();
     });
     panel.disposed.connect(() => {
       this.later.dispose();
@@ -70,6 +76,30 @@ export class LessonView {
     await Promise.all([this.ready, this.notebook.panel.revealed]);
     const cell = this.answers.get(exercise)?.anchor;
     if (cell) await this.notebook.goTo(cell);
+  }
+
+  /** Verdicts may have been filed by somebody else, such as the side panel. */
+  lookForVerdicts(): void {
+    if (this.answers.size) void this.later.invoke();
+  }
+
+  /** The kernel is shown the notebook, so that it will not check code that has changed since it ran. */
+  cellBegins(cell: Cell): void {
+    if (!/^# (Check|Debug):/.test(sourceOf(cell))) return;
+    this.notebook.kernel.show(this.notebook.request());
+    this.testedAt.set(cell, this.revision);
+    this.testedBy(cell)?.testBegins(cell);
+  }
+
+  /** The side panel tells of the saved file. */
+  cellEnds(cell: Cell): void {
+    const answer = this.testedBy(cell);
+    answer?.clearIfOutdated(cell);
+    if (answer) this.notebook.save();
+  }
+
+  private testedBy(cell: Cell): Answer | undefined {
+    return [...this.answers.values()].find((answer) => answer.places.tests.includes(cell));
   }
 
   /** Returns whether any cell's text or place has changed. */
@@ -114,10 +144,14 @@ export class LessonView {
     const at = (places: (number | null)[]) => places.flatMap((place) => cells[place ?? -1] ?? []);
     return outline.exercises.flatMap((exercise) => {
       const { name, basis, marks } = exercise;
-      const places = { own: at([exercise.cell])[0], given: at(outline.given), needs: at(exercise.needs), tests: at(exercise.testCells) };
+      const [own, graded] = [at([exercise.cell])[0], at([exercise.graded ?? null])[0]];
+      const places = { own, graded, given: at(outline.given), needs: at(exercise.needs), tests: at(exercise.testCells) };
       const answer = this.answers.get(name) ?? new Answer(exercise, places, this.notebook);
       this.answers.set(name, answer);
-      answer.places = places;
+      answer.moveTo(places);
+      // A cell that the answer did not use may have come to matter, which no edit of its own cells shows.
+      if (basis !== (this.bases.get(name) ?? basis)) answer.outdate(places.tests.filter((cell) => this.testedAt.get(cell) !== this.revision));
+      this.bases.set(name, basis);
       answer.panel.update(basis, marks);
       if (!answer.anchor) return [];
       return [

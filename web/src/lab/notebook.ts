@@ -6,6 +6,7 @@ import type { IDocumentManager } from "@jupyterlab/docmanager";
 import type { NotebookPanel } from "@jupyterlab/notebook";
 import type { Render, Slot } from "../panel/types.js";
 import { KernelKeeper } from "./kernel.js";
+import { keepInSight } from "./scrolling.js";
 import type { CourseServer } from "./server.js";
 
 export function sourceOf(cell: Cell): string {
@@ -97,5 +98,6 @@ export class OpenNotebook {
     await cell.ready;
     content.mode = "edit";
     cell.editor?.focus();
+    keepInSight(content, cell);
   }
 }

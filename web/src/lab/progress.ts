@@ -21,6 +21,8 @@ export class ProgressFeed {
     private readonly server: CourseServer,
     private readonly place: () => { folder: string; language: string },
     private readonly reach: (folder: string) => Reach,
+    /** Called when it may have filed new verdicts. */
+    private readonly checked: () => void,
   ) {}
 
   readonly view = (): HTMLElement => {
@@ -38,6 +40,7 @@ export class ProgressFeed {
       for await (const { progress, problem } of this.server.events({ ...place, action: "progress" }, signal)) {
         if (problem) throw new Error(problem);
         if (progress) this.draw(progress, place.folder);
+        this.checked();
       }
     } catch (error) {
       if (signal.aborted) return;

@@ -4,6 +4,7 @@ export function debugCell(exercise: string, test: string): string {
     `# Debug: the case on which ${test} fails. The grader does not run this.`,
     `case = flashcourse.debug.case(${JSON.stringify(exercise)}, ${JSON.stringify(test)})`,
     "print(case)  # its arrays are in case.inputs and case.expected",
-    "flashcourse.debug.run()  # your answer on it: prints and errors show",
+    "result = flashcourse.debug.run()  # your answer on it: prints and errors show",
+    "flashcourse.debug.compare(result)",
   ].join("\n");
 }

@@ -1,13 +1,16 @@
 // Run, Check, Hint and Reset, for one exercise.
 
-import { button, enable, fill, h } from "./dom.js";
+import { button, type Child, enable, fill, h } from "./dom.js";
 import { t } from "./labels.js";
 import type { Exercise, Line, Mark, PanelEvent, Render, Slot } from "./types.js";
 import { earned, markRow, ranView, stateName, total, waitingRow } from "./verdicts.js";
 
 export interface Kept {
   hints?: number;
+  /** The code that "Bring back my code" brings back next. */
   beforeReset?: string;
+  /** The versions that come after it. */
+  older?: string[];
 }
 
 export interface ExerciseHost {
@@ -18,7 +21,8 @@ export interface ExerciseHost {
   ask(action: "check" | "run", signal: AbortSignal): AsyncIterable<PanelEvent>;
   /** Point these lines out in the editor, and no others. */
   mark(lines: Line[]): void;
-  debug(test: string): void;
+  /** Stop is offered until a returned promise settles, and gives the signal. */
+  debug(test: string, signal: AbortSignal): Promise<void> | void;
   render: Render;
   kept: Slot<Kept>;
 }
@@ -32,12 +36,16 @@ export class ExercisePanel {
       this.hint();
     }),
     reset: button(t("Reset"), () => this.reset()),
-    restore: button(t("Bring back my code"), () => this.restore()),
-    stop: button(t("Stop"), () => this.running?.abort()),
+    restore: button(t("Bring back my code"), () => this.restore(this.versions[0])),
+    stop: button(t("Stop"), () => {
+      this.stop();
+    }),
   };
   private readonly bar = h("progress", { "aria-label": t("Progress") });
   private readonly status = h("span", { class: "fc-status", role: "status" });
   private readonly problem = h("div", { class: "fc-problem", role: "alert" });
+  private readonly warning = h("div", { class: "fc-warning", hidden: "" });
+  private readonly earlier = h("details", { class: "fc-versions", hidden: "" });
   private readonly result = h("div", { "aria-live": "polite" });
   private readonly tests = h("ul", { class: "fc-tests" });
   private readonly notes = h("div", { class: "fc-quiet fc-notes", lang: "en" });
@@ -48,6 +56,7 @@ export class ExercisePanel {
   private present: string | undefined;
   private edits = 0;
   private running: AbortController | undefined;
+  private debugging: AbortController | undefined;
   private checking = false;
   private waitingFor = "";
 
@@ -60,9 +69,10 @@ export class ExercisePanel {
       "section",
       { class: "fc fc-exercise", "aria-label": label, "data-exercise": exercise.name },
       h("div", { class: "fc-bar" }, ...Object.values(this.buttons), this.bar, this.status),
-      ...[this.problem, this.result, this.tests, this.notes, this.hints],
+      ...[this.warning, this.problem, this.result, this.tests, this.notes, this.earlier, this.hints],
     );
     this.drawHints();
+    this.drawVersions();
     this.drawBar();
   }
 
@@ -79,13 +89,19 @@ export class ExercisePanel {
   update(basis: string, marks?: Mark[] | null): void {
     const changed = basis !== this.present;
     this.present = basis;
-    if (marks && !this.checking && basis !== this.shown?.basis) {
+    if (marks && !this.checking && (basis !== this.shown?.basis || marks.length > this.shown.marks.length)) {
       this.shown = { marks, basis };
       fill(this.notes);
       this.drawTests();
     }
     if (changed) this.markLines();
     this.drawBar();
+  }
+
+  /** Say, above the verdicts, what they should not be read without. With nothing, say no more. */
+  warn(...message: Child[]): void {
+    fill(this.warning, ...message);
+    this.warning.hidden = !this.warning.hasChildNodes();
   }
 
   async check(): Promise<void> {
@@ -130,6 +146,26 @@ export class ExercisePanel {
     this.running?.abort();
   }
 
+  private stop(): void {
+    (this.running ?? this.debugging)?.abort();
+    this.drawBar();
+  }
+
+  /** Check and Run stay free, since the debugger may be waiting at a breakpoint. */
+  private async debug(test: string): Promise<void> {
+    this.debugging?.abort();
+    const debugging = (this.debugging = new AbortController());
+    fill(this.problem);
+    this.drawBar();
+    try {
+      await this.host.debug(test, debugging.signal);
+    } catch (error) {
+      this.complain(error);
+    }
+    if (this.debugging === debugging) this.debugging = undefined;
+    this.drawBar();
+  }
+
   private async perform(action: "check" | "run", take: (event: PanelEvent) => void): Promise<void> {
     const { signal } = (this.running = new AbortController());
     fill(this.problem);
@@ -167,16 +203,22 @@ export class ExercisePanel {
     if (this.host.source().trim() !== this.exercise.starter.trim()) await this.swap(this.exercise.starter);
   }
 
-  private async restore(): Promise<void> {
-    const before = this.host.kept.get()?.beforeReset;
-    if (before === undefined) return;
-    await this.swap(before);
-    if (this.buttons.restore.hidden) this.buttons.reset.focus();
+  private async restore(version: string | undefined): Promise<void> {
+    if (version === undefined) return;
+    await this.swap(version);
+    (this.buttons.restore.hidden ? this.buttons.reset : this.buttons.restore).focus();
+  }
+
+  /** The reader's code that has been replaced. */
+  private get versions(): string[] {
+    const { beforeReset, older } = this.host.kept.get() ?? {};
+    return [beforeReset, ...(Array.isArray(older) ? older : [])].filter((each) => typeof each === "string");
   }
 
   /** What is replaced can be had back, unless it is the starter or nothing. */
   private async swap(source: string): Promise<void> {
     const old = this.host.source();
+    const others = this.versions.filter((each) => each !== source && each !== old);
     this.running?.abort();
     try {
       await this.host.replace(source);
@@ -184,10 +226,14 @@ export class ExercisePanel {
       this.complain(error);
       return;
     }
-    const kept = { ...this.host.kept.get() };
-    if (![this.exercise.starter.trim(), ""].includes(old.trim())) kept.beforeReset = old;
-    else if (source === kept.beforeReset) delete kept.beforeReset;
+    const replaced = [this.exercise.starter.trim(), ""].includes(old.trim()) ? [] : [old];
+    // After a reset, the latest code is the first to come back. After that, each version has its turn.
+    const [beforeReset, ...older] = source === this.exercise.starter ? [...replaced, ...others] : [...others, ...replaced];
+    const kept: Kept = { ...this.host.kept.get(), beforeReset, older };
+    if (beforeReset === undefined) delete kept.beforeReset;
+    if (!older.length) delete kept.older;
     this.host.kept.set(kept);
+    this.drawVersions();
     this.shown = undefined;
     for (const part of [this.problem, this.result, this.notes]) fill(part);
     this.drawTests();
@@ -212,6 +258,7 @@ export class ExercisePanel {
     if (this.running) {
       return t("Checking {number} of {count}…", { number: Math.min(marks.length + 1, tests.length), count: tests.length });
     }
+    if (this.debugging?.signal.aborted) return t("Stopping… If it goes on, restart the kernel.");
     if (this.stale) return t("Out of date: the code has changed. Check again.");
     if (marks.length < tests.length) return points ? t("Points to earn: {points}", { points }) : t("A drill, for no points");
     const passed = marks.filter((mark) => mark.verdict.state === "passed").length;
@@ -225,8 +272,8 @@ export class ExercisePanel {
     const { run, check, restore, stop } = this.buttons;
     const marks = this.shown?.marks ?? [];
     for (const each of [run, check]) enable(each, !this.running);
-    stop.hidden = this.bar.hidden = !this.running;
-    restore.hidden = this.host.kept.get()?.beforeReset === undefined;
+    stop.hidden = this.bar.hidden = !this.running && !this.debugging;
+    restore.hidden = !this.versions.length;
     if (this.checking && marks.length) this.bar.value = marks.length / this.exercise.tests.length;
     else this.bar.removeAttribute("value");
     const summary = this.summary();
@@ -242,11 +289,20 @@ export class ExercisePanel {
     const marks = this.shown?.marks ?? [];
     const rows = marks.map((mark, i) =>
       markRow(mark, marks.slice(0, i), () => {
-        this.host.debug(mark.id);
+        void this.debug(mark.id);
       }),
     );
     const rest = this.shown ? this.exercise.tests.slice(marks.length) : [];
     fill(this.tests, ...rows, ...rest.map((test) => waitingRow(test, this.checking ? t("waiting") : t("not run"))));
+  }
+
+  private drawVersions(): void {
+    const { versions } = this;
+    const views = versions.map((version) =>
+      h("div", {}, h("pre", { tabindex: "0" }, version), button(t("Use this version"), () => this.restore(version))),
+    );
+    fill(this.earlier, h("summary", {}, t("Your earlier versions: {count}", { count: versions.length })), ...views);
+    this.earlier.hidden = versions.length < 2;
   }
 
   private drawHints(): void {

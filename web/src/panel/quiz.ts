@@ -1,6 +1,6 @@
 // Quizzes: one choice, several, or a typed number.
 
-import { button, fill, h, onEnter, skin } from "./dom.js";
+import { button, fill, h, legible, onEnter, skin } from "./dom.js";
 import { t } from "./labels.js";
 import { isNear, meanings } from "./numbers.js";
 import type { Option, Quiz, Render, Slot } from "./types.js";
@@ -55,7 +55,7 @@ export class QuizView {
     const number = { type: "text", inputmode: "decimal", size: "10", class: skin.input, "aria-label": t("Your number") };
     this.inputs = quiz.kind === "number" ? [h("input", number)] : quiz.options.map(() => h("input", { type, name }));
     const labels = this.inputs.map((input, i) =>
-      h("label", { class: "fc-option" }, input, h("span", {}, quiz.kind === "number" ? quiz.unit : quiz.options[i]?.label)),
+      h("label", { class: "fc-option" }, input, h("span", {}, ...legible(quiz.kind === "number" ? quiz.unit : (quiz.options[i]?.label ?? "")))),
     );
     const submit = () => {
       this.submit();
@@ -87,7 +87,8 @@ export class QuizView {
     const { quiz, inputs } = this;
     const given = quiz.kind === "number" ? (inputs[0]?.value ?? "") : inputs.flatMap((input, i) => (input.checked ? [i] : []));
     if (typeof given === "string" ? !meanings(given, quiz.unit).length : !given.length) {
-      fill(this.verdict, typeof given === "string" ? t("Type a number, such as 2.5.") : t("Choose an answer first."));
+      const number = quiz.unit ? t("Type a number of {unit}, such as 2.5.", { unit: quiz.unit }) : t("Type a number, such as 2.5.");
+      fill(this.verdict, typeof given === "string" ? number : t("Choose an answer first."));
       return;
     }
     const judgement = judge(quiz, given);
@@ -97,7 +98,7 @@ export class QuizView {
   }
 
   private reason(option: Option, named: boolean): HTMLElement {
-    const name = named && h("b", {}, sign(option.right ? "passed" : "failed"), ` ${option.label}`);
+    const name = named && h("b", {}, sign(option.right ? "passed" : "failed"), ...legible(` ${option.label}`));
     return h("div", { class: "fc-reason" }, name, this.render(option.reason));
   }
 

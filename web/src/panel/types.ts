@@ -32,6 +32,8 @@ export interface Ran {
   printed?: string;
   value?: string;
   verdict?: Verdict;
+  /** What came of the lines of the answer's cell that are outside its functions. */
+  cell?: { printed?: string; verdict?: Verdict };
 }
 
 export interface PanelEvent {
@@ -58,6 +60,8 @@ export interface Exercise {
 
 export interface PlacedExercise extends Exercise {
   cell: number | null;
+  /** The cell whose definition counts, which may be another. */
+  graded?: number | null;
   /** The student's cells that it uses, its own among them. */
   needs: number[];
   testCells: number[];

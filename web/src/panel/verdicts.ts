@@ -1,6 +1,6 @@
 // Verdicts, drawn.
 
-import { button, h } from "./dom.js";
+import { button, h, legible } from "./dom.js";
 import { t } from "./labels.js";
 import type { Mark, Ran, Standing, Test, Verdict } from "./types.js";
 
@@ -32,7 +32,7 @@ export function earned(marks: Mark[]): number {
 /** The checks' messages mark code with backticks. */
 function message(text: string): HTMLElement {
   if (text.startsWith("│")) return h("div", { class: "fc-printed" }, text.slice(2));
-  const parts = text.split(/`([^`]+)`/).map((part, i) => (i % 2 ? h("code", {}, part) : part));
+  const parts = text.split(/`([^`]+)`/).flatMap((part, i) => (i % 2 ? [h("code", {}, part)] : legible(part)));
   return h("div", {}, ...parts);
 }
 
@@ -75,7 +75,7 @@ export function markRow(mark: Mark, earlier: Mark[], debug: () => void): HTMLEle
   const { verdict } = mark;
   if (verdict.state === "passed") {
     const notes = notesOf(mark).filter((note) => !earlier.flatMap(notesOf).includes(note));
-    const claims = h("div", { lang: "en" }, verdict.rule?.replaceAll("\n", "; "), h("div", { class: "fc-quiet" }, ...notes.map(message)));
+    const claims = h("div", { lang: "en" }, message(verdict.rule?.replaceAll("\n", "; ") ?? ""), h("div", { class: "fc-quiet" }, ...notes.map(message)));
     return row("passed", mark, claims);
   }
   if (verdict.state === "not started") {
@@ -92,16 +92,24 @@ export function markRow(mark: Mark, earlier: Mark[], debug: () => void): HTMLEle
   );
 }
 
-export function ranView({ source, printed, value, verdict }: Ran): HTMLElement {
+function crashView(verdict: Verdict): HTMLElement {
+  const rule = h("div", { class: "fc-rule", lang: "en" }, sign(verdict.state), ...legible(` ${verdict.rule ?? ""}`));
+  return h("div", {}, rule, explanation(verdict));
+}
+
+export function ranView({ source, printed, value, verdict, cell }: Ran): HTMLElement {
   const shown = `${printed ?? ""}${value === "None" && printed ? "" : (value ?? "")}`.trimEnd();
   const fresh = verdict?.state === "not started";
   return h(
     "div",
     { class: "fc-ran" },
+    cell && h("p", { class: "fc-quiet" }, t("Your cell:")),
+    cell?.printed && h("pre", { class: "fc-own", tabindex: "0" }, cell.printed.trimEnd()),
+    cell?.verdict && crashView(cell.verdict),
+    cell && source && h("p", { class: "fc-quiet" }, t("The example:")),
     source ? h("pre", { class: "fc-example", tabindex: "0" }, source) : h("p", {}, t("This exercise has no example. Press Check.")),
     shown && h("pre", { class: "fc-result", tabindex: "0" }, shown),
     fresh && h("p", {}, notStarted()),
-    verdict && !fresh && h("div", { class: "fc-rule", lang: "en" }, sign(verdict.state), ` ${verdict.rule ?? ""}`),
-    verdict && !fresh && explanation(verdict),
+    verdict && !fresh && crashView(verdict),
   );
 }

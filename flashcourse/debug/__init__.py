@@ -1,7 +1,8 @@
 """Take up the case on which a check has just failed.
 
-    case = flashcourse.debug.case()   # case.inputs, case.expected
-    flashcourse.debug.run()           # your answer on it, with prints and tracebacks
+    case = flashcourse.debug.case()    # case.inputs, case.expected
+    result = flashcourse.debug.run()   # your answer on it, with prints and tracebacks
+    flashcourse.debug.compare(result)  # your values beside the expected ones
 
 A notebook holds only the visible tests, so no hidden input can be had here.
 """
@@ -16,8 +17,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from flashcourse.core import checking
-from flashcourse.core.answer import Invocation
+from flashcourse.core.answer import Answer, Invocation
+from flashcourse.core.attempt import describe
 from flashcourse.core.checking import CheckFailed
+from flashcourse.core.verdict import State
+from flashcourse.debug import comparison
 from flashcourse.notebook.assignment import holding, released
 
 HINT = "To debug it: flashcourse.debug.case() gives this case, and flashcourse.debug.run() runs it."
@@ -26,8 +30,11 @@ _failed: tuple[str, Invocation] | None = None
 
 
 class NoFailure(CheckFailed):
-    def __init__(self) -> None:
-        advice = "Run a check that fails on a call of your answer, then try again."
+    """It ends the cell that asked, but a notebook does not count it as an error."""
+
+    state = State.NOT_STARTED
+
+    def __init__(self, advice: str) -> None:
         super().__init__("there is no failing case to debug", advice)
 
 
@@ -42,15 +49,10 @@ class FailingCase:
     def __repr__(self) -> str:
         lines = [f"The failing case of {self.exercise}"]
         for title, values in (("inputs", self.inputs), ("expected", self.expected)):
-            lines += [f"  .{title}[{name!r}]: {_brief(value)}" for name, value in values.items()]
+            lines += [
+                f"  .{title}[{name!r}]: {comparison.brief(value)}" for name, value in values.items()
+            ]
         return "\n".join(lines)
-
-
-def _brief(value: Any) -> str:
-    if getattr(value, "ndim", 0):
-        return f"{value.dtype} of shape {tuple(value.shape)}"
-    text = " ".join(repr(value).split())
-    return text if len(text) < 70 else f"{text[:68]}…"
 
 
 def remember(failure: CheckFailed) -> bool:
@@ -64,7 +66,7 @@ def remember(failure: CheckFailed) -> bool:
 def _latest() -> tuple[str, Invocation]:
     """With the answer as it is now, since its cell may have been run again."""
     if _failed is None:
-        raise NoFailure
+        raise NoFailure("Run a check that fails on a call of your answer, then try again.")
     exercise, run = _failed
     args, kwargs, expected = copy.deepcopy((run.args, run.kwargs, run.expected))
     function = vars(sys.modules["__main__"]).get(exercise, run.function)
@@ -77,13 +79,33 @@ def _run_check(exercise: str, check: str) -> None:
     if check not in tests:
         raise LookupError(f"{exercise} has no check {check!r}. It has {', '.join(tests)}.")
     _failed = None
+    names = vars(sys.modules["__main__"]) | {"__name__": "course"}
+    if answer := Answer(names[exercise]) if exercise in names else None:
+        names[exercise] = answer
     try:
         with contextlib.redirect_stdout(io.StringIO()):
-            exec(tests[check].source, vars(sys.modules["__main__"]) | {"__name__": "course"})
+            exec(tests[check].source, names)
     except checking.BROKEN_TEST:
         raise
+    except KeyboardInterrupt as stop:
+        failure = _interrupted(exercise, stop).on(answer.latest if answer else None)
+        remember(failure)
+        raise failure from None
     except Exception as error:
-        remember(checking.failed(exercise, error))
+        failure = checking.failed(exercise, error)
+        if not remember(failure):
+            raise failure from None
+    else:
+        raise NoFailure(f"{check} passes now. You can delete this cell.")
+
+
+def _interrupted(exercise: str, stop: KeyboardInterrupt) -> CheckFailed:
+    advice = (
+        "If a loop never ends, put breakpoint() in it and run the answer's cell. "
+        "Then run flashcourse.debug.run() in a new cell."
+    )
+    lines = [line for line in describe(stop)["lines"] if line.in_function]
+    return CheckFailed("you stopped it", advice, lines=lines, exercise=exercise)
 
 
 def case(exercise: str = "", check: str = "") -> FailingCase:
@@ -109,3 +131,8 @@ def run() -> Any:
     if again.is_plain:
         return again.function(*again.args, **again.kwargs)
     return again.probe(again.function, *again.args, **again.kwargs)
+
+
+def compare(result: Any) -> None:
+    """Print what `run()` returned beside the values that were expected."""
+    print(comparison.side_by_side(result, _latest()[1].expected))
