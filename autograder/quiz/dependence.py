@@ -1,0 +1,59 @@
+"""Which lines a reader must follow to know what one line computes. In doubt, a line is included."""
+
+import ast
+
+from autograder.quiz.program import Program, on_its_line
+
+_JUMPS = ast.Break | ast.Continue | ast.Return | ast.Raise
+
+
+def _read(statement: ast.stmt) -> set[str]:
+    names = (node for node in on_its_line(statement) if isinstance(node, ast.Name))
+    whole = isinstance(statement, ast.AugAssign)
+    return {node.id for node in names if whole or isinstance(node.ctx, ast.Load)}
+
+
+def _root(node: ast.AST) -> set[str]:
+    while isinstance(node, ast.Subscript | ast.Attribute):
+        node = node.value
+    return {node.id} if isinstance(node, ast.Name) else set()
+
+
+def _written(statement: ast.stmt) -> set[str]:
+    """With the arrays that it may change in place."""
+    names: set[str] = set()
+    for node in on_its_line(statement):
+        if isinstance(getattr(node, "ctx", None), ast.Store):
+            names |= _root(node)
+        elif isinstance(node, ast.keyword) and node.arg == "out":
+            names |= _root(node.value)
+    if isinstance(statement, ast.Expr) and isinstance(call := statement.value, ast.Call):
+        if not ast.unparse(call.func).startswith("tl."):  # a store changes no variable
+            names |= {name for part in (call.func, *call.args) for name in _root(part)}
+    return names - {"np", "tl", "torch", "math"}
+
+
+def needed_for(program: Program, line: int) -> set[int]:
+    """This line, those that its values come from, and those that decide how often it runs."""
+    statements, needed = program.statements, [line]
+    tops = {n: program.around(n)[0] for n in statements}
+    functions = {n: program.function_of(n) for n in statements}
+    reads = {n: _read(statement) for n, statement in statements.items()}
+    writes = {n: _written(statement) for n, statement in statements.items()}
+    for at in needed:  # which grows
+        top, read = tops[at], reads[at]
+        outer = [node for node in program.around(at) if node.lineno in statements]
+        loops = [node for node in outer if isinstance(node, ast.For | ast.While)]
+        last = (loops[0].end_lineno or at) if loops else at
+        found = {node.lineno for node in outer}
+        for other, statement in statements.items():
+            if tops[other] is not top:
+                calls_it = getattr(tops[other], "name", "") in read
+                if calls_it or getattr(top, "name", "") in reads[other]:
+                    found.add(other)
+            elif functions[other] != functions[at]:
+                found.add(other)
+            elif other <= last and (isinstance(statement, _JUMPS) or writes[other] & read):
+                found.add(other)
+        needed += sorted(found - set(needed))
+    return set(needed)
