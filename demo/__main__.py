@@ -10,6 +10,7 @@ from pathlib import Path
 
 from autograder.formats import storage
 from autograder.grading import sandbox
+from autograder.quiz.pages import PAPERS, SHEET
 from demo import material
 from demo.material import NAMES, Mistakes
 from flashcourse.running.limits import Limits
@@ -34,6 +35,7 @@ class Instructor:
             folder / "downloads",
             folder / "uploads",
         )
+        self.papers = folder / "quiz"
         try:
             sandbox.prepare(Limits())
             self._isolation = []
@@ -42,7 +44,7 @@ class Instructor:
 
     def run(self, command: str, *arguments: object, status: int = 0) -> str:
         words = [command, str(self.course), *map(str, arguments)]
-        if command == "grade":
+        if command in ("grade", "quiz"):
             words += self._isolation
         print(f"\n$ flashgrade {shlex.join(words)}", flush=True)
         exit_status, output = flashgrade(words)
@@ -153,6 +155,16 @@ def week_three(me: Instructor) -> None:
     me.run("grade")
 
 
+def quiz(me: Instructor) -> None:
+    tell("In class, a quiz on week 3: five questions for each student, made from their own code.")
+    me.run("quiz", "-n", 3, "-o", me.papers)
+    tell("Its marks come back. It has no points, so they stand beside the scores and change none.")
+    marks = {"s1": (5, ""), "s2": (2, "Explained the rescaling well when asked."), "s6": (3, "")}
+    me.run("import", material.marked_sheet(me.papers / SHEET, me.inbox / SHEET, marks))
+    me.run("explain", "s2", "-n", 3)
+    me.run("grade")
+
+
 def end_of_term(me: Instructor) -> None:
     tell("The uploads.")
     titles = {"HW 1: Memory bound": 20, "HW 2: Online softmax": 30, "HW 3: Blocked forward": 50}
@@ -174,19 +186,20 @@ def end_of_term(me: Instructor) -> None:
             "export", "--to", "feedback", "-n", week, "-o", me.outbox / f"week{week}_feedback.zip"
         )
     me.run("export", "--to", "csv", "-o", grades := me.outbox / "grades.csv")
-    print(f"\n{grades.read_text(encoding='utf-8-sig')}\nOpen {me.course / 'report.html'}")
+    print(f"\n{grades.read_text(encoding='utf-8-sig')}")
+    print(f"Open {me.course / 'report.html'} and {me.papers / PAPERS}")
 
 
 def main(folder: Path) -> None:
     """A term is played from its start, so the last one that the demo played is deleted."""
     me = Instructor(folder)
     if (folder / _MARK).exists():
-        for old in (me.course, me.inbox, me.outbox):
+        for old in (me.course, me.inbox, me.outbox, me.papers):
             shutil.rmtree(old, ignore_errors=True)
     elif me.course.exists():
         sys.exit(f"{me.course} is not the demo's. Choose another folder.")
     storage.write(folder / _MARK, "")
-    for part in (before_term, week_one, week_two, week_three, end_of_term):
+    for part in (before_term, week_one, week_two, week_three, quiz, end_of_term):
         part(me)
 
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from autograder.cli import adapting, deciding, exporting, grading, policies
+from autograder.cli import adapting, deciding, exporting, grading, policies, quizzing
 from autograder.cli.common import CourseFolder, Notebooks, console, refusals, say
 from autograder.formats.errors import Refused
 from flashcourse.cli.version import Version
@@ -23,7 +23,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (grading, exporting, deciding, policies, adapting):
+for commands in (grading, exporting, deciding, policies, quizzing, adapting):
     app.add_typer(commands.app)
 
 

@@ -38,6 +38,7 @@ def export(
 ) -> None:
     """Write today's grades, feedback or marking sheet. Exit 1 if the upload cannot do it all."""
     from autograder.course.folder import choose
+    from autograder.quiz import sheets as quiz_sheets
     from autograder.reports import sheets
     from autograder.reports.exports import feedback, gradebooks, marking, scores, worksheets
     from autograder.reports.exports.filling import Filled
@@ -71,6 +72,8 @@ def export(
             filled = gradebooks.from_nothing(found, system)
         files = files or {output: tables.to_bytes(filled.table)}
         for path in files:
+            if path.is_file() and quiz_sheets.table_of(path, None, lambda _: None):
+                raise Refused(f"{path} is a quiz's marking sheet. Choose another name.")
             if sheets.holds_new_marks(path, term, outcome.grades):
                 raise Refused(
                     f"{path} holds marks that are not imported. Import it, or choose another name."
@@ -122,15 +125,22 @@ def import_sheets(
 ) -> None:
     """Take the marks and comments from marking sheets. Exit 1 if there is a conflict."""
     from autograder.course.decisions import Conflict
+    from autograder.quiz import sheets as quiz_sheets
     from autograder.reports import sheets
 
     with common.record_of(folder) as record:
         term = record.term()
+        quizzes = {p: table for p in paths if (table := quiz_sheets.table_of(p, encoding, say))}
+        marks, replaced, disputed = quiz_sheets.merge(term, quizzes)
+        paths = [path for path in paths if path not in quizzes]
         edits = sheets.read(paths, common.current(term, no_sandbox).grades, encoding, say)
         decisions, conflicts = sheets.merge(term, edits)
+        decisions, conflicts = [*decisions, *marks], [*conflicts, *disputed]
         record.decisions.add(decisions)
     taken = sum(not isinstance(decision, Conflict) for decision in decisions)
     say(f"Took {taken} marks and comments. Run `flashgrade grade {folder}` to see the scores.")
+    for line in replaced:
+        say(f"  {line}")
     if conflicts:
         say("\n  ".join(["Conflicts:", *conflicts]))
         raise typer.Exit(1)

@@ -188,6 +188,24 @@ class Markers(Decision):
 
 
 @dataclass(frozen=True)
+class QuizPoints(Decision):
+    notebook: str
+    points: float
+
+
+@dataclass(frozen=True)
+class QuizMark(Decision):
+    """It names the student and not the hand-in, so it stands when new work comes in."""
+
+    student: str
+    notebook: str
+    paper: str
+    mark: float
+    out_of: float
+    comment: str
+
+
+@dataclass(frozen=True)
 class Timeout(Decision):
     seconds: float | None
 
@@ -202,7 +220,7 @@ _KINDS = {
     for kind in (
         *(Assign, Enrol, Group, Due, Extension, HandedIn, Answer, Count, Ignore),
         *(HandMark, Comment, Conflict, Timeout, Undo),
-        *(Penalty, Excuse, Zeros, Adjustment, MarkScheme, Markers),
+        *(Penalty, Excuse, Zeros, Adjustment, MarkScheme, Markers, QuizPoints, QuizMark),
     )
 }
 D = TypeVar("D", bound=Decision)

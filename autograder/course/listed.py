@@ -45,6 +45,8 @@ class Listed(NamedTuple):
     absent: bool = False
     """Whether no work counted."""
     adjustment: float = 0
+    quiz: float = 0
+    """The points that it earned."""
 
 
 def _path(root: Path) -> Path:

@@ -12,6 +12,7 @@ from autograder.formats import times
 from autograder.grading import readings
 from autograder.grading.deadlines import Deadlines
 from autograder.grading.policies import Policies
+from autograder.grading.quizzes import Quiz
 from autograder.grading.readings import Reading
 from autograder.grading.submissions import Submissions
 
@@ -23,6 +24,7 @@ class Absence:
     max_score: float
     excuse: Excuse | None
     adjustments: tuple[Adjustment, ...]
+    quiz: Quiz
 
     @property
     def key(self) -> Key:
@@ -30,7 +32,8 @@ class Absence:
 
     @property
     def score(self) -> float | None:
-        return None if self.excuse else max(0.0, sum(made.points for made in self.adjustments))
+        points = self.quiz.earned + sum(made.points for made in self.adjustments)
+        return None if self.excuse else max(0.0, points)
 
     @property
     def status(self) -> str:
@@ -91,9 +94,10 @@ def find(
     return {
         key: Absence(
             *key,
-            course.assignments[key[1]].total_points,
+            policies.max_score(key[1]),
             policies.excuses.get(key),
             policies.adjustments.get(key, ()),
+            policies.quizzes.of(key),
         )
         for key in sorted({*zeros, *policies.excuses} - found.by_key.keys())
         if key[0] in found.people.by_id and key[1] in course.assignments

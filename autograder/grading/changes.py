@@ -68,15 +68,15 @@ def _listed(grade: Grade) -> Listed:
         grade.is_held,
         excused=bool(grade.excuse),
         adjustment=grade.adjustment,
+        quiz=grade.quiz.earned,
     )
 
 
 def _listed_absence(absence: Absence) -> Listed:
     adjustment = sum(made.points for made in absence.adjustments)
     excused = bool(absence.excuse)
-    return Listed(
-        absence.score, absence.max_score, excused=excused, absent=True, adjustment=adjustment
-    )
+    row = Listed(absence.score, absence.max_score, excused=excused, absent=True)
+    return row._replace(adjustment=adjustment, quiz=absence.quiz.earned)
 
 
 def _of_absence(old: Listed, new: Listed) -> str:
@@ -84,6 +84,8 @@ def _of_absence(old: Listed, new: Listed) -> str:
         return "Because it is excused."
     if old.absent and old.score is not None and old.adjustment != new.adjustment:
         return f"Because the adjustment is {new.adjustment:+g}."
+    if old.quiz != new.quiz:
+        return f"Because the work is missing, and the quiz gives {written(new.quiz)}."
     return "Because the work is missing."
 
 
@@ -137,6 +139,10 @@ def _reasons(old: Listed, new: Listed, grade: Grade) -> Iterator[str]:
         yield "it was marked by hand"
     if grade.unmarked:
         yield "a written answer is to be marked"
+    if grade.quiz.is_unmarked:
+        yield "the quiz is to be marked"
+    elif old.quiz != new.quiz or (grade.quiz.points and old.score is None):
+        yield f"the quiz gives {written(new.quiz)}"
     if old.adjustment != new.adjustment:
         yield f"the adjustment is {new.adjustment:+g}" if new.adjustment else "it has no adjustment"
     (was_late, old_penalty), (late, penalty) = old.late, new.late

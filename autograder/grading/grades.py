@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from autograder.course.decisions import Adjustment, Excuse
@@ -14,6 +14,7 @@ from autograder.grading.attempts import Attempt, Attempts
 from autograder.grading.marks import Marked, Review
 from autograder.grading.participants import Bound
 from autograder.grading.questions import Command, Question
+from autograder.grading.quizzes import Quiz
 from autograder.grading.readings import Doubt, Reading
 from autograder.grading.submissions import Submission
 from autograder.grading.term import Term
@@ -59,6 +60,7 @@ class Grade:
     adjustments: tuple[Adjustment, ...] = ()
     excuse: Excuse | None = None
     """With one, the work gets its feedback but has no score, and nothing is asked about it."""
+    quiz: Quiz = field(default_factory=Quiz)
 
     @property
     def submission(self) -> Submission:
@@ -78,7 +80,7 @@ class Grade:
 
     @property
     def max_score(self) -> float:
-        return self.assignment.total_points
+        return self.assignment.total_points + self.quiz.points
 
     @property
     def earned(self) -> float:
@@ -94,7 +96,7 @@ class Grade:
 
     @property
     def so_far(self) -> float:
-        return max(0.0, self.after_penalty + self.adjustment)
+        return max(0.0, self.after_penalty + self.quiz.earned + self.adjustment)
 
     @property
     def is_held(self) -> bool:
@@ -102,7 +104,8 @@ class Grade:
 
     @property
     def score(self) -> float | None:
-        return None if self.excuse or self.is_held or None in self.scores.values() else self.so_far
+        is_unmarked = None in self.scores.values() or self.quiz.is_unmarked
+        return None if self.excuse or self.is_held or is_unmarked else self.so_far
 
     @property
     def problem(self) -> str:
@@ -258,6 +261,7 @@ def _assess(
         penalty=policies.penalty(key, earned, seconds, left),
         late_days=LateDays(days, min(days, left), max(0, left - days)) if days else None,
         adjustments=policies.adjustments.get(key, ()),
+        quiz=policies.quizzes.of(key),
     )
     return round(at_best - policies.penalty(key, at_best, seconds, left), 6), grade
 
@@ -328,8 +332,9 @@ def _newer_counts(
     supposed = replace(submission, set_here=(*submission.set_here, unseen))
     seconds = term.judge.lateness(unseen, supposed, reading.aside()).seconds
     left = slip_days_left() if term.policies.days_late(grade.notebook, seconds) else 0
-    penalty = term.policies.penalty(submission.key, grade.max_score, seconds, left)
-    if penalty and grade.max_score - penalty <= at_best:
+    most = grade.assignment.total_points
+    penalty = term.policies.penalty(submission.key, most, seconds, left)
+    if penalty and most - penalty <= at_best:
         return False
     shown = times.shown(times.parse(row.time, term.course.zone), term.course.zone)
     text = f"By {sheet.source}, {row.name} handed in again at {shown}. No download holds that work."

@@ -17,6 +17,7 @@ from autograder.course.decisions import (
 from autograder.course.folder import Course
 from autograder.course.listed import Key
 from autograder.grading.people import People
+from autograder.grading.quizzes import Quizzes
 from flashcourse.notebook.assignment import mark_scheme
 
 DAY = 86400
@@ -50,6 +51,10 @@ class Policies:
         self.adjustments = {key: tuple(own.values()) for key, own in by_reason.items()}
         """A later one replaces one with the same reason, so a command can be run twice."""
         self.schemes = {(made.notebook, made.cell): made for made in decisions.of(MarkScheme)}
+        self.quizzes = Quizzes(decisions, people)
+
+    def max_score(self, notebook: str) -> float:
+        return self._course.assignments[notebook].total_points + self.quizzes.points(notebook)
 
     def days_late(self, notebook: str, seconds_late: float) -> int:
         """The days begun since the grace period ended. 0 where no rule counts days."""

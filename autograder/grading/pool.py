@@ -69,7 +69,7 @@ def _start_worker() -> None:
     threading.Thread(target=follow_parent, daemon=True).start()
 
 
-def _pool(processes: int) -> ProcessPoolExecutor:
+def executor(processes: int) -> ProcessPoolExecutor:
     # Spawned, so that no worker inherits the course's lock or the gradebook's connection.
     return ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), _start_worker)
 
@@ -78,7 +78,7 @@ class Workers:
     """`early` processes start at once, to be ready when there is work, and the rest as it arrives."""
 
     def __init__(self, processes: int, early: int = 2) -> None:
-        self._processes, self._pool = processes, _pool(processes)
+        self._processes, self._pool = processes, executor(processes)
         self._running: dict[Future[Result], Job] = {}
         for _ in range(early):
             self._pool.submit(int)
@@ -91,7 +91,7 @@ class Workers:
                 try:
                     running[self._pool.submit(run_job, job)] = job
                 except BrokenProcessPool:
-                    self._pool = _pool(self._processes)
+                    self._pool = executor(self._processes)
                     running[self._pool.submit(run_job, job)] = job
             if not running:
                 return
@@ -105,7 +105,7 @@ class Workers:
 
 def _run_alone(job: Job) -> Result:
     """A dead worker fails every job in its pool, so each gets a second try by itself."""
-    with _pool(1) as pool:
+    with executor(1) as pool:
         try:
             return pool.submit(run_job, job).result()
         except BrokenProcessPool:

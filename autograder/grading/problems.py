@@ -17,7 +17,12 @@ from autograder.lms import systems
 def questions(term: Term, grades: Sequence[Grade], items: Sequence[Item]) -> list[Question]:
     waiting = (grade for grade in grades if grade.score is None and not grade.excuse)
     found = [question for grade in waiting for question in _of_work(grade)]
-    found += [*_of_doubts(grades), *term.loose_ends, *_unexplained(items)]
+    found += [
+        *_of_doubts(grades),
+        *_of_quizzes(term, grades),
+        *term.loose_ends,
+        *_unexplained(items),
+    ]
     return sorted(found, key=lambda question: (question.student, question.notebook or ""))
 
 
@@ -35,6 +40,14 @@ def _of_doubts(grades: Sequence[Grade]) -> Iterator[Question]:
         ((key, own),) = holds.items()
         verbs = {command[0] for command in own}
         yield Question(text, tuple(c for c in commands if c[0] not in verbs), *key, holds)
+
+
+def _of_quizzes(term: Term, grades: Sequence[Grade]) -> Iterator[Question]:
+    keys = {g.key for g in grades if g.quiz.is_unmarked and not g.excuse} | term.awaiting_quiz
+    for notebook in sorted({notebook for _, notebook in keys}):
+        holds: dict[Key, tuple[Command, ...]] = {k: () for k in sorted(keys) if k[1] == notebook}
+        text = f"The quiz has points, and is {TO_BE_MARKED}. Give 0 to anyone who did not take it."
+        yield Question(text, (("import", "SHEET.csv"),), notebook=notebook, holds=holds)
 
 
 def _of_work(grade: Grade) -> Iterator[Question]:
@@ -99,6 +112,10 @@ def _idle_adjustments(term: Term) -> Iterator[str]:
             yield f"{', '.join(key)}: the adjustment changes nothing, since the notebook is excused."
         elif key not in term.submissions.by_key and key not in term.absences:
             yield f"{', '.join(key)}: the adjustment waits for work that counts, or for a zero."
+    for key in term.policies.quizzes.marks:
+        has_score = key in term.submissions.by_key or key in term.absences
+        if term.policies.quizzes.of(key).earned and not has_score:
+            yield f"{', '.join(key)}: the quiz's points wait for work that counts, or for a zero."
 
 
 def _after_the_choice(grades: Sequence[Grade]) -> Iterator[str]:

@@ -75,7 +75,10 @@ class Term:
             for key in question.holds:
                 holding[key] += (question,)
         self.holding = dict(holding)
-        self.absences = absences.find(course, found, self.policies, overdue - holding.keys())
+        zeros = overdue - holding.keys() - excused.keys()
+        self.awaiting_quiz = {key for key in zeros if self.policies.quizzes.of(key).is_unmarked}
+        """Missing work whose zero waits, because the student's quiz may still earn points."""
+        self.absences = absences.find(course, found, self.policies, zeros - self.awaiting_quiz)
 
     @functools.cached_property
     def participant_owners(self) -> dict[Row, str]:

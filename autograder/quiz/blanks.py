@@ -25,12 +25,16 @@ class Blank:
 
     def is_revealed_by(self, code: str) -> bool:
         """Whether this line of code holds what was blanked, even with other names."""
-        stripped = code.strip().removeprefix("el") if code.strip().startswith("elif") else code.strip()
+        stripped = (
+            code.strip().removeprefix("el") if code.strip().startswith("elif") else code.strip()
+        )
         try:
             tree = ast.parse(f"{stripped} pass" if stripped.endswith(":") else stripped)
         except SyntaxError:  # `else:`, `try:` or a decorator
             return False
-        return any(_form(node) == self.form for node in ast.walk(tree) if isinstance(node, ast.expr))
+        return any(
+            _form(node) == self.form for node in ast.walk(tree) if isinstance(node, ast.expr)
+        )
 
 
 def _form(expression: ast.expr) -> str:
@@ -48,7 +52,11 @@ def _value(program: Program, line: int) -> ast.expr | None:
     statement = program.statements[line]
     if not isinstance(statement, ast.Assign | ast.AugAssign | ast.Return | ast.Expr):
         return None
-    if not statement.value or not program.is_own(line) or len(program.lines[line].strip()) > MAX_LINE:
+    if (
+        not statement.value
+        or not program.is_own(line)
+        or len(program.lines[line].strip()) > MAX_LINE
+    ):
         return None
     has_work = any(isinstance(node, _OPERATIONS) for node in ast.walk(statement.value))
     return statement.value if has_work else None

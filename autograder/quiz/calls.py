@@ -165,7 +165,11 @@ def worked_blocked(rng: random.Random, backward: bool) -> Call:
     if not backward and rng.random() < 0.7:  # the maximum grows in the second key block
         weights.append(weights.pop(weights.index(max(weights))))
     values, gradients = rng.sample([0, 4, 8, 16], 3), [rng.randint(1, 2) for _ in weights]
-    columns: dict[str, Sequence[object]] = {"Q": [1, 1, 1], "K": list(map(_ln, weights)), "V": values}
+    columns: dict[str, Sequence[object]] = {
+        "Q": [1, 1, 1],
+        "K": list(map(_ln, weights)),
+        "V": values,
+    }
     Q, K, V, dO = (
         np.array(column, float)[:, None] for column in ([1] * 3, np.log(weights), values, gradients)
     )

@@ -72,7 +72,7 @@ def _in_words(original: Outcome, changed: Outcome, call: Call) -> str:
     if changed.raised:
         return f"it raises {changed.raised}"
     if call.is_drawn or any(array.size > 1 for array in (*original.result, *changed.result)):
-        return "the result is another"
+        return "the result is different"
     new, old = (", ".join(f"{x.item():.4g}" for x in o.result) for o in (changed, original))
     return f"it returns {new} in place of {old}"
 

@@ -6,7 +6,7 @@ import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from autograder.quiz import blanks, changes, costs, layout, program, screening, traces
+from autograder.quiz import blanks, changes, costs, dependence, layout, program, screening, traces
 from autograder.quiz.blanks import Blank
 from autograder.quiz.calls import Call
 from autograder.quiz.paper import QUESTIONS, Kind, Listing, Paper, Question
@@ -77,6 +77,11 @@ class _Draft:
         height = sum(layout.rows(a.texts) for a in (*self.printed, answer))
         return height <= layout.ROWS and all(map(self.may_print, answer.texts))
 
+    def blanked_line(self, answer: _Answer) -> int:
+        """0 if this answer has none."""
+        blanked = (q for q in self.questions if q.kind is Kind.BLANK and q.exercise == answer.name)
+        return next((question.line for question in blanked), 0)
+
     def free_lines(self, answer: _Answer) -> list[int]:
         taken = {q.line for q in self.questions if q.exercise == answer.name}
         return [n for n in answer.shown if n in answer.runner.program.statements and n not in taken]
@@ -105,19 +110,21 @@ def _blaming(answer: _Answer) -> Iterator[None]:
 
 def _trace(draft: _Draft, answer: _Answer) -> Question | None:
     """By turns on given numbers and on shapes alone, where the exercise has both."""
-    subject, blank = answer.runner.subject, draft.blank
+    subject = answer.runner.subject
     calls = [subject.worked(draft.rng)] if subject.worked else []
     calls += [call for call in answer.calls[:1] if call.is_drawn]
-    if any(q.kind is Kind.TRACE and q.exercise == answer.name for q in draft.questions):
-        calls = calls[-1:] if calls[-1].is_drawn else []
-    blanked = blank.question.line if blank and blank.question.exercise == answer.name else 0
-    lines = draft.free_lines(answer)
-    asked = (traces.ask(answer.runner, call, lines, blanked, draft.rng) for call in calls)
+    others = [q for q in draft.questions if q.kind is Kind.TRACE and q.exercise == answer.name]
+    if others:
+        calls = [call for call in calls if call.is_drawn]
+    lines, blanked = draft.free_lines(answer), draft.blanked_line(answer)
+    asked = (traces.ask(answer.runner, c, lines, blanked, others, draft.rng) for c in calls)
     return next(filter(None, asked), None)
 
 
 def _change(draft: _Draft, answer: _Answer) -> Question | None:
-    lines = draft.free_lines(answer)
+    """Not in a line that the blanked one reads from: the paper would not show what that leads to."""
+    hidden = dependence.read_by(answer.runner.program, draft.blanked_line(answer))
+    lines = [line for line in draft.free_lines(answer) if line not in hidden]
     return changes.ask(answer.runner, answer.calls, lines, draft.may_print, draft.rng)
 
 

@@ -241,5 +241,7 @@ def ask(notebook: str, count: int, shown: Collection[str], rng: random.Random) -
     for cost in rng.sample(usable, min(count, len(usable))):
         numbers = {name: rng.choice(choices) for name, choices in cost.numbers.items()}
         text, reason = cost.text.format(**numbers), cost.reason.format(**numbers)
-        questions.append(Question(Kind.COST, text, str(cost.key(**numbers)), reason, cost.follow_up))
+        questions.append(
+            Question(Kind.COST, text, str(cost.key(**numbers)), reason, cost.follow_up)
+        )
     return questions

@@ -28,32 +28,55 @@ def _written(statement: ast.stmt) -> set[str]:
         elif isinstance(node, ast.keyword) and node.arg == "out":
             names |= _root(node.value)
     if isinstance(statement, ast.Expr) and isinstance(call := statement.value, ast.Call):
-        if not ast.unparse(call.func).startswith("tl."):  # a store changes no variable
+        if not (ast.unparse(call.func).startswith("tl.") or _is_launch(statement)):
             names |= {name for part in (call.func, *call.args) for name in _root(part)}
     return names - {"np", "tl", "torch", "math"}
+
+
+def _is_launch(statement: ast.stmt) -> bool:
+    """A kernel returns nothing, and no question is about what a tensor holds."""
+    call = getattr(statement, "value", None)
+    return isinstance(call, ast.Call) and ast.unparse(call.func).endswith("]")
+
+
+def read_by(program: Program, line: int) -> set[int]:
+    """The lines of the same function that set a variable which this one reads."""
+    if line not in program.statements:
+        return set()
+    read, function = _read(program.statements[line]), program.function_of(line)
+    return {
+        other
+        for other, statement in program.statements.items()
+        if program.function_of(other) == function and _written(statement) & read
+    }
 
 
 def needed_for(program: Program, line: int) -> set[int]:
     """This line, those that its values come from, and those that decide how often it runs."""
     statements, needed = program.statements, [line]
-    tops = {n: program.around(n)[0] for n in statements}
+    tops = {n: getattr(program.around(n)[0], "name", "") for n in statements}
     functions = {n: program.function_of(n) for n in statements}
     reads = {n: _read(statement) for n, statement in statements.items()}
     writes = {n: _written(statement) for n, statement in statements.items()}
-    for at in needed:  # which grows
-        top, read = tops[at], reads[at]
+    callers = [tops[line]]
+    for name in callers:  # which grows
+        sites = [n for n in statements if name in reads[n] and n not in needed]
+        needed += sites
+        callers += sorted({tops[n] for n in sites} - set(callers))
+    for at in needed:  # which grows too
         outer = [node for node in program.around(at) if node.lineno in statements]
         loops = [node for node in outer if isinstance(node, ast.For | ast.While)]
         last = (loops[0].end_lineno or at) if loops else at
         found = {node.lineno for node in outer}
         for other, statement in statements.items():
-            if tops[other] is not top:
-                calls_it = getattr(tops[other], "name", "") in read
-                if calls_it or getattr(top, "name", "") in reads[other]:
-                    found.add(other)
+            if tops[other] != tops[at]:
+                is_needed = tops[other] in reads[at] and not _is_launch(statements[at])
             elif functions[other] != functions[at]:
-                found.add(other)
-            elif other <= last and (isinstance(statement, _JUMPS) or writes[other] & read):
+                is_needed = True
+            else:
+                has_effect = isinstance(statement, _JUMPS) or bool(writes[other] & reads[at])
+                is_needed = other <= last and has_effect
+            if is_needed:
                 found.add(other)
         needed += sorted(found - set(needed))
     return set(needed)

@@ -16,7 +16,9 @@ _SIZES = {"T", "d", "M", "N", "K", "heads", "batch", "layers"}
 def of_line(program: Program, line: int) -> list[str]:
     """Each line that differs from this one by one slip, without its indentation."""
     statement, old = program.statements[line], program.lines[line].strip()
-    if not isinstance(statement, ast.Assign | ast.AugAssign | ast.Return | ast.Expr | ast.For | ast.If):
+    if not isinstance(
+        statement, ast.Assign | ast.AugAssign | ast.Return | ast.Expr | ast.For | ast.If
+    ):
         return []
     function = [node for node in program.around(line) if isinstance(node, ast.FunctionDef)][-1]
     parameters = [argument.arg for argument in function.args.args]

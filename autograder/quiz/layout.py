@@ -5,18 +5,22 @@ import math
 import random
 from collections.abc import Iterable
 
+from autograder.quiz.paper import Paper
 from autograder.quiz.program import Program, Unfit, free_names, span
 from flashcourse.notebook import syntax
 
-# The style sheet in templates/base.html makes room for this much code, on A4 and on Letter.
+# The style sheet in templates/papers.html makes room for this much code, on A4 and on Letter.
 COLUMNS = 104
 ROWS = 66
 CAPTION_ROWS = 4
+QUESTION_ROWS = 18
 
 
 def rows(lines: Iterable[str]) -> int:
     """The height of a listing. A line that is too long wraps between words, and loses some room."""
-    wrapped = (1 if len(line) <= COLUMNS else math.ceil(len(line) / (COLUMNS - 16)) for line in lines)
+    wrapped = (
+        1 if len(line) <= COLUMNS else math.ceil(len(line) / (COLUMNS - 16)) for line in lines
+    )
     return CAPTION_ROWS + sum(wrapped)
 
 
@@ -51,3 +55,9 @@ def shown(program: Program, rng: random.Random) -> tuple[list[int], tuple[str, .
         if own_lines(focus) and rows(program.lines[line] for line in lines) <= ROWS:
             return lines, tuple(unit.name for unit in left_out)
     raise Unfit("is too long to print")
+
+
+def on_first_page(paper: Paper) -> int:
+    """How many questions fit under the code. The others go on the second page."""
+    used = sum(rows(text for _, text in listing.lines) for listing in paper.listings)
+    return min(2, (ROWS - used) // QUESTION_ROWS)

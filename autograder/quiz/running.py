@@ -58,7 +58,9 @@ class Worker:
         self._student = Student(nothing, Work((_PROBE,)), Limits(), start)
         self._imported: set[str] = set()
 
-    def run(self, source: str, name: str, call: Call, draw: int, library: str, fill: float) -> Outcome:
+    def run(
+        self, source: str, name: str, call: Call, draw: int, library: str, fill: float
+    ) -> Outcome:
         """Raises Unfit if the code prints, passes a limit or gives a reply that cannot be read."""
         try:
             if library not in self._imported:  # which takes longer than a call may

@@ -38,9 +38,14 @@ class _Fact(NamedTuple):
 
 
 def ask(
-    runner: Runner, call: Call, lines: Sequence[int], blanked: int, rng: random.Random
+    runner: Runner,
+    call: Call,
+    lines: Sequence[int],
+    blanked: int,
+    others: Sequence[Question],
+    rng: random.Random,
 ) -> Question | None:
-    """About one of `lines` that can be followed without the `blanked` line."""
+    """About one of `lines` that can be followed without the `blanked` line, and unlike the `others`."""
     program = runner.program
     source = _with_notes(program)
     # A fact holds for other numbers, where they are drawn, and whatever unwritten memory holds.
@@ -67,6 +72,9 @@ def ask(
     worth = {f.place: _worth(program, f, _history(f, by_place)) + 2 * rng.random() for f in facts}
     needed_for = functools.cache(functools.partial(dependence.needed_for, program))
     for fact in sorted(facts, key=lambda fact: -worth[fact.place]):
+        sort = fact.asked.partition("`")[0]
+        if any(fact.key == q.key or (call.is_drawn and sort in q.text) for q in others):
+            continue
         if blanked not in needed_for(fact.note.line):
             return _question(runner, call, fact, _history(fact, by_place), outcome.notes)
     return None

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 
 from autograder.course.decisions import Adjustment, Excuse
+from autograder.formats.tables import written
 from autograder.formats.words import counted
 from autograder.grading.absences import Absence
 from autograder.grading.grades import TO_BE_MARKED, Grade
+from autograder.grading.quizzes import Quiz
 from autograder.lms import systems
 
 
@@ -38,6 +40,8 @@ def _for_both(grade: Grade) -> Iterator[str]:
         yield _excused(grade.excuse)
     elif not grade.is_held:
         yield from (_lateness(grade), _choice(grade))
+    if not grade.excuse:
+        yield from _quiz(grade.quiz)
     yield from map(_adjusted, grade.adjustments)
     yield from submission.notes
     if shown.is_fixed:
@@ -66,7 +70,15 @@ def of_absence(absence: Absence) -> list[str]:
     if absence.excuse:
         return [_excused(absence.excuse)]
     zero = "The deadline has passed and no work has come in, so it earns 0."
-    return [zero, *map(_adjusted, absence.adjustments)]
+    return [zero, *_quiz(absence.quiz), *map(_adjusted, absence.adjustments)]
+
+
+def _quiz(quiz: Quiz) -> Iterator[str]:
+    if quiz.is_unmarked:
+        yield f"The quiz is still {TO_BE_MARKED}."
+    elif quiz.points and quiz.mark:
+        marks = f"{quiz.mark.mark:g} of {quiz.mark.out_of:g}"
+        yield f"The quiz got {marks}, which gives {written(quiz.earned)} of {quiz.points:g} points."
 
 
 def _excused(excuse: Excuse) -> str:
@@ -125,6 +137,8 @@ def arithmetic(grade: Grade) -> str:
     if grade.score is None:
         return f"No score yet. So far it has earned {grade.earned:g} of {grade.max_score:g}."
     steps = [f"less a late penalty of {grade.penalty:g}"] if grade.penalty else []
+    if grade.quiz.points:
+        steps.append(f"plus {grade.quiz.earned:g} for the quiz")
     if grade.adjustments:
         steps.append(f"with an adjustment of {grade.adjustment:+g}")
     score = f"{grade.score:g} of {grade.max_score:g}"

@@ -112,7 +112,8 @@ def _cell(grade: Grade, page: str) -> _Cell:
     flags = f"{flags} adjusted".strip() if grade.adjustments else flags
     if grade.score is not None:
         return _Cell(grade.score, written(grade.score), page, flags)
-    return _Cell(-1, TO_BE_MARKED if grade.unmarked and not grade.is_held else _WAITS, page, flags)
+    is_unmarked = grade.unmarked or grade.quiz.is_unmarked
+    return _Cell(-1, TO_BE_MARKED if is_unmarked and not grade.is_held else _WAITS, page, flags)
 
 
 def _row(
@@ -137,7 +138,7 @@ def _row(
             cells.append(_Cell(-1, _WAITS, "", "") if key in term.holding else None)
     scores = [cell.value for cell in cells if cell and cell.value != _EXCUSED.value]
     excused = (name for name in notebooks if (student, name) in term.policies.excuses)
-    points = sum(term.course.assignments[name].total_points for name in excused)
+    points = sum(term.policies.max_score(name) for name in excused)
     return student, cells, None if -1 in scores or not scores else sum(scores), late, points
 
 
@@ -168,8 +169,14 @@ def _section(term: Term, grades: Sequence[Grade], students: Sequence[str]) -> di
     unsettled |= {student for student, notebook in term.holding if notebook == assignment.name}
     excused = [s for s in students if (s, assignment.name) in term.policies.excuses]
     students = [s for s in students if s not in excused]
+    tested = {g.student: sum(m.score or 0 for m in g.result.tests) for g in grades if not g.problem}
+    quiz = [
+        (s, tested.get(s), term.policies.quizzes.marks.get((s, assignment.name))) for s in students
+    ]
     return {
         "assignment": assignment,
+        "quiz": quiz if any(mark for *_, mark in quiz) else [],
+        "quiz_points": term.policies.quizzes.points(assignment.name),
         "excused": excused,
         "zeros": [s for s in students if (s, assignment.name) in term.absences],
         "max_score": grades[0].max_score,

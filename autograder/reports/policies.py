@@ -11,6 +11,8 @@ from autograder.course.decisions import (
     Markers,
     MarkScheme,
     Penalty,
+    QuizMark,
+    QuizPoints,
     Zeros,
 )
 from autograder.course.listed import Key
@@ -49,6 +51,13 @@ def in_words(term: Term, decision: Decision) -> str:
             return (
                 f"the sheets for {', '.join(notebooks)} {split}, and {hidden} the students' names."
             )
+        case QuizPoints(notebook, points):
+            return f"the quiz on {notebook} is worth {counted(points, 'point')}."
+        case QuizMark(_, _, paper, mark, out_of, comment):
+            counts = term.policies.quizzes.points(decision.notebook)
+            text = f"the quiz, paper {paper}, got {mark:g} of {out_of:g}"
+            text += "." if counts else ", and changes no score."
+            return f"{text} The comment: {comment}" if comment else text
     return ""
 
 
@@ -84,6 +93,7 @@ class InForce:
             *(*policies.rules.values(), *policies.excuses.values(), *self._zeros.values()),
             *(made for own in policies.adjustments.values() for made in own),
             *(*policies.schemes.values(), *self._markers.values()),
+            *policies.quizzes.worth.values(),
         ]
         by_number = {self._numbers[id(decision)]: decision for decision in decisions}
         return [self._told(by_number[number]) for number in sorted(by_number)]
@@ -96,6 +106,7 @@ class InForce:
             policies.excuses.get(key),
             *policies.adjustments.get(key, ()),
             *(made for (name, _), made in policies.schemes.items() if grade and name == notebook),
+            *(policies.quizzes.worth.get(notebook), policies.quizzes.marks.get(key)),
         ]
         yield from map(self._told, filter(None, decisions))
         if grade and notebook in self._markers:

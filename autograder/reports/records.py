@@ -69,7 +69,7 @@ def of_term(term: Term, grades: Sequence[Grade], uploads: Collection[str] | None
         return uploads is None or (file.upload.id in uploads and not file.out_of_scope)
 
     def unsettled(student: str, notebook: str | None, note: str) -> Record:
-        points = term.course.assignments[notebook].total_points if notebook else None
+        points = term.policies.max_score(notebook) if notebook else None
         return _record(student, notebook, "needs_attention", None, points, [note], [])
 
     def has_wanted(grade: Grade) -> bool:

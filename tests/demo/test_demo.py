@@ -1,6 +1,7 @@
 """`make demo`'s term. Every number in its uploads is derived here from the story, not from the grader."""
 
 import csv
+import json
 import zipfile
 
 import pytest
@@ -44,6 +45,12 @@ def test_every_number_in_the_uploads(warm, tmp_path, monkeypatch):
     def rows(name):
         with (tmp_path / "uploads" / name).open(encoding="utf-8-sig", newline="") as file:
             return list(csv.reader(file))[1:]
+
+    papers = json.loads((tmp_path / "quiz" / "quiz.json").read_text())
+    assert {paper["student"]: {q["kind"] for q in paper["questions"]} for paper in papers} == {
+        s: {"cost"} if s == "s6" else {"trace", "change", "blank", "cost"} for s in POINTS
+    }
+    assert "2 of 5" in (tmp_path / "course" / "report.html").read_text()
 
     canvas = {row[2]: row[5:] for row in rows("canvas.csv")[1:]}
     assert canvas == {s: [scaled(s, w, p) for w, p in ((1, 20), (2, 30), (3, 50))] for s in POINTS}

@@ -84,7 +84,7 @@ class Scores:
 
 def gather(term: Term, grades: Sequence[Grade], named: Sequence[str]) -> Scores:
     people, handles, assignments = term.people.by_id, term.people.handles(), term.course.assignments
-    points = {name: assignments[name].total_points for name in named or assignments}
+    points = {name: term.policies.max_score(name) for name in named or assignments}
     learners = {s: Learner(s, people[s].name, handles[s], people[s].listed) for s in sorted(people)}
     for grade in (grade for grade in grades if grade.notebook in points):
         learners[grade.student].grades[grade.notebook] = grade
