@@ -27,9 +27,9 @@ def _written(statement: ast.stmt) -> set[str]:
             names |= _root(node)
         elif isinstance(node, ast.keyword) and node.arg == "out":
             names |= _root(node.value)
-    if isinstance(statement, ast.Expr) and isinstance(call := statement.value, ast.Call):
-        if not (ast.unparse(call.func).startswith("tl.") or _is_launch(statement)):
-            names |= {name for part in (call.func, *call.args) for name in _root(part)}
+    call = statement.value if isinstance(statement, ast.Expr) else None
+    if isinstance(call, ast.Call) and not (_root(call.func) == {"tl"} or _is_launch(statement)):
+        names |= {name for part in (call.func, *call.args) for name in _root(part)}
     return names - {"np", "tl", "torch", "math"}
 
 
