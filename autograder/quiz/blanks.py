@@ -97,7 +97,8 @@ def _blank(program: Program, line: int, value: ast.expr) -> Blank:
     start = whole.encode()[: value.col_offset].decode()
     question = Question(
         Kind.BLANK,
-        f"Part of line {line} of `{program.exercise}` is blanked. Write the whole line again.",
+        f"Part of line {line} of your answer to `{program.exercise}` is blanked. "
+        "Write the whole line again.",
         key=whole.strip(),
         reason="This is the line that was handed in, and the code goes wrong without it. Accept "
         "any line that does the same, and pass over slips of syntax.",

@@ -70,7 +70,7 @@ def worked_scores(rng: random.Random, with_values: bool) -> Call:
     """Logarithms of powers of two, whose exponentials need no calculator."""
     weights = rng.sample([1, 2, 4, 8], 3)
     vs = [rng.sample([2, 4, 6, 8, 12], 3)] if with_values else []
-    text = ", ".join(map(_listed, [list(map(_ln, weights)), *vs]))
+    text = ", ".join([_listed([_ln(weight) for weight in weights]), *map(_listed, vs)])
     return Call(text, _streams([math.log(w) for w in weights], *vs))
 
 
@@ -144,12 +144,13 @@ def _attention_arrays(
 def blocked(rng: random.Random, backward: bool) -> list[Call]:
     """The first call has every difficulty."""
     n, odd, calls = rng.choice([2, 3, 4]), rng.choice([5, 7]), []
-    for T, block_q, block_k, causal in (
+    tilings: Sequence[tuple[Any, ...]] = (
         (odd, *rng.sample([2, 3, 4], 2), rng.random() < 0.5),
         *((n, n, n, False), (n, n, n, True), (2 * n, n, n, False), (2 * n, n, n, True)),
         *((2 * n, 2 * n, n, rng.random() < 0.5), (2 * n, n, 2 * n, rng.random() < 0.5)),
         *((odd, n, n, False), (odd, n, n, True)),
-    ):
+    )
+    for T, block_q, block_k, causal in tilings:
         keywords = {"block_q": block_q, "block_k": block_k, "causal": causal}
         shapes = [(T, 8), (T, 8), (T, 6), (T, 6)][: 3 + backward]
         arrays = partial(_attention_arrays, shapes, np.float64, causal)
@@ -243,11 +244,12 @@ def tensors(rng: random.Random, shapes: Sequence[str], **sizes: Sequence[int]) -
 def heads(rng: random.Random, backward: bool, takes_blocks: bool) -> list[Call]:
     """The first call has every difficulty. No last block is so short that a mistake could hide."""
     ragged, calls = rng.choice([80, 84, 88]), []
-    for T, block_q, block_k, causal in (
+    tilings: Sequence[tuple[Any, ...]] = (
         (ragged, *rng.sample([32, 64], 2), rng.random() < 0.5),
         *((32, 32, 32, False), (32, 32, 32, True), (64, 32, 32, False), (64, 32, 32, True)),
         *((ragged - 64, 32, 32, False), (ragged - 32, 32, 32, True)),
-    ):
+    )
+    for T, block_q, block_k, causal in tilings:
         keywords: dict[str, Any] = {"causal": causal}
         traits = _tile_traits(T, block_q, block_k, causal)
         if takes_blocks:

@@ -39,6 +39,19 @@ def _is_launch(statement: ast.stmt) -> bool:
     return isinstance(call, ast.Call) and ast.unparse(call.func).endswith("]")
 
 
+def only_assigned(program: Program, line: int) -> set[str]:
+    """The names that this line reads, and that nothing but a plain assignment changes."""
+    names = _read(program.statements[line])
+    for statement in program.statements.values():
+        in_part = any(
+            isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)
+            for node in on_its_line(statement)
+        )
+        if in_part or not isinstance(statement, ast.Assign | ast.AugAssign):
+            names -= _written(statement)
+    return names
+
+
 def read_by(program: Program, line: int) -> set[int]:
     """The lines of the same function that set a variable which this one reads."""
     if line not in program.statements:

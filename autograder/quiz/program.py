@@ -100,7 +100,8 @@ def on_its_line(statement: ast.stmt) -> Iterator[ast.AST]:
 
 def free_names(statement: ast.AST) -> set[str]:
     """The names that it reads and does not bind."""
-    read, bound = set(), set()
+    read: set[str] = set()
+    bound: set[str] = set()
     for node in ast.walk(statement):
         if isinstance(node, ast.Name):
             (read if isinstance(node.ctx, ast.Load) else bound).add(node.id)

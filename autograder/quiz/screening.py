@@ -12,7 +12,7 @@ from flashcourse.notebook import syntax
 
 _MODULES = {
     *("__future__", "collections", "contextlib", "dataclasses", "fractions", "functools"),
-    *("itertools", "math", "numpy", "operator", "scipy", "torch", "triton", "typing"),
+    *("itertools", "math", "numpy", "operator", "scipy", "torch", "triton", "typing", "warnings"),
 }
 _BUILTINS = set(dir(builtins)) - {
     *("breakpoint", "compile", "delattr", "eval", "exec", "exit", "getattr", "globals", "hash"),
@@ -20,7 +20,7 @@ _BUILTINS = set(dir(builtins)) - {
 }
 _RANDOM = re.compile(r"rand(om|n|int|perm)?(_\w+)?|default_rng")
 _INSIDE = re.compile(
-    r"__(?!init__|call__|future__)\w+|(f|gi|tb|cr)_(frame|back|globals|locals|code)"
+    r"__(?!(init|call|future|iter|next|len|name|enter|exit)__)\w+|(f|gi|tb|cr)_(frame|back|globals|locals|code)"
     r"|os|sys|builtins|modules|ctypes\w*|attrgetter|methodcaller"
 )
 

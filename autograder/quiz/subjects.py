@@ -60,7 +60,9 @@ def driver(Q, K, V, dO, causal):
 
 
 def _formula(purpose: str, reveals: str = "", **choices: tuple[int, ...]) -> Subject:
-    some = partial(calls.formula, **choices)
+    def some(rng: random.Random) -> list[Call]:
+        return calls.formula(rng, **choices)
+
     return Subject(purpose, some, worked=lambda rng: some(rng)[0], reveals=reveals)
 
 

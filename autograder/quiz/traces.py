@@ -156,26 +156,16 @@ def _history(fact: _Fact, facts: Mapping[tuple[object, ...], _Fact]) -> list[_Fa
 
 
 def _operands(program: Program, note: Note, notes: Sequence[Note], call: Call) -> list[str]:
-    """What the variables on the line held before it ran."""
-    names = {n.id for n in ast.walk(program.statements[note.line]) if isinstance(n, ast.Name)}
+    """What the line's variables held before it ran, where a note of that cannot be out of date."""
+    names, function = dependence.only_assigned(program, note.line), program.function_of(note.line)
     held = {}
     for earlier in notes:
         if (earlier.line, *earlier[2:4]) == (note.line, *note[2:4]):
             break
-        same_place = program.function_of(earlier.line) == program.function_of(note.line)
-        if earlier.name in names and earlier.program == note.program and same_place:
+        is_here = earlier.program == note.program and program.function_of(earlier.line) == function
+        if is_here and earlier.name in names:
             held[earlier.name] = _described(earlier, call)
-    written_here = {n.name for n in notes if n.line == note.line}
-    read = {
-        node.id
-        for node in ast.walk(program.statements[note.line])
-        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)
-    }
-    return [
-        f"`{name}` {text}"
-        for name, text in held.items()
-        if text and (name in read or name not in written_here)
-    ]
+    return [f"`{name}` {text}" for name, text in held.items() if text]
 
 
 def _described(note: Note, call: Call) -> str:
@@ -203,14 +193,14 @@ def _question(
         reason += f" Its earlier runs gave: {'; '.join(other.key for other in earlier)}."
     hint = runner.subject.inputs if call.is_drawn else ""
     if "ln " in call.text:
-        hint = "ln is the natural logarithm, so exp(ln 2 − ln 8) = 1/4. Use fractions and ln."
+        hint = "ln is the natural logarithm, so exp(ln 6 − ln 7) = 6/7. Use fractions and ln."
     what = "the result" if note.name == RESULT else f"`{note.name}`"
     return Question(
         Kind.TRACE,
         f"`{program.exercise}` is called as below. {when[0].upper()}{when[1:]}. {fact.asked}",
         key=fact.key,
         reason=reason,
-        follow_up=f"What does {what} stand for here? Which input would you change to change it?",
+        follow_up=f"What does {what} stand for here? Which of the inputs does it depend on?",
         exercise=program.exercise,
         line=note.line,
         given=(call.text,),
