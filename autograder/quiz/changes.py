@@ -103,8 +103,8 @@ def _question(
     each = " ".join(f"{k}: {effect or 'the result is the same'}." for k, effect in effects.items())
     return Question(
         Kind.CHANGE,
-        f"For this question only, line {line} of your answer to `{program.exercise}` is changed to the line below. "
-        "On which of these calls can it now go wrong? Tick all that can.",
+        f"For this question only, line {line} of your answer to `{program.exercise}` is changed "
+        "to the line below. On which of these calls can it now go wrong? Tick all that can.",
         key=", ".join(wrong),
         reason=f"The line was `{program.lines[line].strip()}`. {pattern}{each}",
         follow_up=f"Why does the change do no harm in {right}? What first goes wrong in {wrong[0]}?",
