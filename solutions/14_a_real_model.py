@@ -502,7 +502,7 @@ checks.unified.sliding.method(sliding_attention, Step((50, 90), new=(1, 2), wind
 # %% [markdown] hints=true
 # 1. In the picture, the query at position 12 has a window of 5. Which is its first key? What would your formula give for the query at position 2?
 # 2. `positions` and `keys` are both vectors. Make one a column and the other a row, so that their difference says how far back each key is from each query.
-# 3. If you get NaN over several tiles, read "What if a row sees nothing?" in notebook 13 again. Change `accumulate`, run its cell, and then run this one.
+# 3. If you get NaN over several tiles, read "What if a row is fully masked in a tile?" in notebook 13 again. Change `accumulate`, run its cell, and then run this one.
 
 # %% [markdown]
 # **Predict:** a decoding step has a window of 128, as in gpt-oss. How do the bytes that it moves change as $T$ grows from 128 to 2048?
@@ -780,7 +780,7 @@ print(workbench.timing.on_gpu(implementations, inputs))
 #
 # ### Its names for what you know
 #
-# Notebook 5 has a table of the names in other code, and this one continues it. Take care with the word **block**. In vLLM it usually means a page of the cache, and `BLOCK_Q` does not mean what it means here.
+# This table continues "The same names in other code" from notebook 5. Take care with the word **block**. In vLLM it usually means a page of the cache, and `BLOCK_Q` does not mean what it means here.
 #
 # | In vLLM | In this notebook |
 # |---|---|

@@ -7,6 +7,7 @@ from flashcourse.checks.unified.cases import Step
 from flashcourse.checks.unified.features import FeatureSpec
 from flashcourse.checks.unified.spec import ease
 from flashcourse.core.answer import Answer
+from flashcourse.core.checking import CheckFailed
 from flashcourse.judging.diagnosis import Rung
 from flashcourse.judging.fairness import Skipped
 
@@ -19,6 +20,19 @@ def _require_no_copy(answer: Answer) -> None:
             "it pads the tensors in memory",
             f"It allocates {made:,} bytes for an output of {output:,}.",
             "Only the blocks inside the kernel are padded. Mask the columns of each load and store.",
+        )
+
+
+def _require_zeros(answer: Answer, case: Step) -> None:
+    """Other padding adds one amount to every score, which the softmax hides and a cap does not."""
+    case = replace(case, scores="flat")
+    if lines := _SPEC.observe(answer, case).positive_products:
+        raise CheckFailed(
+            "the padded columns are not zeros",
+            "The queries are all zeros here, but their scores are positive.",
+            "That changes the result as soon as there is a soft cap or a sink. Load zeros there.",
+            lines=lines[:1],
+            case=str(case),
         )
 
 
@@ -52,5 +66,8 @@ _SPEC = FeatureSpec(
 columns = _SPEC.values_check("the padded columns add nothing, and are not stored", "columns")
 rows = _SPEC.values_check("rows and columns are masked together", "rows")
 method = _SPEC.last_check(
-    "it has no race, and compiles", replace(kernel.COMPILED, d=96), _SPEC.require_no_race
+    "it pads with zeros, has no race, and compiles",
+    replace(kernel.COMPILED, d=96),
+    _require_zeros,
+    _SPEC.require_no_race,
 )
