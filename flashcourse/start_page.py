@@ -43,7 +43,8 @@ def _row(lesson: dict[str, Any], language: str) -> str:
     if lesson["problem"] or not lesson["file"]:
         names, score = [], _("cannot be read") if lesson["problem"] else _("not in this folder")
     route = languages.text(lesson["route"], language)
-    return f"| {_link(lesson)} | {route} | {lesson['time']} | {', '.join(names)} | {score} |"
+    title = _link(lesson) + (f" ({_('in English')})" if lesson["untranslated"] else "")
+    return f"| {title} | {route} | {lesson['time']} | {', '.join(names)} | {score} |"
 
 
 def course_map(folder: Path, language: str = languages.ENGLISH) -> str:

@@ -9,11 +9,12 @@ from babel.messages.extract import extract_from_file
 from babel.messages.pofile import write_po
 from nbformat import NotebookNode
 
-from autograder.publish import notebooks
+from autograder.publish import notebooks, shown_text
+from autograder.publish.shown_text import Entry
 from flashcourse import start_page
 from flashcourse.core import files, paths
-from flashcourse.frontend import languages
-from flashcourse.frontend.languages import entries, paragraphs, tooltips
+from flashcourse.frontend import glossary, languages
+from flashcourse.frontend.languages import entries, paragraphs
 from flashcourse.frontend.languages.entries import LABEL, NoTranslation
 from flashcourse.notebook.contents import ROUTES, route_of, title_and_time_in
 
@@ -31,21 +32,25 @@ _OPTIONS = {"parse_template_string": True, "jsx": False, "silent": "false"}
 
 
 def _msgids(prose: str) -> list[str]:
-    keys = [paragraphs.key(piece)[0] for piece in paragraphs.pieces(prose)]
-    return keys + [term.definition for term in tooltips.terms_in(prose)]
+    return [paragraphs.key(piece)[0] for piece in paragraphs.pieces(prose)]
 
 
-def of_lesson(notebook: NotebookNode) -> list[str]:
-    """Its paragraphs, and the definitions that it shows."""
-    found = (key for cell in paragraphs.prose_cells(notebook) for key in _msgids(cell.source))
-    return list(dict.fromkeys(found))
+def of_lesson(notebook: NotebookNode, file: str) -> Iterator[Entry]:
+    """Its paragraphs, and the words of its starters, checks and plots."""
+    for cell in paragraphs.prose_cells(notebook):
+        yield from ((english, None, file) for english in _msgids(cell.source))
+    yield from shown_text.of_lesson(notebooks.cells_of(notebook), file)
 
 
-def around_lessons() -> Iterator[tuple[str, str | None, str]]:
-    """The English, the context and the file of all that is no lesson's prose."""
+def around_lessons() -> Iterator[Entry]:
+    """All that belongs to no one lesson."""
     routes = [words for route, (_, about) in ROUTES.items() for words in (route, about)]
-    for english in (languages.CREDIT, *_msgids(start_page.WELCOME), *routes):
+    notices = languages.CREDIT, languages.NOT_TRANSLATED
+    for english in (*notices, *_msgids(start_page.WELCOME), *routes):
         yield english, None, _START_PAGE
+    for term in glossary.terms().values():
+        yield term.definition, None, "data/glossary.toml"
+    yield from shown_text.in_every_lesson()
     for pattern, method, call in _LABELS:
         for file in sorted(_ROOT.glob(pattern)):
             if f"{call}(".encode() in file.read_bytes():
@@ -58,8 +63,8 @@ def _template() -> Catalog:
     for lesson in notebooks.lessons():
         notebook = notebooks.source_notebook(lesson)
         if route_of(lesson.stem) == _TRANSLATED:
-            for english in of_lesson(notebook):
-                template.add(english, locations=[(f"solutions/{lesson.name}", 0)])
+            for english, context, file in of_lesson(notebook, f"solutions/{lesson.name}"):
+                template.add(english, context=context, locations=[(file, 0)])
         for english in filter(None, title_and_time_in(notebook.cells[0].source)):
             template.add(english, locations=[(_START_PAGE, 0)])
     for english, context, file in around_lessons():

@@ -118,8 +118,8 @@ def translation_notes(lessons: Mapping[str, Lesson]) -> Iterator[str]:
         wanted = list(around)
         for name, lesson in lessons.items():
             listed = filter(None, title_and_time_in(lesson.cells[0].source))
-            prose = catalogue.of_lesson(lesson.source) if name in known.lessons else []
-            wanted += [(english, None, name) for english in dict.fromkeys([*listed, *prose])]
-        for english, context, place in wanted:
-            if english not in (known.labels if context else known.paragraphs):
+            wanted += [(english, None, name) for english in listed]
+            wanted += catalogue.of_lesson(lesson.source, name) if name in known.lessons else []
+        for english, context, place in dict.fromkeys(wanted):
+            if english not in known.of(context):
                 yield f"{language}: {place} shows English for {_short(english)}"

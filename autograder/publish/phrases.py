@@ -40,7 +40,7 @@ def _forms(node: ast.expr) -> list[str]:
 
 
 def _is_never_shown(node: ast.AST) -> bool:
-    """A docstring, a text that is searched for, a demo's print, or an error meant for a programmer."""
+    """A docstring, a text that is searched for, or an error meant for a programmer."""
     match node:
         case ast.Expr(ast.Constant()) | ast.Compare():
             return True

@@ -16,6 +16,8 @@ from autograder.grading.grades import Grade
 from autograder.reports import causes, notes, records
 from autograder.reports.html import TEMPLATES
 from autograder.reports.marking_view import Block
+from flashcourse.frontend import languages
+from flashcourse.frontend.languages import ENGLISH
 from flashcourse.notebook.assignment import without_secrets
 
 # Highlighting is slow on hostile input, and it runs outside the sandbox.
@@ -35,7 +37,10 @@ def _code(source: str, has_mistakes: bool = False) -> Markup:
     return Markup(highlight(source, PythonLexer(stripnl=False), _FORMATTER))
 
 
-def page(grade: Grade, name: str, blocks: Sequence[Block]) -> str:
+def page(grade: Grade, name: str, blocks: Sequence[Block], language: str = ENGLISH) -> str:
+    """`language` is that of the notebook that was handed in."""
+    language = language if languages.covers(grade.notebook, language) else ENGLISH
+    say = languages.for_messages(grade.notebook, language)
     result, assignment = grade.result, grade.assignment
     failures = causes.for_student(result.tests)
     exercises = [
@@ -51,9 +56,9 @@ def page(grade: Grade, name: str, blocks: Sequence[Block]) -> str:
     questions = [
         {
             "id": question.id,
-            "prompt": without_heading(question.prompt),
+            "prompt": languages.prose(without_heading(question.prompt), language),
             "answer": None if question.is_task else answers[question.id],
-            "verdict": records.verdict(grade, question.id),
+            "verdict": say(records.verdict(grade, question.id)),
         }
         for question in (() if grade.problem else assignment.questions)
     ]
@@ -61,7 +66,10 @@ def page(grade: Grade, name: str, blocks: Sequence[Block]) -> str:
     return TEMPLATES.get_template("feedback.html").render(
         grade=grade,
         name=name,
-        notes=notes.for_student(grade),
+        language=language,
+        _=languages.gettext(language),
+        say=say,
+        notes=list(map(say, notes.for_student(grade))),
         exercises=exercises,
         questions=questions,
         verdicts={mark.id: mark.public for mark in result.tests},

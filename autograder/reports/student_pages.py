@@ -13,6 +13,9 @@ from autograder.grading.readings import Reading
 from autograder.grading.term import Term
 from autograder.lms.downloads import SECRET, STAMP
 from autograder.reports import feedback, formgrader, marking_view, notes
+from flashcourse.core import digests
+from flashcourse.frontend import languages
+from flashcourse.frontend.languages import entries
 
 _PAGES = {"autograded": "ipynb", "feedback": "html"}
 
@@ -21,6 +24,7 @@ class Publisher:
     def __init__(self, term: Term) -> None:
         self._term, self._course, self._book = term, term.course, term.record.book
         self._written = storage.load_cache(self._course.cache("pages")).get("pages", {})
+        self._catalogues = digests.of_files(entries.files().values())
         self._now: dict[str, str] = {}
         self._sources = {
             name: storage.digest(cells) for name, cells in self._course.sources.items()
@@ -33,7 +37,7 @@ class Publisher:
         result, marked = grade.result, grade.marked
         inputs = storage.digest(
             (
-                *(versions.of_grader(), self._sources[grade.notebook], name),
+                *(versions.of_grader(), self._catalogues, self._sources[grade.notebook], name),
                 *(notes.for_instructor(grade), notes.arithmetic(grade), grade.marked.review),
                 *(grade.attempt.shown.body.digest, grade.submission.sweeps),
                 grade.attempt.shown.enclosures,
@@ -98,9 +102,12 @@ class Publisher:
 
     def _write_pages(self, grade: Grade, name: str) -> None:
         blocks = marking_view.blocks(self._term, grade)
+        language = languages.ENGLISH
+        if not grade.attempt.problem:
+            language = languages.of_bytes(self._term.record.received.read(grade.attempt.shown.body))
         pages = {
             "autograded": formgrader.notebook(blocks),
-            "feedback": feedback.page(grade, name, blocks),
+            "feedback": feedback.page(grade, name, blocks, language),
         }
         # `nbgrader release_feedback` stops at the first folder that lacks a time or a secret.
         time, secret = grade.attempt.time, grade.result.secret or secrets.token_hex(16)

@@ -119,7 +119,9 @@ def _compare(case: Case, result: Any, expected: Mapping[str, np.ndarray], scope:
     # dV depends on P alone, so if it is wrong it is nearest to the mistake.
     name = "dV" if "dV" in wrong else next(iter(wrong))
     right = [other for other in NAMES if other not in wrong and other not in excused]
-    also = f" {' and '.join(right)} {'is' if len(right) == 1 else 'are'} right." if right else ""
+    also = f" {right[0]} is right." if right else ""
+    if len(right) == 2:
+        also = f" {right[0]} and {right[1]} are right."
     causes = {other: backward_causes.cause(case, other, got) for other, got in wrong.items()}
     small = close(wrong[name], expected[name], SMALL)
     if not causes[name] and small and not close(wrong[name], expected[name], 1e-9):

@@ -44,7 +44,7 @@ class Lesson:
             import nbformat
 
             english = nbformat.reads(json.dumps(notebook), 4)
-            translated = languages.translate_lesson(self.name, english, language)
+            translated = languages.with_notice(self.name, english, language)
             notebook = json.loads(nbformat.writes(translated))
         stamps.write(notebook, stamps.of_cells(cells_of(notebook)))
         return notebook

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from flashcourse.core.answer import Answer, Invocation
+from flashcourse.core.speech import say
 from flashcourse.core.verdict import Line, State, Verdict
 
 BROKEN_TEST = (ImportError, SyntaxError, NameError)
@@ -68,7 +69,8 @@ class CheckFailed(AssertionError):
 
     def _render_traceback_(self) -> list[str]:
         """IPython shows these lines in place of a traceback."""
-        return [*str(self).splitlines(), *(f"  {n}" for n in getattr(self, "__notes__", ()))]
+        notes = [f"  {say(note)}" for note in getattr(self, "__notes__", ())]
+        return [*self.verdict.text(say).splitlines(), *notes]
 
 
 class NotStarted(CheckFailed):
@@ -125,9 +127,8 @@ def check(exercise: str, claim: str) -> Callable[[Callable[..., object]], Callab
                 failure.claim = claim
                 raise failure.on(answer.latest).amend(exercise=exercise) from None
             answer.claims.append(claim)
-            print(
-                Verdict(State.PASSED, exercise, claim, evidence="\n".join(answer.notes[earlier:]))
-            )
+            notes = "\n".join(answer.notes[earlier:])
+            print(Verdict(State.PASSED, exercise, claim, evidence=notes).text(say))
 
         vars(checked)["claim"] = claim
         return checked

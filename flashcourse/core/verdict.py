@@ -2,10 +2,12 @@
 
 import html
 import linecache
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from types import CodeType
 from typing import Any, NamedTuple, Self
+
+from flashcourse.core.speech import Say
 
 MAX_LINE_CHARS = 1500
 MAX_PRINTED_LINES = 20
@@ -75,27 +77,36 @@ class Verdict:
 
     @property
     def details(self) -> list[str]:
+        return self.details_in(str)
+
+    def details_in(self, say: Say) -> list[str]:
         """A crash has no evidence but its lines, so there they come before the case."""
         when = f"It happens {self.when}." if self.when else ""
         case = f"{'Smallest case' if self.smallest else 'Case'}: {self.case}." if self.case else ""
         gap = "\n" if "\n" in self.evidence else " "
-        seen, lines = gap.join(filter(None, [when, case, self.evidence])), map(str, self.lines)
+        seen = gap.join(say(part) for part in (when, case, self.evidence) if part)
+        lines = [say(str(line)) for line in self.lines]
         parts = [*lines, seen] if self.smallest and not self.evidence else [seen, *lines]
-        told = [line for part in (*parts, self.cause) for line in part.splitlines()]
+        told = [line for part in (*parts, say(self.cause)) for line in part.splitlines()]
         printed = [f"│ {line}" for line in self.printed.splitlines()]
         if len(printed) > MAX_PRINTED_LINES:
             printed[MAX_PRINTED_LINES:] = ["│ …"]
-        return [*told, "It printed:", *printed] if printed else told
+        return [*told, say("It printed:"), *printed] if printed else told
 
     def __str__(self) -> str:
-        if self.passed:
-            ticks = "\n".join(f"✓ {self.exercise}: {rule}" for rule in self.rule.splitlines())
-            return "\n  ".join([ticks, *self.evidence.splitlines()])
-        return "\n  ".join([f"{self.sign} {self.headline}", *self.details])
+        return self.text()
 
-    def html(self) -> str:
+    def text(self, say: Say = str) -> str:
+        """`say` translates our words. It is never given what the answer printed."""
+        said = replace(self, exercise=say(self.exercise), rule=say(self.rule))
+        if self.passed:
+            ticks = "\n".join(f"✓ {said.exercise}: {rule}" for rule in said.rule.splitlines())
+            return "\n  ".join([ticks, *say(self.evidence).splitlines()])
+        return "\n  ".join([f"{self.sign} {said.headline}", *self.details_in(say)])
+
+    def html(self, say: Say = str) -> str:
         """One `div.lines` for each line of the text."""
-        lines = (html.escape(line.strip()) for line in str(self).splitlines())
+        lines = (html.escape(line.strip()) for line in self.text(say).splitlines())
         return "".join(f'<div class="lines">{line}</div>' for line in lines)
 
     def json(self) -> dict[str, Any]:

@@ -59,7 +59,8 @@ def update(saved: Document, stamp: Stamp, lesson: Document, in_saved_language: D
         is_unchanged = found.was == stamps.digest(todays.kind, todays.source)
         if not found.is_ours and (is_unchanged or todays.nbgrader.get("solution")):
             slot.cell = _in_place_of(todays_raw, raw, replies.of(cell))
-            if found.was and not is_unchanged and todays.kind == "code":
+            as_they_had_it = stamps.digest(todays.kind, comparable[place].source)
+            if found.was not in ("", as_they_had_it) and not is_unchanged and todays.kind == "code":
                 new_starters.append(todays.name)
             continue
         stored = replies.carried(cell, comparable[place])

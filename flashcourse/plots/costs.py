@@ -28,9 +28,9 @@ def roofline(
         return np.interp(intensity, [0, ridge], [0, machine.flops_per_s]) / per_unit
 
     name, intensity = next(iter(intensities.items()))
-    side = "memory" if intensity < ridge else "compute"
+    side = "memory-bound" if intensity < ridge else "compute-bound"
     where = f"the {machine.name}" if is_gpu else machine.name
-    finding = finding or f"On {where}, {name} is {side}-bound"
+    finding = finding or f"On {where}, {name} is {side}"
     roof_basis = "Modelled from the vendor's peak rates." if is_gpu else "Measured on this machine."
     with style.figure(finding, basis or roof_basis) as ax:
         low, high = min(ridge, *intensities.values()) / 6, max(ridge, *intensities.values()) * 6

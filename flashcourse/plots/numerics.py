@@ -34,7 +34,7 @@ def overflow(limits: Mapping[str, float], largest_scores: Mapping[str, float]) -
     basis = "Limits computed from each dtype's largest value; scores measured on GPT-2."
     with style.figure(finding, basis, height=3.2) as ax:
         bars = ax.barh(list(limits), list(limits.values()), color=style.SKY, height=0.6)
-        ax.bar_label(bars, fmt="up to %.1f", padding=4)
+        ax.bar_label(bars, [f"up to {limit:.1f}" for limit in limits.values()], padding=4)
         ax.axvline(top, color=ORANGE)
         ax.annotate(
             f"GPT-2, {head}",

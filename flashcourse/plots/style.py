@@ -7,8 +7,12 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
+from matplotlib.category import StrCategoryFormatter
+from matplotlib.figure import Figure
+from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
+from flashcourse.core.speech import in_a_plot
 from flashcourse.measure import format_bytes
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
@@ -43,12 +47,23 @@ def figure(finding: str, basis: str, columns: int = 1, height: float = 4.2) -> I
     with plt.rc_context(_SETTINGS):
         fig, axes = plt.subplots(1, columns, figsize=(8, height), layout="constrained")
         try:
+            finding, basis = in_a_plot(finding), in_a_plot(basis)
             fig.suptitle(textwrap.fill(finding, 80), x=0.01, ha="left", fontweight="bold")
             fig.supxlabel(textwrap.fill(basis, 120), x=0.01, ha="left", fontsize=8.5, color=GREY)
             yield axes
+            _translate(fig)
             plt.show()
         finally:
             plt.close(fig)
+
+
+def _translate(fig: Figure) -> None:
+    for text in fig.findobj(Text):
+        text.set_text(in_a_plot(text.get_text()))
+    for axis in (each for ax in fig.axes for each in (ax.xaxis, ax.yaxis)):
+        # A tick's label is made anew whenever the figure is drawn.
+        if isinstance(old := axis.get_major_formatter(), FuncFormatter | StrCategoryFormatter):
+            axis.set_major_formatter(lambda value, at, old=old: in_a_plot(str(old(value, at))))
 
 
 def label(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from IPython.display import HTML, display
 
+from flashcourse.core.speech import in_a_plot
 from flashcourse.plots.style import BLUE, PALE, YELLOW
 
 _KINDS = {
@@ -52,19 +53,23 @@ def picture(grid: list[Tile], step: int) -> str:
     now = grid[step - 1]
     shapes.append(_outline(now, unit, 'fill="none" stroke="black" stroke-width="3"'))
     legend = "".join(
-        f'<span style="background:{colour};border:1px solid #888">&emsp;</span> {kind}: '
+        f'<span style="background:{colour};border:1px solid #888">&emsp;</span> {in_a_plot(kind)}: '
         f"{sum(tile.kind == kind for tile in grid[:step])}<br>"
         for kind, (colour, _) in _KINDS.items()
     )
+    keys, queries, so_far = map(in_a_plot, ("keys →", "queries →", "So far"))
+    place = in_a_plot(
+        f"Tile {step} of {len(grid)}: rows {now.rows[0]}–{now.rows[-1]}, "
+        f"keys {now.keys[0]}–{now.keys[-1]}"
+    )
+    kind, why = in_a_plot(now.kind).capitalize(), in_a_plot(_KINDS[now.kind][1])
     return (
         '<div style="display:flex;gap:1.5em;background:white;color:black;padding:0.5em">'
         f'<svg width="{side + 30}" height="{side + 30}" style="flex:none" role="img">'
-        '<text x="25" y="14">keys →</text>'
-        '<text transform="translate(8,25) rotate(90)">queries →</text>'
+        f'<text x="25" y="14">{keys}</text>'
+        f'<text transform="translate(8,25) rotate(90)">{queries}</text>'
         f'<g transform="translate(25,25)">{"".join(shapes)}</g></svg>'
-        f"<p><b>Tile {step} of {len(grid)}: rows {now.rows[0]}–{now.rows[-1]}, "
-        f"keys {now.keys[0]}–{now.keys[-1]}</b><br>"
-        f"{now.kind.capitalize()}: {_KINDS[now.kind][1]}.<br><br>So far<br>{legend}</p></div>"
+        f"<p><b>{place}</b><br>{kind}: {why}.<br><br>{so_far}<br>{legend}</p></div>"
     )
 
 
@@ -85,6 +90,5 @@ def slider(
     step = (len(grid) + 1) // 2 if step is None else step
     if not 1 <= step <= len(grid):
         raise ValueError(f"step must be from 1 to {len(grid)}")
-    display(
-        HTML(f"{picture(grid, step)}<p>Pass <code>step=1</code>, 2, … for the other tiles.</p>")
-    )
+    advice = in_a_plot("Pass step=1, 2, … for the other tiles.")
+    display(HTML(f"{picture(grid, step)}<p>{advice}</p>"))

@@ -53,7 +53,7 @@ def _add_edition(site: Files, book: SiteParts, language: str) -> None:
 
     pages, contents = {}, {}
     for name, chapter in book.chapters.items():
-        outputs = book.outputs.get(name, {})
+        outputs = book.outputs.get(_folder(language) + name) or book.outputs.get(name, {})
         try:
             pages[name] = LessonPage(chapter, language, outputs, book.chapters, keep_image)
             contents[name] = pages[name].content()

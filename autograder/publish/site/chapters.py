@@ -9,9 +9,10 @@ from nbformat import NotebookNode
 
 from autograder.formats import storage
 from autograder.publish import notebooks
+from flashcourse.core.speech import Say
 from flashcourse.frontend import languages
 from flashcourse.frontend.panel.outline import outline, runs_in_a_browser
-from flashcourse.notebook import folds
+from flashcourse.notebook import comments, folds
 from flashcourse.notebook.assignment import Assignment, Exercise, from_cells
 from flashcourse.notebook.contents import route_of, title_and_time_in
 from flashcourse.notebook.picking import pick
@@ -59,12 +60,12 @@ class Chapter:
     def guess_key(self, at: int) -> str:
         return storage.digest(folds.PREDICT.split(self.notebook.cells[at].source)[-1].split())[:12]
 
-    def _task(self, exercise: Exercise, checks: str) -> dict[str, Any]:
+    def _task(self, exercise: Exercise, checks: str, say: Say) -> dict[str, Any]:
         runs = exercise.name in self.runnable
         tests = " ".join(test.source for test in exercise.tests) if runs else ""
         return {
             "name": exercise.name,
-            "starter": exercise.starter if self.runnable else "",
+            "starter": comments.rewrite(exercise.starter, say) if self.runnable else "",
             "points": exercise.points,
             "runs": runs,
             "digest": storage.digest((checks, self.assignment.given, exercise.tests))[:16],
@@ -75,11 +76,12 @@ class Chapter:
         """Its place in the contents. `checks` is a digest of the code that gives verdicts."""
         opening = next((c.source for c in self.notebook.cells if c.cell_type == "markdown"), "")
         title, time = title_and_time_in(opening if opening.startswith("#") else self.name)
+        say = languages.for_messages(self.name, language)
         return {
             "name": self.name,
             "title": languages.text(title, language),
             "time": time and languages.text(time, language),
             "route": route_of(self.name),
-            "tasks": [self._task(exercise, checks) for exercise in self.checked.values()],
+            "tasks": [self._task(exercise, checks, say) for exercise in self.checked.values()],
             "written": self.written,
         }

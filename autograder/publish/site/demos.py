@@ -14,6 +14,7 @@ from nbformat import NotebookNode
 from autograder.formats import storage
 from autograder.publish import notebooks
 from autograder.publish.prose import BuildError
+from flashcourse.frontend import languages
 
 Outputs = dict[int, list[NotebookNode]]
 """By the position of the cell."""
@@ -92,14 +93,21 @@ def _fit_to_show(outputs: list[NotebookNode], secrets: set[str]) -> list[Noteboo
 
 
 def run(sources: Mapping[str, NotebookNode], say: Callable[[str], None]) -> dict[str, Outputs]:
+    """By the lesson's name. A translated lesson is run again for its plots, as `language/name`."""
     # A demo may load an answer from the file of an earlier lesson, which this course may lack.
     others = [lesson for lesson in notebooks.lessons() if lesson.stem not in sources]
     every = {lesson.stem: notebooks.source_notebook(lesson) for lesson in others} | dict(sources)
     secrets, found = secret_lines(every.values()), dict[str, Outputs]()
+    translated = {
+        f"{language}/{name}": languages.translate(source, language)
+        for language in languages.available()
+        for name, source in sources.items()
+        if languages.covers(name, language)
+    }
     with tempfile.TemporaryDirectory() as folder:
         for name, source in every.items():
             storage.write(Path(folder, f"{name}.ipynb"), notebooks.to_text(source), durable=False)
-        for name, source in sources.items():
+        for name, source in (dict(sources) | translated).items():
             say(f"Running the demos of {name}")
             found[name] = {}
             for at, outputs in _run(name, source, folder).items():

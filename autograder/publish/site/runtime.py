@@ -16,6 +16,7 @@ import pooch
 from autograder.formats.errors import Refused
 from autograder.publish.bundles import contents
 from flashcourse.core import paths
+from flashcourse.frontend.panel import wording
 
 PYODIDE, NUMPY = "314.0.7", "2.6.0rc1"
 _PYTHON, _PLATFORM = "3.14", "pyemscripten_2026_0_wasm32"
@@ -112,6 +113,7 @@ def package(notebooks: Mapping[str, str]) -> bytes:
         if not name.startswith("flashcourse/frontend/jupyter/")
     }
     members |= contents.folder(paths.DATA, "flashcourse/_data")
+    members[f"flashcourse/_data/{wording.SNAPSHOT}"] = wording.snapshot()
     for stem, text in notebooks.items():
         members[f"flashcourse/_notebooks/{stem}.ipynb"] = text.encode()
     buffer = io.BytesIO()

@@ -15,7 +15,7 @@ from tornado.iostream import StreamClosedError
 
 from flashcourse.core import subprocesses
 from flashcourse.frontend import languages
-from flashcourse.frontend.panel import cache
+from flashcourse.frontend.panel import cache, wording
 from flashcourse.frontend.panel.actions import cells_in
 from flashcourse.frontend.panel.outline import outline
 from flashcourse.lesson.reset import save_copy
@@ -45,7 +45,8 @@ class OutlineHandler(_Handler):
     def post(self) -> None:
         """There is no outline of a notebook that is not a student's copy of a lesson."""
         request, folder = self.read()
-        reply: dict[str, Any] = {"labels": languages.labels(str(request.get("language", "")))}
+        language = str(request.get("language", ""))
+        reply: dict[str, Any] = {"labels": languages.labels(language)}
         with contextlib.suppress(Unreadable):
             cells = cells_in(request)
             if not any(c.nbgrader.get("grade") and "BEGIN HIDDEN TESTS" in c.source for c in cells):
@@ -55,6 +56,7 @@ class OutlineHandler(_Handler):
                 for each in reply["outline"]["exercises"]:
                     key = cache.key(lesson, lesson.exercises[each["name"]], work)
                     each |= {"basis": key, "marks": cache.load(folder, key)}
+                reply["outline"] = wording.for_lesson(lesson.name, language)(reply["outline"])
         self.finish(json.dumps(reply))
 
 

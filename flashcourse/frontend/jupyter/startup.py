@@ -11,10 +11,14 @@ def _wait_for_a_course_cell() -> None:
 
     def wake(lines: list[str]) -> list[str]:
         if lines and lines[0].startswith(("# Check:", "# Debug:", "%%demo", "%%reset_answer")):
+            import os
+            from pathlib import Path
+
             import flashcourse
+            from flashcourse.frontend import languages
 
             if "demo" not in shell.magics_manager.magics["cell"]:
-                flashcourse.begin()
+                flashcourse.begin(languages.of_file(Path(os.environ.get("JPY_SESSION_NAME", ""))))
         return lines
 
     shell.input_transformers_cleanup.append(wake)

@@ -11,8 +11,8 @@ from flashcourse.frontend.languages.fidelity import differences
 if TYPE_CHECKING:
     from babel.messages import Catalog, Message
 
-LABEL = "label"
-"""The context of a label. A paragraph has none."""
+LABEL, MESSAGE, PLOT = "label", "message", "plot"
+"""The contexts of entries. A paragraph has none, and a starter's comment counts as a message."""
 
 
 class NoTranslation(ValueError):
@@ -23,7 +23,13 @@ class NoTranslation(ValueError):
 class Translations:
     labels: dict[str, str] = field(default_factory=dict)
     paragraphs: dict[str, str] = field(default_factory=dict)
+    messages: dict[str, str] = field(default_factory=dict)
+    plots: dict[str, str] = field(default_factory=dict)
     lessons: set[str] = field(default_factory=set)
+
+    def of(self, context: str | None) -> dict[str, str]:
+        by_context = {LABEL: self.labels, MESSAGE: self.messages, PLOT: self.plots}
+        return by_context.get(context or "", self.paragraphs)
 
 
 def files() -> dict[str, Path]:
@@ -67,8 +73,8 @@ def _usable(file: Path, _version: int) -> Translations:
     for entry in filter(is_current, read(file)):
         english, translated = str(entry.id), str(entry.string)
         if not differences(english, translated):
-            (found.labels if entry.context == LABEL else found.paragraphs)[english] = translated
+            found.of(entry.context)[english] = translated
             # "Summary" is in every lesson, and says nothing about any.
-            if len(entry.locations) == 1:
+            if len(entry.locations) == 1 and not entry.context:
                 found.lessons.add(PurePosixPath(entry.locations[0][0]).stem)
     return found

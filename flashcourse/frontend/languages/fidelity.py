@@ -11,6 +11,7 @@ _KEPT = re.compile(
     | \[\[(?P<term>[^\]|]*)\|? | \]\]
     | \{[^{}]*\} | %\(\w+\)s                    # placeholders
     | </?[a-z][^>]*> | \*\* | [|$`{}] | \n\n    # markup
+    | \bTODO\b                                  # by which a starter is known
     | [A-Za-z]\w*_\w+                           # a name in plain text
     | (?P<number>\d+(?:[.,]\d+|[\u00a0\u202f]\d{3}\b)*)(?!-D)   # but "1-D" is a word
     """,

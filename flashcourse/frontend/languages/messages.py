@@ -14,7 +14,7 @@ PLACEHOLDER = re.compile(r"\{(\w+)\}")
 # NumPy prints [1. 3. nan], which is not three sentences.
 SENTENCE_END = re.compile(r"((?<=[.?!]) +(?=[A-Za-z`{])(?!nan\b|inf\b))")
 
-_PROSE = re.compile(r"\b(?!nan\b|inf\b)[A-Za-z]+ [a-z]{2,}\b(?!=)")
+_PROSE = re.compile(r"\w (?!nan\b|inf\b)[a-z]{2,}\b(?!=)")
 _REPR = re.compile(r"""['"<{].{0,59}""", re.DOTALL)  # as `kind_of` cuts it
 _LIST = re.compile(r"(, and |, |: )")
 # A student's process can choose what a message holds, so the work on one is bounded.

@@ -40,10 +40,6 @@ def _term(match: re.Match[str]) -> GlossaryTerm | None:
     return next((term for term in glossary.terms().values() if in_english(term) == title), None)
 
 
-def terms_in(text: str) -> list[GlossaryTerm]:
-    return [term for match in _EXPANDED.finditer(text) if (term := _term(match))]
-
-
 def shorten(text: str) -> str:
     def short(match: re.Match[str]) -> str:
         term, shown = _term(match), " ".join(match[2].split())

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from flashcourse.core.checking import CannotRun
-from flashcourse.frontend.panel import actions, cache
+from flashcourse.frontend.panel import actions, cache, wording
 from flashcourse.frontend.panel.progress import Progress
 from flashcourse.notebook.reading import Unreadable
 from flashcourse.running.process import StudentProcess
@@ -41,8 +41,10 @@ def main() -> None:
     out = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # what a library prints must not mix with the events
     try:
-        for event in events(json.loads(sys.stdin.buffer.read()), Path(sys.argv[1])):
-            print(json.dumps(event), file=out)
+        request = json.loads(sys.stdin.buffer.read())
+        translated = wording.for_request(request)
+        for event in events(request, Path(sys.argv[1])):
+            print(json.dumps(translated(event)), file=out)
     except Unreadable as error:
         print(json.dumps({"problem": f"The notebook {error}."}), file=out)
     except CannotRun as error:

@@ -20,11 +20,11 @@ import numpy as np
 from flashcourse.core import paths, wire
 from flashcourse.core.attempt import attempt
 from flashcourse.core.checking import CannotRun
-from flashcourse.frontend.panel import actions
+from flashcourse.frontend.panel import actions, wording
 from flashcourse.notebook import dependence, syntax
 from flashcourse.notebook.assignment import Assignment, released
 from flashcourse.notebook.namespace import Namespace
-from flashcourse.notebook.picking import pick, recognise
+from flashcourse.notebook.picking import Work, pick, recognise
 from flashcourse.notebook.reading import Cell, Unreadable, parse_cells, read_cells
 from flashcourse.running.limits import Limits
 
@@ -85,6 +85,12 @@ def _read(file: bytes) -> actions.Event:
     return {"read": {"lesson": assignment.name, "answers": answers, "left": len(left)}}
 
 
+def _by_name(note: str, work: Work) -> str:
+    """A page does not number its cells."""
+    names = {str(piece.number): piece.answer_cell for piece in work.pieces}
+    return re.sub(r"(?<=\b[Cc]ell )\d+", lambda number: names.get(number[0]) or number[0], note)
+
+
 def _events(request: dict[str, Any]) -> Iterator[actions.Event]:
     if request["action"] == "read":
         yield _read(base64.b64decode(request["base64"]))
@@ -93,7 +99,10 @@ def _events(request: dict[str, Any]) -> Iterator[actions.Event]:
     given = {name: _NOT_HERE.sub("", source) for name, source in assignment.given.items()}
     assignment = replace(assignment, given=given)
     if request["action"] == "check":
-        yield from actions.check(assignment, exercise, work, InProcess)
+        for event in actions.check(assignment, exercise, work, InProcess):
+            if "notes" in event:
+                event["notes"] = [_by_name(note, work) for note in event["notes"]]
+            yield event
     else:
         yield from actions.run(assignment, exercise, work, InProcess, request.get("source", ""))
 
@@ -101,8 +110,9 @@ def _events(request: dict[str, Any]) -> Iterator[actions.Event]:
 def serve(request: str, emit: Callable[[str], None]) -> None:
     """Both are JSON. The actions are "check" and "run" on `cells`, and "read" on a file's `base64`."""
     try:
-        for event in _events(json.loads(request)):
-            emit(json.dumps(event))
+        translated = wording.on_the_site(asked := json.loads(request))
+        for event in _events(asked):
+            emit(json.dumps(translated(event)))
     except Unreadable as error:
         emit(json.dumps({"problem": f"The notebook {error}."}))
     except CannotRun as error:

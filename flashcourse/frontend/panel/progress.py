@@ -8,6 +8,7 @@ from typing import Any
 from flashcourse.core.checking import CannotRun
 from flashcourse.core.verdict import State
 from flashcourse.frontend import languages
+from flashcourse.frontend.languages import entries
 from flashcourse.frontend.panel import cache
 from flashcourse.frontend.panel.actions import told
 from flashcourse.notebook.assignment import Assignment, Exercise, released
@@ -99,6 +100,7 @@ class Progress:
             "name": name,
             "title": title,
             "time": time,
+            "untranslated": self.language in entries.files() and not languages.covers(name, self.language),
             "route": route_of(name),
             "file": saved.file.name if saved else None,
             "saved": saved.time if saved else 0,
