@@ -10,6 +10,7 @@ from flashcourse.frontend.languages.messages import PLACEHOLDER, SENTENCE_END, V
 
 _WORD = r"\b[A-Za-z][a-z]+\b(?![=(_.]\w)"
 _HAS_WORDS = re.compile(rf"{_WORD}[,:]?\s|\s{_WORD}|\b[KG]iB|[GT]FLOP|FLOP/B|GB/s")
+_ANOTHER_SENTENCE = re.compile(r"^\{\w+\} (?=[A-Z][a-z]+ )|(?<=\.)\{\w+\}$")
 _MARKUP = re.compile(r'</?[a-z]+[ >]|="|^#|^%%')
 
 
@@ -19,7 +20,7 @@ def _name(node: ast.AST) -> str:
         case ast.Name(name) | ast.Attribute(attr=name):
             return name.strip("_").lower() or "value"
         case ast.Subscript(slice=ast.Constant(str(name))):
-            return name
+            return name.replace(" ", "_")
         case ast.Call(args=[inner, *_]) | ast.BinOp(left=inner) | ast.Subscript(value=inner):
             return _name(inner)
     return "value"
@@ -40,14 +41,14 @@ def _forms(node: ast.expr) -> list[str]:
 
 
 def _is_never_shown(node: ast.AST) -> bool:
-    """A docstring, a text that is searched for, or an error meant for a programmer."""
+    """A docstring, a text that is searched for, an option of matplotlib, or an error that is no verdict."""
     match node:
         case ast.Expr(ast.Constant()) | ast.Compare():
             return True
-        case ast.Call(ast.Attribute(ast.Name("re"))):
+        case ast.Call(ast.Attribute(ast.Name("re"))) | ast.keyword("loc" | "textcoords"):
             return True
         case ast.Raise(ast.Call(ast.Name(kind))):
-            return hasattr(builtins, kind) or kind == "CannotRun"
+            return hasattr(builtins, kind) or kind in ("CannotRun", "Unreadable", "UnknownNotebook")
     return False
 
 
@@ -77,6 +78,7 @@ def _numbered(template: str) -> str:
 
 def of_text(text: str) -> list[str]:
     """Its sentences. Around someone else's words, which may hold full stops, it stays whole."""
+    text = _ANOTHER_SENTENCE.sub("", text)
     is_whole = VERBATIM.intersection(PLACEHOLDER.findall(text))
     parts = (part.strip() for part in ([text] if is_whole else SENTENCE_END.split(text)))
     wordy = (part for part in parts if _HAS_WORDS.search(PLACEHOLDER.sub("0", part)))

@@ -20,7 +20,7 @@ Entry = tuple[str, str | None, str]
 _ROOT = paths.PACKAGE.parent
 _IN_EVERY_LESSON = (
     *(f"flashcourse/core/{n}.py" for n in ("attempt", "calls", "checking", "results", "verdict")),
-    *(f"flashcourse/notebook/{n}.py" for n in ("explanations", "picking", "reading")),
+    *(f"flashcourse/notebook/{n}.py" for n in ("explanations", "picking")),
     *(f"flashcourse/running/{n}.py" for n in ("hidden", "meter", "process", "student", "withheld")),
     *("flashcourse/lesson/*.py", "flashcourse/debug/*.py", "flashcourse/debug.py"),
     *("flashcourse/frontend/panel/browser.py", "autograder/reports/notes.py"),
@@ -30,30 +30,43 @@ _UNSEEN = {
     MESSAGE: (
         *("passed", "it raised {kind}", "it raised {kind}: {text}"),
         *("twice", "late by {length}", "Still to be marked: {unmarked}.", "To be marked."),
-        *("Not marked.", "Marked by hand.", "Left blank."),
-        *(f"{n} {{rest}}" for u in ("day", "hour", "minute") for n in (f"1 {u}", f"{{count}} {u}s")),
+        *("GPT-2 layer {layer}", "head {head}", "Not marked.", "Marked by hand.", "Left blank."),
+        *(
+            f"{n} {{rest}}"
+            for u in ("day", "hour", "minute")
+            for n in (f"1 {u}", f"{{count}} {u}s")
+        ),
         *(n for u in ("hour", "minute", "second") for n in (f"1 {u}", f"{{count}} {u}s")),
     ),
     PLOT: (
         *("blocked", "computed", "flash", "masked", "matmul", "memory", "naive", "once", "plain"),
         *("random", "recomputing", "score", "scores", "skipped", "standard"),
-        *("memory-bound", "compute-bound", "layer {layer}, head {head}", "one core of this CPU"),
-        *(f"{{size}} {unit}" for unit in ("B", "kB", "MB", "GB", "TB", "TFLOP/s", "GFLOP/s")),
+        *("memory-bound", "compute-bound", "layer {layer}", "head {head}", "one core of this CPU"),
+        *(f"{{size}} {unit}" for unit in ("B", "kB", "MB", "GB", "TB")),
     ),
 }
+# Text in those files that reads like a message, but is compared with, or is not for a student.
+_NOT_SHOWN = re.compile(
+    r"changed input|the form of the result|second output|number of gradients|invalid gradient|, and"
+    r"|.*(CUDA|NVIDIA).*|raise NotImplementedError|The notebook \{error\}\.|Still \{to_be_marked.*"
+)
+_FOR_INSTRUCTORS = ("arithmetic",)
 _QUOTED = re.compile(r'published\.quoted\("(\w+)"\)')
 _MODULE = re.compile(r"\b((?:checks|plots)\.\w+)\.")
 
 
 @functools.cache
 def _tree(file: Path) -> ast.Module:
-    return ast.parse(file.read_bytes())
+    tree = ast.parse(file.read_bytes())
+    tree.body = [node for node in tree.body if getattr(node, "name", "") not in _FOR_INSTRUCTORS]
+    return tree
 
 
 def _of_file(file: Path) -> Iterator[Entry]:
     context = PLOT if file.parent.name == "plots" else MESSAGE
     for english in phrases.of_code(_tree(file), by_line=context == MESSAGE):
-        yield english, context, file.relative_to(_ROOT).as_posix()
+        if not _NOT_SHOWN.fullmatch(english):
+            yield english, context, file.relative_to(_ROOT).as_posix()
 
 
 def in_every_lesson() -> Iterator[Entry]:
@@ -71,7 +84,9 @@ def _with_imports(modules: Iterable[str]) -> list[Path]:
         path = _ROOT.joinpath(*name.split("."))
         if not re.match(r"flashcourse\.(checks|judging|plots|probes)\.", name):
             continue
-        for file in {f for f in (path.with_suffix(".py"), path / "__init__.py") if f.exists()} - found:
+        for file in {
+            f for f in (path.with_suffix(".py"), path / "__init__.py") if f.exists()
+        } - found:
             found.add(file)
             for node in ast.walk(_tree(file)):
                 if isinstance(node, ast.ImportFrom) and node.module:

@@ -93,10 +93,10 @@ def _adjusted(made: Adjustment) -> str:
 def _days(grade: Grade) -> str:
     if (days := grade.late_days) is None:
         return ""
-    text = f" That counts as {counted(days.begun, 'day')}"
+    counts = f" That counts as {counted(days.begun, 'day')}"
     if not days.covered:
-        return f"{text}."
-    return f"{text}, and uses {counted(days.covered, 'slip day')}, which leaves {days.left}."
+        return f"{counts}."
+    return f"{counts}, and uses {counted(days.covered, 'slip day')}, which leaves {days.left}."
 
 
 def _lateness(grade: Grade) -> str:

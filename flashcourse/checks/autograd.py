@@ -95,8 +95,9 @@ def saved(answer: Answer, T: int, d: int, dv: int, causal: bool = False, seed: i
     case = random_case(T, T, T, causal, d, dv, seed)
     reading = _observe(answer, case)
     if reading["on_context"]:
+        names = ", ".join(f"ctx.{name}" for name in reading["on_context"])
         raise CheckFailed(
-            f"it keeps tensors as attributes: ctx.{', ctx.'.join(reading['on_context'])}",
+            f"it keeps tensors as attributes: {names}",
             "Use ctx.save_for_backward, so that autograd can free them and notice if they change.",
         )
     if reading["elsewhere"]:

@@ -12,6 +12,7 @@ from typing import Any
 from flashcourse import workbench
 from flashcourse.core.attempt import describe, failure_from
 from flashcourse.core.checking import CheckFailed
+from flashcourse.core.speech import say
 from flashcourse.leases.queue import NoLease
 from flashcourse.lesson.verdicts import unfinished
 
@@ -43,10 +44,10 @@ def run(shell: Any, cell: str) -> Any:
             return eval(compile(ast.Expression(last.value), filename, "eval"), namespace)
     except Exception as error:
         if message := unfinished(error):
-            print(message)
+            print(message.verdict.text(say))
             return None
         if reason := workbench.too_large(error):
-            print(f"The rest of this demo is skipped: {reason}")
+            print(say(f"The rest of this demo is skipped: {reason}"))
             return None
         if isinstance(error, CheckFailed | NoLease | bdb.BdbQuit):
             raise

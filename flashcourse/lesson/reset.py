@@ -6,7 +6,8 @@ from typing import Any
 
 from flashcourse.core import paths
 from flashcourse.core.checking import CheckFailed
-from flashcourse.notebook import syntax
+from flashcourse.core.speech import say
+from flashcourse.notebook import comments, syntax
 from flashcourse.notebook.assignment import holding, released
 
 SAVED = Path(paths.SAVED_ANSWERS)
@@ -30,7 +31,7 @@ def with_a_body(lines: list[str]) -> list[str]:
 def run(shell: Any, line: str, cell: str | None) -> None:
     exercise = line.strip()
     try:
-        starter = holding(exercise, released()).exercises[exercise].starter
+        starter = comments.rewrite(holding(exercise, released()).exercises[exercise].starter, say)
     except LookupError as error:
         usage = "Write the exercise's name after it, as in: %%reset_answer flash_attention"
         raise CheckFailed(f"nothing was reset. {error}", usage) from None
@@ -42,7 +43,7 @@ def run(shell: Any, line: str, cell: str | None) -> None:
     if cell is None:
         # With one % the rest of the cell is not passed to us, so it cannot be saved or replaced.
         shell.set_next_input(starter)
-        print(f"The starter of {exercise} is in a new cell below.")
+        print(say(f"The starter of {exercise} is in a new cell below."))
         return
     try:
         kept = f" What you had is saved in {save_copy(exercise, cell)}" if cell.strip() else ""
@@ -50,4 +51,4 @@ def run(shell: Any, line: str, cell: str | None) -> None:
         raise CheckFailed(f"nothing was reset, since no copy could be saved: {error}") from None
     shell.set_next_input(starter, replace=True)
     shell.user_ns.pop(exercise, None)  # or its checks would go on passing
-    print(f"{exercise} is back at its starter.{kept}")
+    print(say(f"{exercise} is back at its starter.{kept}"))

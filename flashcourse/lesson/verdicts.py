@@ -9,6 +9,7 @@ from flashcourse import debug
 from flashcourse.core import checking
 from flashcourse.core.attempt import describe, failure_from
 from flashcourse.core.checking import CheckFailed, Crashed, NotStarted
+from flashcourse.core.speech import say
 from flashcourse.core.verdict import State
 from flashcourse.notebook import explanations, syntax
 from flashcourse.notebook.assignment import TEST_PREFIX, released
@@ -70,7 +71,7 @@ def _calls_a_check(cell: str) -> bool:
 def after_cell(result: Any) -> None:
     """Checks print their own verdicts. Plain asserts do not."""
     if _tested and result is not None and result.success and not _calls_a_check(_source):
-        print(checking.passed(_tested))
+        print(checking.passed(_tested).text(say))
     if result is not None and isinstance(result.error_in_exec, debug.NoFailure):
         result.error_in_exec = None  # or a cell left over from debugging would end Run All
 
@@ -92,7 +93,7 @@ def _in_a_test(error: Exception) -> CheckFailed | None:
 def show(shell: Any, kind: type, error: Exception, traceback: Any, tb_offset: Any = None) -> None:
     """An IPython exception handler. The cell still counts as failed, unless it had nothing to debug."""
     if isinstance(error, debug.NoFailure):
-        print(error)
+        print(error.verdict.text(say))
     elif failure := unfinished(error) or (_tested and _in_a_test(error)):
         if _tested and failure.state is State.FAILED and debug.remember(failure):
             failure.add_note(debug.HINT)

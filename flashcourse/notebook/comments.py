@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable
 
+from flashcourse.notebook import syntax
+
 _WORDS = re.compile(r'(?m)^( *# )(.+)()$|^( +""")(.+)(""")$')
 _BREAKS_THE_CODE = re.compile(r'["\\\n\r]')
 
@@ -16,3 +18,8 @@ def rewrite(starter: str, say: Callable[[str], str | None]) -> str:
         return opening + said + closing if said and not _BREAKS_THE_CODE.search(said) else match[0]
 
     return _WORDS.sub(replace, starter)
+
+
+def code_alone(source: str) -> str:
+    """A text that is equal for a starter in any language."""
+    return syntax.fingerprint(rewrite(source, lambda words: "."))

@@ -4,7 +4,7 @@ import ast
 import functools
 from collections.abc import Iterable, Sequence, Set
 
-from flashcourse.notebook import statements, syntax
+from flashcourse.notebook import comments, statements, syntax
 from flashcourse.notebook.assignment import Exercise
 from flashcourse.notebook.picking import Piece, Work
 from flashcourse.notebook.statements import Statement
@@ -135,9 +135,9 @@ def affecting(exercise: Exercise, work: Work, given: Iterable[str] = ()) -> list
 
 def is_untouched(exercise: Exercise, work: Work) -> bool:
     """Whether the starter is all that there is, so that no test need be run."""
-    starter, names = syntax.fingerprint(exercise.starter), syntax.defined_names(exercise.starter)
+    starter, names = comments.code_alone(exercise.starter), syntax.defined_names(exercise.starter)
     return all(
-        syntax.fingerprint(piece.python) == starter
+        comments.code_alone(piece.python) == starter
         for piece in work.pieces
         if exercise.name in piece.graded or syntax.defined_names(piece.python) & names
     )

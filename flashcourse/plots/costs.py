@@ -110,7 +110,8 @@ def paper_comparison(figure: Mapping[str, Any]) -> None:
         f"{standard['hbm_gb'] / flash['hbm_gb']:.1f} times less traffic, "
         f"{standard['ms'] / flash['ms']:.1f} times faster"
     )
-    basis = f"Quoted from {figure['source']}. {figure['setting']}."
+    paper = figure["source"]
+    basis = f"Quoted from {paper}. {figure['setting']}."
     panels = {"gflop": "arithmetic (GFLOP)", "hbm_gb": "HBM traffic (GB)", "ms": "time (ms)"}
     with style.figure(finding, basis, columns=3, height=3.4) as axes:
         for ax, (key, name) in zip(axes, panels.items(), strict=True):

@@ -55,13 +55,13 @@ class StudentProcess:
                 return reply
             raise ValueError("not a reply")
         except (EOFError, OSError):
-            reason = "ended Python itself, by a crash or by a call such as os._exit"
+            how = "ended Python itself, by a crash or by a call such as os._exit"
         except Exception:  # the bytes are the student's, and may be anything
-            reason = "wrote to the grader's pipe, so its result could not be read"
+            how = "wrote to the grader's pipe, so its result could not be read"
         finally:
             self._waiting = False
         self.close()
-        raise Stopped(f"it {self._passed_limit or reason}")
+        raise Stopped(f"it {self._passed_limit or how}")
 
     def _watch(self) -> None:
         """Killing the process ends whatever read or write `_exchange` is blocked in."""

@@ -158,7 +158,9 @@ def _translate_code(notebook: "NotebookNode", language: str) -> list["NotebookNo
         if cell.source != english:
             changed.append(cell)
             if "checksum" in flags:
-                flags["checksum"] = stamps.checksum(Cell("code", cell.source, cell.id, cell.metadata))
+                flags["checksum"] = stamps.checksum(
+                    Cell("code", cell.source, cell.id, cell.metadata)
+                )
     return changed
 
 

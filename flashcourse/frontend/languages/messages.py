@@ -16,6 +16,7 @@ SENTENCE_END = re.compile(r"((?<=[.?!]) +(?=[A-Za-z`{])(?!nan\b|inf\b))")
 
 _PROSE = re.compile(r"\w (?!nan\b|inf\b)[a-z]{2,}\b(?!=)")
 _REPR = re.compile(r"""['"<{].{0,59}""", re.DOTALL)  # as `kind_of` cuts it
+_THOUSANDS = re.compile(r"-?\d{1,3}(,\d{3})+(\.\d+)?")
 _LIST = re.compile(r"(, and |, |: )")
 # A student's process can choose what a message holds, so the work on one is bounded.
 _MAX_CHARS, _MAX_DEPTH = 4000, 5
@@ -35,17 +36,22 @@ def _values(literals: Sequence[str], text: str) -> list[str] | None:
     return [*values, rest]
 
 
+def _priority(parts: Sequence[str]) -> tuple[int, bool, int]:
+    """The opening decides, since the rest may be a student's exception, which can look like anything."""
+    return len(parts[0]), not VERBATIM.isdisjoint(parts[1::2]), len("".join(parts[::2]))
+
+
 class Translator:
     def __init__(self, entries: Mapping[str, str], keeps_names: bool = True) -> None:
         """With `keeps_names`, a value of one word is never translated: a student may have chosen it."""
         self._keeps_names = keeps_names
         self._plain = {k: v for k, v in entries.items() if not PLACEHOLDER.search(k)}
         templates = [(PLACEHOLDER.split(k), v) for k, v in entries.items() if k not in self._plain]
-        self._templates = sorted(templates, key=lambda each: -len("".join(each[0][::2])))
+        self._templates = sorted(templates, key=lambda each: _priority(each[0]), reverse=True)
         self._phrase = functools.lru_cache(maxsize=4096)(self._find)
 
     def __call__(self, text: str) -> str:
-        if len(text) > _MAX_CHARS:
+        if len(text) > _MAX_CHARS or not (self._plain or self._templates):
             return text
         if whole := self._phrase(text, _MAX_DEPTH):
             return whole
@@ -54,6 +60,8 @@ class Translator:
         return "".join(self._phrase(part, _MAX_DEPTH) or part for part in SENTENCE_END.split(text))
 
     def _find(self, text: str, depth: int) -> str | None:
+        if _THOUSANDS.fullmatch(text):  # many languages read that comma as a decimal point
+            return text.replace(",", "\N{NO-BREAK SPACE}")
         if text in self._plain or not depth or not text.strip():
             return self._plain.get(text)
         for parts, translated in self._templates:
@@ -65,6 +73,8 @@ class Translator:
         values = _values(parts[::2], text)
         if values is None:
             return None
+        if re.fullmatch("[a-z]+ [a-z]+", text):
+            return None  # "it hangs" is a new message, and not "it {how}" with a name
         said = {}
         for before, name, value in zip(parts[::2], parts[1::2], values, strict=False):
             is_theirs = name.rstrip("0123456789") in VERBATIM or before.endswith("`")
@@ -83,10 +93,15 @@ class Translator:
         """The checks also add a full stop, put a rung's "when ..." after a rule, and make lists."""
         if text.endswith(".") and (clause := self._phrase(text[:-1], depth)):
             return f"{clause}."
+        if items := self._listed(text, depth):
+            return items
         for space in re.finditer(" ", text):
             ending = self._plain.get(text[space.end() :])
             if ending and (rule := self._phrase(text[: space.start()], depth)):
                 return f"{rule} {ending}"
+        return None
+
+    def _listed(self, text: str, depth: int) -> str | None:
         parts = _LIST.split(text)
         if len(parts) == 1:
             return None

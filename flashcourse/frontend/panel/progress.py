@@ -100,7 +100,8 @@ class Progress:
             "name": name,
             "title": title,
             "time": time,
-            "untranslated": self.language in entries.files() and not languages.covers(name, self.language),
+            "untranslated": self.language in entries.files()
+            and not languages.covers(name, self.language),
             "route": route_of(name),
             "file": saved.file.name if saved else None,
             "saved": saved.time if saved else 0,

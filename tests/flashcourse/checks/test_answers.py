@@ -1,4 +1,7 @@
-"""Every right answer gets all its points; every wrong one loses some, fairly, and is told why."""
+"""Every right answer gets all its points; every wrong one loses some, fairly, and is told why.
+
+In a translated lesson, every verdict also reads wholly in Russian.
+"""
 
 import re
 import statistics
@@ -6,8 +9,9 @@ import statistics
 import pytest
 
 from flashcourse.core.verdict import State
+from flashcourse.frontend import languages
 from tests.answers import collection
-from tests.support import course
+from tests.support import course, russian
 
 ANSWERS = collection()
 LOST = State.FAILED, State.NOT_STARTED
@@ -52,7 +56,16 @@ NEVER_RUN = {
 
 
 def is_long(exercise):
-    return course.assignment_of(exercise).name[:2] in ("04", "05", "06", "08", "12", "13", "14", "15")
+    return course.assignment_of(exercise).name[:2] in (
+        "04",
+        "05",
+        "06",
+        "08",
+        "12",
+        "13",
+        "14",
+        "15",
+    )
 
 
 def marks_of(answer):
@@ -60,7 +73,17 @@ def marks_of(answer):
     home = course.assignment_of(answer.exercise)
     is_short = home.name[:2] in ("12", "13", "14", "15") or home.exercises[answer.exercise].is_drill
     mark = course.mark_by_proxy if is_short and answer.cause else course.mark_answer
-    return mark(answer.exercise, answer.source)
+    marks = mark(answer.exercise, answer.source)
+    if languages.covers(home.name, "ru"):
+        require_russian(answer, marks, home.name)
+    return marks
+
+
+def require_russian(answer, marks, stem):
+    """Here, since the verdicts are at hand."""
+    for verdict in {v for mark in marks.tests for v in (mark.verdict, mark.public)}:
+        shown = russian.shown(verdict, stem)
+        assert not russian.english_in(shown, [answer.exercise]), f"{answer.name}: {shown}"
 
 
 def cases(wrong):

@@ -16,6 +16,7 @@ from flashcourse.frontend import languages
 from flashcourse.frontend.languages import entries
 from flashcourse.frontend.languages.fidelity import differences
 from flashcourse.frontend.panel.outline import outline
+from flashcourse.notebook import comments
 from flashcourse.notebook.assignment import released
 from flashcourse.notebook.picking import pick
 from tests.support import course
@@ -88,7 +89,10 @@ def test_the_panel_finds_the_same_things_in_a_translated_lesson(number):
     assert russian.metadata.flashcourse.language == "ru"
     assert "языковая модель" in russian.cells[0].source
     for before, after in zip(english.cells, russian.cells, strict=True):
-        assert after.id == before.id if before.cell_type == "markdown" else after == before
+        assert after.id == before.id
+        if before.cell_type == "code":
+            code = after.source.replace('begin(language="ru")', "begin()")
+            assert comments.code_alone(code) == comments.code_alone(before.source)
     (shape, _), (same, words) = seen(english), seen(russian)
     assert same == shape and shape["predictions"] and shape["quizzes"]
     assert sum(bool(CYRILLIC.search(each)) for each in words) > len(words) / 2
@@ -154,6 +158,12 @@ def test_a_russian_notebook_is_graded_the_same(course_dir, tmp_path):
     assert said["ru"].replace("/ru/", "/en/") == said["en"] and "8 of 10" in said["en"]
     records = grade(course_dir, tmp_path / "in")
     assert records["ru"]["score"] == records["en"]["score"] == 8
+    pages = {
+        who: next(course_dir.glob(f"feedback/{who}/*/*.html")).read_text("utf-8") for who in said
+    }
+    assert '<html lang="ru">' in pages["ru"] and "функция даёт" in pages["ru"]
+    assert "Ваш код" in pages["ru"] and "Smallest case" not in pages["ru"]
+    assert "Smallest case" in pages["en"] and not CYRILLIC.search(pages["en"])
     assert records["ru"]["notes"] == [] and records["ru"]["tests"] == records["en"]["tests"]
 
 
@@ -177,15 +187,19 @@ def test_a_folder_keeps_its_language_and_switching_keeps_the_work(tmp_path):
     nbformat.write(page, tmp_path / paths.START_PAGE)
 
     said = start(tmp_path, "--lang", "ru")
-    assert f"{ONE}.ipynb is updated" in said and "4 updated" in said
+    assert f"{ONE}.ipynb is updated" in said and f"{len(released())} updated" in said
+    assert "starter" not in said and "your version" not in said
     assert "Софтмакс" in read(tmp_path, TWO).cells[0].source
     assert "Почему" in read(tmp_path, ONE).cells[0].source
     sixth = read(tmp_path, "06_triton_backward")
-    assert sixth.cells == read(paths.NOTEBOOKS, "06_triton_backward").cells
+    assert sixth.cells[1:] == read(paths.NOTEBOOKS, "06_triton_backward").cells[1:]
+    assert "Этот ноутбук не переведён" in sixth.cells[0].source
+    assert "не переведён" not in read(tmp_path, TWO).cells[0].source
     assert sixth.metadata.flashcourse.language == "ru"
     welcome, table, notes = read(tmp_path, "00_start").cells
     assert "языковая модель" in welcome.source and notes.source == "Summary"
-    assert "| Основы | 45 минут |" in table.outputs[0].data["text/markdown"]
+    assert ".ipynb) | Основы | 45 минут |" in table.outputs[0].data["text/markdown"]
+    assert f"({FIVE}.ipynb) (на английском) |" in table.outputs[0].data["text/markdown"]
 
     before = contents(tmp_path)
     assert "0 notebooks copied" in start(tmp_path)

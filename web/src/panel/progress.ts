@@ -39,7 +39,7 @@ function lessonView(lesson: Lesson, reach: Reach): HTMLElement {
     "section",
     { class: "fc-lesson", "data-lesson": lesson.name },
     h("div", { class: "fc-title" }, lesson.file === null ? lesson.title : link(lesson.title), rows.length > 0 && fraction(lesson.exercises)),
-    h("div", { class: "fc-quiet" }, lesson.time),
+    h("div", { class: "fc-quiet" }, [lesson.time, lesson.untranslated && t("in English")].filter(Boolean).join(" · ")),
     problem && h("div", { class: "fc-problem" }, problem),
     h("ul", {}, ...rows),
   );

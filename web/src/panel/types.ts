@@ -16,6 +16,8 @@ export interface Verdict {
   lines?: Line[];
   /** All that follows the rule, in the order in which it is read. */
   details: string[];
+  /** By language. The fields above stay in English. */
+  translations?: Record<string, Pick<Verdict, "rule" | "evidence" | "details">>;
 }
 
 export interface Test {
@@ -122,6 +124,8 @@ export interface Lesson {
   name: string;
   title: string;
   time: string;
+  /** Whether it is in English for a reader who chose another language. */
+  untranslated?: boolean;
   route: string;
   /** Null if the reader has no copy of it. */
   file: string | null;

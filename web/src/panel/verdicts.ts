@@ -1,7 +1,7 @@
 // Verdicts, drawn.
 
 import { button, h, legible } from "./dom.js";
-import { t } from "./labels.js";
+import { language, t } from "./labels.js";
 import type { Mark, Ran, Standing, Test, Verdict } from "./types.js";
 
 const SIGNS = { passed: "✓", failed: "✗", "not started": "○", "not checked here": "?", unchecked: "…" };
@@ -36,8 +36,15 @@ function message(text: string): HTMLElement {
   return h("div", {}, ...parts);
 }
 
+/** Its words in the reader's language, if the lesson has been translated. */
+function said(verdict: Verdict): Verdict & { lang: string } {
+  const words = verdict.translations?.[language()];
+  return { ...verdict, ...words, lang: words ? language() : "en" };
+}
+
 function explanation(verdict: Verdict): HTMLElement {
-  return h("div", { class: "fc-details", lang: "en" }, ...verdict.details.map(message));
+  const { lang, details } = said(verdict);
+  return h("div", { class: "fc-details", lang }, ...details.map(message));
 }
 
 function notStarted(): string {
@@ -61,7 +68,7 @@ export function waitingRow(test: Test, words: string): HTMLElement {
 }
 
 function notesOf({ verdict }: Mark): string[] {
-  return verdict.evidence?.split("\n") ?? [];
+  return said(verdict).evidence?.split("\n") ?? [];
 }
 
 function causeOf({ verdict }: Mark): string {
@@ -75,7 +82,7 @@ export function markRow(mark: Mark, earlier: Mark[], debug: () => void): HTMLEle
   const { verdict } = mark;
   if (verdict.state === "passed") {
     const notes = notesOf(mark).filter((note) => !earlier.flatMap(notesOf).includes(note));
-    const claims = h("div", { lang: "en" }, message(verdict.rule?.replaceAll("\n", "; ") ?? ""), h("div", { class: "fc-quiet" }, ...notes.map(message)));
+    const claims = h("div", { lang: said(verdict).lang }, message(said(verdict).rule?.replaceAll("\n", "; ") ?? ""), h("div", { class: "fc-quiet" }, ...notes.map(message)));
     return row("passed", mark, claims);
   }
   if (verdict.state === "not started") {
@@ -86,14 +93,14 @@ export function markRow(mark: Mark, earlier: Mark[], debug: () => void): HTMLEle
   return row(
     verdict.state,
     mark,
-    h("div", { class: "fc-rule", lang: "en" }, message(verdict.rule ?? "")),
+    h("div", { class: "fc-rule", lang: said(verdict).lang }, message(said(verdict).rule ?? "")),
     explanation(verdict),
     verdict.state === "failed" && button(t("Debug this case"), debug),
   );
 }
 
 function crashView(verdict: Verdict): HTMLElement {
-  const rule = h("div", { class: "fc-rule", lang: "en" }, sign(verdict.state), ...legible(` ${verdict.rule ?? ""}`));
+  const rule = h("div", { class: "fc-rule", lang: said(verdict).lang }, sign(verdict.state), ...legible(` ${verdict.rule ?? ""}`));
   return h("div", {}, rule, explanation(verdict));
 }
 

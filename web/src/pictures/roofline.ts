@@ -34,7 +34,7 @@ export function roofline(given: Extract<Picture, { kind: "roofline" }>): HTMLEle
   const d = new Slider("d", powers(16, 6), whole(given.d, 64, 512));
   const cards = h("select", {}, ...given.cards.map((card) => h("option", {}, card.name)));
   cards.selectedIndex = Math.max(0, given.cards.findIndex((card) => card.name === (given.card ?? "RTX 4080")));
-  const controls = [h("label", { class: "fc-slider" }, h("span", {}, t("Card")), cards), T.node, d.node];
+  const controls = [h("label", { class: "fc-slider" }, h("span", {}, t("GPU")), cards), T.node, d.node];
 
   return frame("roofline", [PLOT.right + 10, PLOT.bottom + 40], controls, () => {
     const card = given.cards[cards.selectedIndex] as Card;

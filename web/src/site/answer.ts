@@ -3,7 +3,7 @@
 import { debugCell } from "../panel/debugging.js";
 import { h } from "../panel/dom.js";
 import { type ExerciseHost, ExercisePanel, type Kept } from "../panel/exercise.js";
-import { t } from "../panel/labels.js";
+import { language, t } from "../panel/labels.js";
 import { markLines } from "../panel/marking.js";
 import type { Line, Mark, PanelEvent, Slot } from "../panel/types.js";
 import { withAnswers } from "./notebook.js";
@@ -79,7 +79,7 @@ export class PageAnswer implements ExerciseHost {
     const { content, work, python } = this.lesson;
     this.refresh();
     const basis = work.basis(this.task);
-    const request = { action, exercise: this.task.name, cells: withAnswers(content, work).cells, source };
+    const request = { action, exercise: this.task.name, cells: withAnswers(content, work).cells, source, language: language() };
     const marks: Mark[] = [];
     if (action === "check") yield { basis };
     for await (const event of python.ask(request, signal)) {
@@ -88,7 +88,7 @@ export class PageAnswer implements ExerciseHost {
         work.keepMarks(this.task, basis, marks);
         this.lesson.changed();
       }
-      yield { ...event, notes: event.notes?.map((note) => this.byName(note)) };
+      yield event;
     }
   }
 
@@ -111,13 +111,5 @@ export class PageAnswer implements ExerciseHost {
     this.pads.set(id, pad);
     this.shelf.prepend(pad.node);
     return pad;
-  }
-
-  /** The grader counts cells, which a page does not number. */
-  private byName(note: string): string {
-    return note.replace(/\b([Cc]ell) (\d+)/g, (whole, word: string, number: string) => {
-      const exercise = this.lesson.content.exercises.find((each) => each.cell + 1 === Number(number));
-      return exercise ? `${word} ${exercise.name}` : whole;
-    });
   }
 }
