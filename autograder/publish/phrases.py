@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from flashcourse.frontend.languages.messages import PLACEHOLDER, SENTENCE_END, VERBATIM
 
 _WORD = r"\b[A-Za-z][a-z]+\b(?![=(_.]\w)"
-_HAS_WORDS = re.compile(rf"{_WORD}[,:]?\s|\s{_WORD}|\b[KG]iB|[GT]FLOP|FLOP/B|GB/s")
+_HAS_WORDS = re.compile(rf"{_WORD}[,:]?\s|\s{_WORD}|\({_WORD}\)$|\b[KG]iB|[GT]FLOP|FLOP/B|GB/s")
 _ANOTHER_SENTENCE = re.compile(r"^\{\w+\} (?=[A-Z][a-z]+ )|(?<=\.)\{\w+\}$")
 _MARKUP = re.compile(r'</?[a-z]+[ >]|="|^#|^%%')
 
@@ -79,7 +79,7 @@ def _numbered(template: str) -> str:
 def of_text(text: str) -> list[str]:
     """Its sentences. Around someone else's words, which may hold full stops, it stays whole."""
     text = _ANOTHER_SENTENCE.sub("", text)
-    is_whole = VERBATIM.intersection(PLACEHOLDER.findall(text))
+    is_whole = VERBATIM.search(text)
     parts = (part.strip() for part in ([text] if is_whole else SENTENCE_END.split(text)))
     wordy = (part for part in parts if _HAS_WORDS.search(PLACEHOLDER.sub("0", part)))
     return [_numbered(part) for part in wordy if not _MARKUP.search(part)]

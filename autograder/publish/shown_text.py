@@ -22,21 +22,28 @@ _IN_EVERY_LESSON = (
     *(f"flashcourse/core/{n}.py" for n in ("attempt", "calls", "checking", "results", "verdict")),
     *(f"flashcourse/notebook/{n}.py" for n in ("explanations", "picking")),
     *(f"flashcourse/running/{n}.py" for n in ("hidden", "meter", "process", "student", "withheld")),
-    *("flashcourse/lesson/*.py", "flashcourse/debug/*.py", "flashcourse/debug.py"),
+    *("flashcourse/lesson/*.py", "flashcourse/debug/*.py"),
     *("flashcourse/frontend/panel/browser.py", "autograder/reports/notes.py"),
 )
+_UNITS = ("day", "hour", "minute", "second")
+_LENGTHS = [length for unit in _UNITS for length in (f"1 {unit}", f"{{count}} {unit}s")]
 # What reading the source cannot find: single words, and text that is cut, computed or read from data.
 _UNSEEN = {
     MESSAGE: (
-        *("passed", "it raised {kind}", "it raised {kind}: {text}"),
-        *("twice", "late by {length}", "Still to be marked: {unmarked}.", "To be marked."),
-        *("GPT-2 layer {layer}", "head {head}", "Not marked.", "Marked by hand.", "Left blank."),
         *(
-            f"{n} {{rest}}"
-            for u in ("day", "hour", "minute")
-            for n in (f"1 {u}", f"{{count}} {u}s")
+            "passed",
+            "twice",
+            "yours",
+            "expected",
+            "difference",
+            "GPT-2 layer {layer}",
+            "head {head}",
         ),
-        *(n for u in ("hour", "minute", "second") for n in (f"1 {u}", f"{{count}} {u}s")),
+        *("it raised {kind}", "it raised {kind}: {text}"),
+        *("To be marked.", "Not marked.", "Marked by hand.", "Left blank."),
+        *("Still to be marked: {unmarked}.", "The quiz is still to be marked.", "late by {length}"),
+        *(f"{length} {{rest}}" for length in _LENGTHS[:-2]),
+        *_LENGTHS,
     ),
     PLOT: (
         *("blocked", "computed", "flash", "masked", "matmul", "memory", "naive", "once", "plain"),
@@ -48,7 +55,8 @@ _UNSEEN = {
 # Text in those files that reads like a message, but is compared with, or is not for a student.
 _NOT_SHOWN = re.compile(
     r"changed input|the form of the result|second output|number of gradients|invalid gradient|, and"
-    r"|.*(CUDA|NVIDIA).*|raise NotImplementedError|The notebook \{error\}\.|Still \{to_be_marked.*"
+    r"|.*(CUDA|NVIDIA).*|raise NotImplementedError|The notebook \{error\}\.|.*\{to_be_marked\}.*"
+    r"|\(vectorized\)|run \{runs\}"
 )
 _FOR_INSTRUCTORS = ("arithmetic",)
 _QUOTED = re.compile(r'published\.quoted\("(\w+)"\)')

@@ -20,6 +20,7 @@ from flashcourse.core import checking
 from flashcourse.core.answer import Answer, Invocation
 from flashcourse.core.attempt import describe
 from flashcourse.core.checking import CheckFailed
+from flashcourse.core.speech import say
 from flashcourse.core.verdict import State
 from flashcourse.debug import comparison
 from flashcourse.notebook.assignment import holding, released
@@ -47,7 +48,7 @@ class FailingCase:
     """By the outputs' names, or under "value". It is empty if the broken rule is not about values."""
 
     def __repr__(self) -> str:
-        lines = [f"The failing case of {self.exercise}"]
+        lines = [say(f"The failing case of {self.exercise}")]
         for title, values in (("inputs", self.inputs), ("expected", self.expected)):
             lines += [
                 f"  .{title}[{name!r}]: {comparison.brief(value)}" for name, value in values.items()

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
+from flashcourse.core.speech import in_a_plot
 from flashcourse.gpus import Gpu, Machine, ridge_point
 from flashcourse.measure import format_bytes
 from flashcourse.plots import style
@@ -76,7 +77,10 @@ def memory(
             ax.axhline(gpu.memory_bytes, color=GREY, linestyle=":", linewidth=1)
             text = f"{gpu.name}, {gpu.memory_bytes // 2**30} GiB"
             style.label(ax, lengths[-1], gpu.memory_bytes, text, GREY, dx=-1, dy=-8)
-        named = {f"{name}: {format_bytes(ys[-1])}": ys for name, ys in n_bytes.items()}
+        named = {
+            f"{in_a_plot(name)}: {in_a_plot(format_bytes(ys[-1]))}": ys
+            for name, ys in n_bytes.items()
+        }
         style.labelled_lines(ax, lengths, named)
 
 

@@ -59,4 +59,4 @@ def rounding(errors: Mapping[str, Mapping[str, float]], finding: str, basis: str
         ax.grid(axis="x", color=style.PALE)
         ax.set(xlabel="largest error, as a fraction of the largest entry")
         ax.invert_yaxis()
-        ax.legend(loc="upper right")
+        ax.legend(loc="lower left")

@@ -47,8 +47,9 @@ def figure(finding: str, basis: str, columns: int = 1, height: float = 4.2) -> I
     with plt.rc_context(_SETTINGS):
         fig, axes = plt.subplots(1, columns, figsize=(8, height), layout="constrained")
         try:
-            finding, basis = in_a_plot(finding), in_a_plot(basis)
-            fig.suptitle(textwrap.fill(finding, 80), x=0.01, ha="left", fontweight="bold")
+            title, basis = in_a_plot(finding), in_a_plot(basis)
+            width = 80 if title == finding else 70  # Cyrillic letters are wider
+            fig.suptitle(textwrap.fill(title, width), x=0.01, ha="left", fontweight="bold")
             fig.supxlabel(textwrap.fill(basis, 120), x=0.01, ha="left", fontsize=8.5, color=GREY)
             yield axes
             _translate(fig)

@@ -7,7 +7,7 @@ from flashcourse.frontend import languages
 # Names of arguments, functions, types and products, which Russian keeps.
 _NAMES = re.compile(
     "acc|apply|autograd|backward|causal|ctx|d[KOPQSVv]|exp|False|flash|FlashAttention|float|FLOP|forward"
-    "|GPT|gradcheck|inf|len|list|log|naive|NaN|nan|None|NumPy|Python|rows|SRAM|sum|tee|TODO|torch|True|vs|xs"
+    "|GPT|HBM|gradcheck|inf|len|list|log|naive|NaN|nan|None|NumPy|Python|rows|SRAM|sum|tee|TODO|torch|True|vs|xs"
 )
 _CODE = re.compile(
     r"""(?mx) `[^`]*` | <\w+> | \w+(?==) | \w+[_.]\w[\w.]* | \b(?:b?float|bf)\d+ | \b\w+Error\b

@@ -8,8 +8,8 @@ import functools
 import re
 from collections.abc import Mapping, Sequence
 
-VERBATIM = frozenset({"error", "file", "msg", "reason", "source", "text"})
-"""The placeholders that hold someone else's words. So does any that stands in backticks."""
+VERBATIM = re.compile(r"(: +\{(error|msg|reason|source|text)|\{file|`\{\w+)\d*\}")
+"""A placeholder that holds someone else's words: an exception's, a line of code, a name."""
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
 # NumPy prints [1. 3. nan], which is not three sentences.
 SENTENCE_END = re.compile(r"((?<=[.?!]) +(?=[A-Za-z`{])(?!nan\b|inf\b))")
@@ -17,6 +17,7 @@ SENTENCE_END = re.compile(r"((?<=[.?!]) +(?=[A-Za-z`{])(?!nan\b|inf\b))")
 _PROSE = re.compile(r"\w (?!nan\b|inf\b)[a-z]{2,}\b(?!=)")
 _REPR = re.compile(r"""['"<{].{0,59}""", re.DOTALL)  # as `kind_of` cuts it
 _THOUSANDS = re.compile(r"-?\d{1,3}(,\d{3})+(\.\d+)?")
+_WORD = re.compile("[A-Za-z][a-z]{2,}")
 _LIST = re.compile(r"(, and |, |: )")
 # A student's process can choose what a message holds, so the work on one is bounded.
 _MAX_CHARS, _MAX_DEPTH = 4000, 5
@@ -36,9 +37,10 @@ def _values(literals: Sequence[str], text: str) -> list[str] | None:
     return [*values, rest]
 
 
-def _priority(parts: Sequence[str]) -> tuple[int, bool, int]:
+def _priority(template: str) -> tuple[int, bool, int]:
     """The opening decides, since the rest may be a student's exception, which can look like anything."""
-    return len(parts[0]), not VERBATIM.isdisjoint(parts[1::2]), len("".join(parts[::2]))
+    literals = PLACEHOLDER.split(template)[::2]
+    return len(literals[0]), bool(VERBATIM.search(template)), len("".join(literals))
 
 
 class Translator:
@@ -46,8 +48,10 @@ class Translator:
         """With `keeps_names`, a value of one word is never translated: a student may have chosen it."""
         self._keeps_names = keeps_names
         self._plain = {k: v for k, v in entries.items() if not PLACEHOLDER.search(k)}
-        templates = [(PLACEHOLDER.split(k), v) for k, v in entries.items() if k not in self._plain]
-        self._templates = sorted(templates, key=lambda each: _priority(each[0]), reverse=True)
+        templates = sorted(
+            (k for k in entries if k not in self._plain), key=_priority, reverse=True
+        )
+        self._templates = [(PLACEHOLDER.split(k), entries[k]) for k in templates]
         self._phrase = functools.lru_cache(maxsize=4096)(self._find)
 
     def __call__(self, text: str) -> str:
@@ -73,11 +77,12 @@ class Translator:
         values = _values(parts[::2], text)
         if values is None:
             return None
-        if re.fullmatch("[a-z]+ [a-z]+", text):
+        has_one_word = len(" ".join(parts[::2]).split()) == 1
+        if self._keeps_names and has_one_word and any(map(_WORD.fullmatch, values)):
             return None  # "it hangs" is a new message, and not "it {how}" with a name
         said = {}
         for before, name, value in zip(parts[::2], parts[1::2], values, strict=False):
-            is_theirs = name.rstrip("0123456789") in VERBATIM or before.endswith("`")
+            is_theirs = VERBATIM.search(f"{before}{{{name}}}")
             if (told := value if is_theirs else self._value(value, depth)) is None:
                 return None
             said[name] = told

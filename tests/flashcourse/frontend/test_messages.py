@@ -50,7 +50,15 @@ def test_a_message_is_put_together_from_its_parts(english, expected):
 
 
 @pytest.mark.parametrize(
-    "english", ["the new thing is wrong", "O is wrong on a new rung", "it hangs", "", "a, " * 9999]
+    "english",
+    [
+        "the new thing is wrong",
+        "O is wrong on a new rung",
+        "it hangs",
+        "One of them",
+        "",
+        "a, " * 9999,
+    ],
 )
 def test_what_is_new_stays_wholly_in_english(english):
     assert say(english) == english

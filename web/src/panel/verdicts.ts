@@ -100,7 +100,7 @@ export function markRow(mark: Mark, earlier: Mark[], debug: () => void): HTMLEle
 }
 
 function crashView(verdict: Verdict): HTMLElement {
-  const rule = h("div", { class: "fc-rule", lang: said(verdict).lang }, sign(verdict.state), ...legible(` ${verdict.rule ?? ""}`));
+  const rule = h("div", { class: "fc-rule", lang: said(verdict).lang }, sign(verdict.state), ...legible(` ${said(verdict).rule ?? ""}`));
   return h("div", {}, rule, explanation(verdict));
 }
 
