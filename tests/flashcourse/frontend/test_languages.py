@@ -187,7 +187,7 @@ def test_a_folder_keeps_its_language_and_switching_keeps_the_work(tmp_path):
     nbformat.write(page, tmp_path / paths.START_PAGE)
 
     said = start(tmp_path, "--lang", "ru")
-    assert f"{ONE}.ipynb is updated" in said and f"{len(released())} updated" in said
+    assert f"{ONE}.ipynb is updated" in said and "4 updated" in said
     assert "starter" not in said and "your version" not in said
     assert "Софтмакс" in read(tmp_path, TWO).cells[0].source
     assert "Почему" in read(tmp_path, ONE).cells[0].source
