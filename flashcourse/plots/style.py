@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.category import StrCategoryFormatter
 from matplotlib.figure import Figure
 from matplotlib.text import Text
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import Formatter, FuncFormatter, NullFormatter
 
 from flashcourse.core.speech import in_a_plot
 from flashcourse.measure import format_bytes
@@ -58,13 +58,17 @@ def figure(finding: str, basis: str, columns: int = 1, height: float = 4.2) -> I
             plt.close(fig)
 
 
+def _translating(ticks: Formatter) -> Formatter:
+    return FuncFormatter(lambda value, at: in_a_plot(str(ticks(value, at))))
+
+
 def _translate(fig: Figure) -> None:
     for text in fig.findobj(Text):
         text.set_text(in_a_plot(text.get_text()))
     for axis in (each for ax in fig.axes for each in (ax.xaxis, ax.yaxis)):
         # A tick's label is made anew whenever the figure is drawn.
         if isinstance(old := axis.get_major_formatter(), FuncFormatter | StrCategoryFormatter):
-            axis.set_major_formatter(lambda value, at, old=old: in_a_plot(str(old(value, at))))
+            axis.set_major_formatter(_translating(old))
 
 
 def label(

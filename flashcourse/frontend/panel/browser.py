@@ -110,9 +110,9 @@ def _events(request: dict[str, Any]) -> Iterator[actions.Event]:
 def serve(request: str, emit: Callable[[str], None]) -> None:
     """Both are JSON. The actions are "check" and "run" on `cells`, and "read" on a file's `base64`."""
     try:
-        translated = wording.on_the_site(asked := json.loads(request))
-        for event in _events(asked):
-            emit(json.dumps(translated(event)))
+        with wording.on_the_site(asked := json.loads(request)) as translated:
+            for event in _events(asked):
+                emit(json.dumps(translated(event)))
     except Unreadable as error:
         emit(json.dumps({"problem": f"The notebook {error}."}))
     except CannotRun as error:

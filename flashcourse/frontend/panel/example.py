@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 
+from flashcourse.core.speech import say
 from flashcourse.debug import NoFailure
 
 MAX_SHOWN_CHARS = 4000
@@ -23,5 +24,5 @@ def evaluate(answer: object, source: str) -> str:
                 return ""
             value = eval(compile(ast.Expression(last.value), "<example>", "eval"), names)
         except NoFailure as nothing:
-            return str(nothing)
+            return nothing.verdict.text(say)
         return repr(value)[:MAX_SHOWN_CHARS]

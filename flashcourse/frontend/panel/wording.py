@@ -1,11 +1,12 @@
 """Add translations to what the panel is told. A verdict's own fields stay in English."""
 
+import contextlib
 import functools
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from flashcourse.core import paths
+from flashcourse.core import paths, speech
 from flashcourse.core.speech import Say
 from flashcourse.core.verdict import Verdict
 from flashcourse.frontend import languages
@@ -68,6 +69,12 @@ def _from_the_snapshot(stem: str) -> dict[str, Say]:
     return {code: Translator(said) for code, (lessons, said) in known.items() if stem in lessons}
 
 
-def on_the_site(request: Mapping[str, Any]) -> Callable[[Any], Any]:
-    sayers = _from_the_snapshot(_lesson_of(request))
-    return lambda told: _translated(told, sayers, str(request.get("language", "")))
+@contextlib.contextmanager
+def on_the_site(request: Mapping[str, Any]) -> Iterator[Callable[[Any], Any]]:
+    """The reader's lines run in this process, so `flashcourse.debug` speaks their language too."""
+    sayers, language = _from_the_snapshot(_lesson_of(request)), str(request.get("language", ""))
+    speech.use(sayers.get(language, str), str)
+    try:
+        yield lambda told: _translated(told, sayers, language)
+    finally:
+        speech.use(str, str)

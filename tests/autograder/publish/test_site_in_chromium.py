@@ -102,6 +102,19 @@ def test_a_first_sitting(visit, course_dir, tmp_path):
     expect(start.locator("#roofline_time")).to_be_in_viewport()
 
 
+def test_the_diagnosis_follows_the_pages_language(visit):
+    tab = visit()
+    tab.check(FLOPS, WRONG_FLOPS, "failed")
+    expect(tab.panel(FLOPS)).to_contain_text("Smallest case")
+    tab.page.get_by_role("link", name="Русский").click()
+    expect(tab.panel(FLOPS)).to_contain_text("Наименьший случай")
+    assert "TODO: замените" in tab.code(BYTES)
+    tab.press(BYTES, "Проверить")
+    tab.expect_state(BYTES, "not started")
+    tab.press(FLOPS, "Отладить этот случай")
+    expect(tab.page.locator(".scratch .fc-result")).to_contain_text("Непройденный случай")
+
+
 def test_work_outlives_a_version_and_ticks_do_not_outlive_their_grounds(visit, top):
     source = course.source_notebook(ONE)
 
