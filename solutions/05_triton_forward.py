@@ -70,7 +70,7 @@ def plain_attention(q, k, v, causal=False):
 # The size of a block must be a power of two, and it must be known at compile time. The annotation `tl.constexpr`
 # declares such a compile-time constant. Both arguments of `tl.arange` must be constants too, which is why we add `start` afterwards.
 #
-# So the last block cannot be shorter than the others, as a NumPy slice can. If $n$ is not a multiple of the block size,
+# A NumPy slice can be shorter at the end of a vector, but a Triton block cannot. If $n$ is not a multiple of the block size,
 # the last block extends past the end of the vector. We call it a *partial block*, or the *tail*. A **mask** tells a load or a store
 # which positions of the block to use: it skips those where the mask is false.
 #
@@ -96,7 +96,7 @@ trace = workbench.tracer.trace(square, torch.arange(10.0))
 print(trace.result, trace, sep="\n")
 plots.kernels.footprints(
     trace.launches[0],
-    finding="Each program handles one block, and the mask shortens the last block",
+    finding="Each program handles one block, and the mask skips the positions past the end",
     setting="n=10, BLOCK=4, float32",
     unit="element",
 )
@@ -109,7 +109,8 @@ plots.kernels.footprints(
 # **interpreter**, which executes the programs one by one in NumPy. On CUDA tensors, the same code is compiled.
 #
 # The interpreter is slow, so keep your inputs small. It has two advantages. First, `print` works inside a kernel. (Remove it
-# afterwards, because the compiler may refuse it.) Second, we trace every load and store. If you forget a mask on a GPU, the kernel reads or
+# afterwards, because the compiler may refuse it.) Second, our **tracer** records every load and store, and that record is called a **trace**. (A trace names a program by three indices, of which the unused ones are 0.)
+# If you forget a mask on a GPU, the kernel reads or
 # overwrites whatever comes next in memory, usually with no error. Here the same mistake raises an error:
 
 
@@ -194,7 +195,7 @@ checks.kernel_basics.add(triton_add, [2, 127, 4097, 10_001], seed=501)
 # A new, contiguous $3 \times 4$ matrix has strides $(4, 1)$. But a transpose or a slice moves no data: it is a view of the same
 # memory, with its own shape and strides. A kernel that assumes $(4, 1)$ then reads the wrong numbers, and it raises no error.
 #
-# To address a whole tile, use a column vector of row indices for $i$, and a row vector of column indices for $j$.
+# From here on, a *tile* is any block with two axes. To address a whole tile, use a column vector of row indices for $i$, and a row vector of column indices for $j$.
 # Broadcasting then gives a matrix of addresses. The next cell does this in plain torch. Each value in `x` equals its own offset in memory, so you can compare the two.
 #
 # **Predict:** what are the strides of `x.T`?
@@ -400,7 +401,7 @@ checks.drills.row_sum(triton_row_sum, [(17, 33)], seed=514)
 # ## How do you multiply tiles?
 #
 # Now we can write a matrix multiplication, which is also called a matmul or a GEMM. In $C = AB$, $A$ has shape $(M, K)$ and $B$ has shape $(K, N)$.
-# We use a grid with two axes, and each program computes one tile of $C$. That tile is a sum of products of tiles. They come from one
+# We use a grid with two axes, and each program computes one tile of $C$. That tile is a sum of products of tiles. The factors come from one
 # block of $A$'s rows and one block of $B$'s columns:
 #
 # $$C_{IJ} = \sum_{R} A_{IR}\, B_{RJ} \qquad (I, J \text{ and } R \text{ are blocks of indices, so every factor is a tile}).$$
@@ -559,7 +560,8 @@ print("with the scores masked:", (scores.where(exists, float("-inf")).softmax(0)
 # 5. The kernel rules hold. The checks compile the kernel for float16 and $d = 64$.
 #
 # You may change anything in the cell. This launcher accepts a [[configuration]] as keyword arguments: `BLOCK_Q`, `BLOCK_K`, `num_warps` and `num_stages`. The demos below
-# use them. If your launcher accepts `BLOCK_Q` and `BLOCK_K`, it must either be right when they differ, or refuse unequal values with an `assert`.
+# use them. The last two are explained after the exercise, so leave them as they are. If your launcher accepts `BLOCK_Q` and `BLOCK_K`, your kernel must also be right
+# when they differ, unless the launcher refuses that with an `assert`.
 
 
 # %% answer="triton_attention"
@@ -646,7 +648,7 @@ o[0, 0, -1, :4], lse[0, 0, :3]
 
 # %% [markdown]
 # In the checks below, each shape is `(B, H, T, d)`, and the cases alternate between float32 and float16. The first checks also try bf16. Each check tests one
-# difficulty, so one mistake loses points only once. A note under a passed check costs no points.
+# difficulty, and most mistakes fail only one. A mistake in the main loop can fail them all, so fix the first failure first. A note under a passed check costs no points.
 
 # %% test="kernel_values" points=3
 checks.kernel_forward.values(triton_attention, [(1, 1, 256, 16), (1, 2, 128, 64)])
@@ -723,7 +725,7 @@ trace = workbench.tracer.trace(triton_attention, q, k, v, causal=True)
 print(trace)
 plots.kernels.footprints(
     trace.launches[-1],
-    finding="Each program has its own rows of q, o and lse, but programs share rows of k and v",
+    finding="Programs have their own rows of q, o and lse, but share rows of k and v",
     setting="one head, T=384, d=64, causal",
 )
 
@@ -764,7 +766,7 @@ plots.costs.roofline(
 
 # %% [markdown]
 # The trace counts the bytes that the kernel *requests*. On a GPU, the [[L2 cache]] serves many of the repeated reads, so
-# less comes from HBM and the true points are further to the right. In both cases, a larger query block looks better. Why not use more than 128 rows?
+# less comes from HBM and the true points are further to the right. With or without the cache, a larger query block looks better. Why not use more than 128 rows?
 #
 # ## Does the kernel fit on the GPU?
 #
@@ -794,7 +796,7 @@ for rows, keys in [(32, 32), (64, 64), (128, 64), (128, 128), (128, 256)]:
 plots.kernels.resources(by_tile, setting="d=64, float16, causal, 4 warps, 3 stages")
 
 # %% [markdown]
-# They need 64 and 192 registers per thread, and addresses, masks and inputs need more. So as the tile grows, the registers run out first, and shared memory runs out soon after.
+# The scores and the accumulator need 64 and 192 registers per thread, and addresses, masks and inputs need more. So as the tile grows, the registers run out first, and shared memory runs out soon after.
 # In the table, `mma` is the tensor-core instruction that one warp issues. [[wgmma]] is the H100's larger instruction, which
 # four warps issue together.
 #

@@ -256,7 +256,7 @@ print("selected:  ", torch.where(exists, p, 0.0).tolist())
 #    launcher accepts CPU tensors, and the kernels call only `tl` functions and other `@triton.jit` functions.
 #
 # You may change anything in the cell. The checks call only `triton_attention_backward`. If it accepts `BLOCK_Q` and
-# `BLOCK_K`, it must either be right when they differ, or refuse unequal values with an `assert`. The demos use these two arguments, and they also call `row_deltas`.
+# `BLOCK_K`, your kernels must also be right when they differ, unless the launcher refuses that with an `assert`. The demos use these two arguments, and they also call `row_deltas`.
 
 
 # %% answer="triton_attention_backward"

@@ -14,7 +14,7 @@
 # - choose the right tool for a wrong address, a NaN, a loss of precision, a [[race]] or a bad [[configuration]];
 # - write tests that catch real bugs and accept every right kernel.
 #
-# **Time:** about 3 hours. **Needs:** notebooks 5 and 13, and Linux or WSL; 12 helps. No GPU; with one, some kernels are also run compiled and timed.
+# **Time:** about 3 hours. **Needs:** notebooks 5 and 13, and Linux or WSL; 6 and 12 help. No GPU; with one, some kernels are also run compiled and timed.
 
 # %% given="setup" seconds=120
 import flashcourse
@@ -47,7 +47,7 @@ import triton.language as tl
 
 # %% given="compare"
 def in_float64(plain, *inputs):
-    """The reference result. The inputs have been rounded already, and are only converted."""
+    """Run `plain` on the same inputs, converted to float64."""
     is_float = [torch.is_tensor(x) and x.is_floating_point() for x in inputs]
     return plain(*(x.double() if wide else x for x, wide in zip(inputs, is_float, strict=True)))
 
@@ -136,7 +136,7 @@ for function in (buggy_bias, plain_bias):
 # | The wrong elements are | Look first at |
 # |---|---|
 # | In the last rows or columns | The masks of the last block, the end of a loop, and the grid |
-# | Everywhere except in the first row, head or block | Strides and offsets, since a wrong stride times index 0 is still 0 |
+# | Everywhere except in the first row, column, head or block | Strides and offsets, since a wrong stride times index 0 is still 0 |
 # | Along the edge of a mask | A comparison that is off by one |
 # | Everywhere, with errors that grow with a size or a value | The dtype of each intermediate value |
 # | NaN | The first operation that gives NaN, and memory that nobody wrote |
@@ -198,23 +198,24 @@ for launcher in (buggy_bias, fixed_bias):
 # | `tl.device_print("x", x)` | Prints a value from the compiled kernel on a GPU | Every program prints, so shrink the input first |
 # | `tl.device_assert(condition)` | Stops the compiled kernel if the condition is false | It runs only with `TRITON_DEBUG=1` |
 # | `CUDA_LAUNCH_BLOCKING=1` | Makes each launch wait, so that an illegal memory access is reported at the launch that caused it | A wrong address inside another tensor is not illegal |
-# | `compute-sanitizer python test.py` | Reports accesses out of bounds on a GPU | It knows allocations, and PyTorch puts many tensors in one. Set `PYTORCH_NO_CUDA_MEMORY_CACHING=1` |
+# | `compute-sanitizer python test.py` | Reports accesses out of bounds on a GPU | It checks only the bounds of each allocation, and PyTorch puts many tensors in one allocation. Set `PYTORCH_NO_CUDA_MEMORY_CACHING=1` |
 # | `compute-sanitizer --tool racecheck` | Reports races in [[shared memory]] | It does not look for races in global memory, where tensors are |
 # | `workbench.tracer.trace` | Reports accesses out of bounds, races between programs, unwritten outputs, and the line of the first NaN | It interprets the kernel, so it cannot show a bug of the compiler |
 #
 # Every one of these tools sees only the input that you give it. So each case file has two exercises: first you find an input that exposes the bug, and then you fix the kernel.
-# Each file ends with a link to the real bug. Open it after you have solved the case, because it names the cause.
+# Each case ends with a link to the real bug. Open it after you have solved the case, because it names the cause.
 #
 # **The rules for an input** hold in every exercise called `expose_…`:
 #
 # - Your function gets the [[head dimension]] `d`, which is 16, 32 or 64. It returns CPU inputs that the kernel's contract allows.
-# - Each tensor has at most 16,384 elements, and its first axis has at most 64.
+# - Each tensor has at most 16,384 elements, and its first axis has a length of at most 64.
 # - The input exposes the bug if the trace shows an access out of bounds or a race, or if the result is clearly wrong.
-#   That means NaN, inf, or an error above 0.01, above 1% of the largest right element, and above the limit of notebook 5.
+#   That means NaN, inf, or an error that exceeds all three of these limits: 0.01; 1% of the largest right element; and the rounding limit below.
 #
 # **The rules for a fix** hold in every exercise called `fixed_…`:
 #
-# - The result is right for every input that the kernel's contract allows. Notebook 5's kernel rules and its limit on the error hold. Compiling is tried for the RTX 4080.
+# - The result is right for every input that the kernel's contract allows. Notebook 5's kernel rules hold, and the checks compile your kernel for the RTX 4080.
+# - The error stays within the *rounding limit* of notebook 5: four times the error of the `plain_…` function in the same dtype, plus a few rounding errors.
 # - Like the original, the launcher makes one launch, and allocates nothing but its result.
 #
 # In all five kernels' contracts, tensors are contiguous, and data is in float16, [[bf16]] or float32 with values from −100 to 100, unless the contract says otherwise. No tensor is empty or has $2^{31}$ elements.
@@ -521,6 +522,8 @@ plots.errors.growth(positions.tolist(), errors, "position", f"d=32, {x.dtype}, o
 
 # %% [markdown]
 # The error begins suddenly. Below that position the two kernels agree, so no test with a short sequence could have told them apart.
+# bf16 holds every integer only up to 256, and float16 up to 2048. Above that, neighbouring positions round to the same number, which is why the model confuses the order of words.
+# In float16, a position above 65,504 becomes inf, and the result is NaN. The error of your fix may rise a little at the largest positions, because the angle is rounded to float32.
 #
 # This bug has been found more than once: see [Megatron-LM issue 535](https://github.com/NVIDIA/Megatron-LM/issues/535) and [transformers pull request 29285](https://github.com/huggingface/transformers/pull/29285).
 #
@@ -531,7 +534,7 @@ plots.errors.growth(positions.tolist(), errors, "position", f"d=32, {x.dtype}, o
 # > **Report.** After a restart, the server is right. Some hours later, a few requests begin to give NaN, and then more and more of them do. When we send one of those requests to a new server, it works.
 # > We checked all the keys of a failing request, and they are ordinary numbers.
 #
-# **The kernel's contract.** `cache` has shape (pages, page size, $d$), where the page size and $d$ are powers of two. `block_table`, of shape ($B$, most pages), and `lengths`, of shape $(B,)$, are int32, as in notebook 13.
+# **The kernel's contract.** `cache` has shape (pages, page size, $d$), where the page size and $d$ are powers of two. `block_table`, of shape ($B$, maximum pages per sequence), and `lengths`, of shape $(B,)$, are int32, as in notebook 13.
 # Every sequence has at least one key. The limit of ±100 holds for the sequences' keys, and nothing is promised about the rest of the cache or of the table. The result has shape $(B, d)$, in the dtype of the cache.
 
 
@@ -736,7 +739,7 @@ checks.bugs.cases.GATHER_BACKWARD.exposes(expose_gather_backward, buggy_gather_b
 # 2. Which rows of `dk` does one program write? What is special about indices that come from `randperm`?
 
 # %% [markdown]
-# The next cell draws which rows each program touches, on your input. Look for a row of `dk` that more than one program writes.
+# The next cell draws which rows each program touches, on your input.
 
 # %%
 inputs = expose_gather_backward(16)
@@ -786,7 +789,7 @@ checks.bugs.cases.GATHER_BACKWARD.fixes_on(
 # %% [markdown] hints=true
 # 1. Two programs both load a row, both add to it, and both store it. What is in the row afterwards?
 # 2. A [[barrier]] does not help, because it only makes the threads of one program wait for each other.
-# 3. Notebook 5's kernel rules allow two ways. Either each element has one owner, or all programs update it with one kind of operation.
+# 3. Notebook 5's kernel rules allow two ways. Either each element has one owner, or all programs update it with an [[atomic operation]], such as `tl.atomic_add`.
 
 # %% [markdown]
 # A race needs two programs to meet at the same moment, so on a GPU a small input may be right a thousand times in a row. To see a race in the values, you have to make the input *larger*.
@@ -834,6 +837,7 @@ CONFIGURATIONS = [triton.Config({"ROWS": rows}) for rows in (64, 128, 32)]
 def column_sums_kernel(x_ptr, sums_ptr, N, d: tl.constexpr, ROWS: tl.constexpr):
     program, columns = tl.program_id(0), tl.arange(0, d)
     sums = tl.zeros([d], tl.float32)
+    # tl.num_programs(0) is the length of the grid's first axis, which is 8 here.
     for start in range(program * ROWS, N, tl.num_programs(0) * ROWS):
         rows = start + tl.arange(0, ROWS)[:, None]
         x = tl.load(x_ptr + rows * d + columns[None, :], mask=rows < N, other=0.0)
@@ -868,7 +872,8 @@ with chosen(ROWS=128, first_call=True):
 # %% [markdown]
 # ### Exercise: `expose_column_sums`
 #
-# **Contract.** The rules for an input hold. Return `x, ROWS`, where the int `ROWS` names one of the configurations. Your `x` must expose the bug in a first call in which that configuration is the fastest.
+# **Contract.** The rules for an input hold. So `x` has at most 64 rows. Return `x, ROWS`, where the int `ROWS` names one of the configurations.
+# Your `x` must expose the bug inside `with chosen(ROWS=ROWS, first_call=True)`.
 
 
 # %% answer="expose_column_sums"
@@ -980,11 +985,14 @@ from flashcourse import verify
 from flashcourse.judging.diagnosis import Rung
 from flashcourse.judging.kernel_spec import KernelSpec, Operands, against
 
-table = {"E": 32}
+table = {"E": 32}  # named sizes: the table has E entries
+# A Rung is a kind of case. It has a description, advice to show on a failure (none here), and cases.
+# Operands is one case: its named sizes, and the keyword arguments of the call.
 difficulties = [
     Rung("with one query", "", Operands(table, options={"n": 1, "T": 24})),
     Rung("with several queries", "", Operands(table, options={"n": 24, "T": 24})),
 ]
+# case.random("E") makes one random tensor of shape (E,). against(f) makes f the reference.
 spec = KernelSpec("buggy_bias", lambda case: case.random("E"), against(plain_bias), difficulties)
 print(verify.kernel(buggy_bias, spec))
 
@@ -997,7 +1005,7 @@ print(verify.kernel(buggy_bias, spec))
 # To choose better ones, read the contract one condition at a time, and ask three questions.
 #
 # - **Which sizes are equal in my test, although they may differ?** If two sizes are equal, a kernel can confuse them and still pass. A size of 1 hides mistakes in the same way.
-# - **Which sizes are round?** Try sizes that are no power of two, and lengths a little above a tile's.
+# - **Which sizes are powers of two?** Try sizes that are not, and lengths a little above a tile's.
 # - **Which values never occur?** `torch.randn` gives scores near 0 and values near 1. Trained models do not.
 #
 # The tolerance must be large enough for every right kernel, and right kernels round differently. Let $\varepsilon$ be `torch.finfo(dtype).eps`. One rounding changes a number by at most $\varepsilon / 2$ of its size.
@@ -1005,7 +1013,7 @@ print(verify.kernel(buggy_bias, spec))
 #
 # $$|\,\text{error}\,| \;\lesssim\; \tfrac{\varepsilon}{2} \max |v| + \tfrac{\varepsilon}{2} \max |v| \;=\; \varepsilon \max |v| .$$
 #
-# This bound leaves out the small errors of float32, so a tolerance needs some margin above it.
+# This bound leaves out the small errors of float32, so a tolerance needs some margin above it. Twice the bound is enough.
 # The next cell measures seven right implementations. They differ in when they divide by the sum of the weights, and some subtract a number below the row's maximum, as a kernel does before it has seen every key.
 #
 # **Predict:** in float16, $\varepsilon$ is about 0.001. Will the right implementations below all have the same error? Will any exceed the bound?

@@ -36,7 +36,7 @@ ADD = KernelSpec(
     reference=against(torch.add),
     difficulties=[
         Rung(
-            "even when n is a multiple of the block size",
+            "even with no partial block",
             "No mask is needed here. Do a program's offsets begin at its id times the block size, and "
             "does it store the sum of both loads?",
             Operands({"n": 2 * LARGEST_BLOCK}),
@@ -104,7 +104,7 @@ MATMUL = KernelSpec(
     reference=against(torch.matmul),
     difficulties=[
         _rung(
-            "even when the tiles divide every size",
+            "even when M, K and N are multiples of the tile size",
             "Each iteration loads the next columns of a and the matching rows of b, and adds "
             "their product to the accumulator.",
             *(_product(*size) for size in ((128, 128, 128), (256, 256, 128), (128, 128, 256))),

@@ -17,9 +17,10 @@ def answer(exercise: str) -> Any:
     name = f"{assignment.name}.ipynb"
     # In an nbgrader course each notebook has a folder of its own.
     files = [path for path in (Path(name), Path("..", assignment.name, name)) if path.exists()]
-    absent = "" if files else f" It is not in {Path.cwd()}: put your copy there, under that name."
+    absent = "" if files else f" There is no such file in {Path.cwd()}, so copy yours there."
     missing = NotStarted(
-        exercise, f"This demo uses your answer from {name}. Solve it there, and save.{absent}"
+        exercise,
+        f"This demo uses your answer from {name}. Solve it in that notebook, and save.{absent}",
     )
     try:
         pieces = pick(read_cells(files[0]), assignment).pieces if files else ()

@@ -85,8 +85,8 @@ def resources(builds: Mapping[str, Build], setting: str) -> None:
     fitting = sum(built.fits for built in builds.values())
     clean = sum(built.fits and not built.spilled_bytes for built in builds.values())
     finding = (
-        f"On {first.arch}, the kernel fits with {fitting} of {len(builds)} tile sizes, and has no "
-        f"spills with {clean}"
+        f"On {first.arch}, {fitting} of {len(builds)} tile sizes fit, and {clean} of those spill no "
+        "registers"
     )
     basis = f"Measured by compiling {first.kernel} for {first.arch}: {setting}."
     with style.figure(finding, basis, columns=2, height=3.8) as (shared, registers):

@@ -22,6 +22,11 @@ _SHAPES = (
     "The shapes do not match. A vector with one number for each row needs `[:, None]` before it is "
     "combined with a matrix."
 )
+_SHAPES_OF_ACCESS = (
+    "The addresses, the mask and any values must broadcast to the shape of the addresses. Print each "
+    "shape. A vector of addresses needs a mask with one axis; beside a matrix, a vector with one "
+    "number for each row needs `[:, None]`."
+)
 _RESHAPE = (
     "A block that a tensor descriptor loads has as many axes as the tensor. Make it a matrix with "
     "`.reshape(rows, columns)`."
@@ -35,7 +40,7 @@ _ON_CPU = (
     "and query the GPU only `if q.is_cuda`."
 )
 _LOGIC = (
-    "Between masks write `&`, `|` and `~`, with each comparison in brackets. Python's `and`, `or` "
+    "Between masks write `&`, `|` and `~`, with each comparison in parentheses. Python's `and`, `or` "
     "and `not` need a single truth value, and a block has many."
 )
 
@@ -71,7 +76,7 @@ _HINTS = (
     (
         "used as a condition",
         "[<>].*[<>]",
-        "Bracket each comparison, and join them with `&`: `(i >= 0) & (i < n)`.",
+        "Put each comparison in parentheses, and join them with `&`: `(i >= 0) & (i < n)`.",
     ),
     ("`other` cannot be provided", "", "`other` is the value of the lanes where `mask` is false. Give both."),
     # Block pointers
@@ -114,6 +119,7 @@ _HINTS = (
     ("not iterable|one whole number", r"\w\[(?!:|None)", _NO_INDEX),
     ("'generator' object", r"\brange\(", "A block of indices is `tl.arange(0, BLOCK)`."),
     # Shapes and dtypes
+    ("make_shape_compatible|Expected pointer argument to have shape|Cannot broadcast", r"tl\.(load|store)\(", _SHAPES_OF_ACCESS),
     ("make_shape_compatible|Expected pointer argument to have shape|Cannot broadcast", "", _SHAPES),
     ("equal reduction dimensions|not compatible for matmul", "", "tl.dot takes (M, K) and (K, N). Is a tl.trans missing?"),
     (r"tl\.dot cannot multiply.*\(1, \d+, \d", "", f"tl.dot multiplies matrices, and one of these blocks has extra axes of size 1. {_RESHAPE}"),

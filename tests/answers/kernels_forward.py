@@ -247,6 +247,7 @@ ANSWERS = [
         "    grid = (",
         "    scratch = torch.zeros(T, T, dtype=torch.bool)\n    grid = (",
     ),
+    wrong("maximum_not_carried", "Only the last tile counts", "        m = m_new\n", ""),
     wrong(
         "square_buffer_made_earlier",
         "fills 16,384 elements of one tensor at T=128",

@@ -31,8 +31,8 @@ _SCORES = {
     "real": "GPT-2's activations",
 }
 _FIRST_KEY = {
-    "ahead": "the first key scores highest",
-    "level": "the first key scores 6, which is the maximum of every row",
+    "ahead": "key 0 has the largest score in every row",
+    "level": "key 0 has the largest score, 6, in every row",
 }
 
 

@@ -26,6 +26,14 @@ def _forward_mistakes(case: Case, name: str) -> Mistakes:
     top = S.max(axis=1)
     if name == "o":
         yield np.exp(S - top[:, None]) @ case.V, "acc is never divided by l."
+        for tile in (tile for tile in (16, 32, 64, 128) if tile < case.T):
+            keys = np.arange(case.T)
+            last_keys = keys[:, None] if case.causal else case.T - 1
+            yield (
+                result(np.where(keys >= last_keys // tile * tile, S, -np.inf)),
+                "Only the last tile counts. m, l and acc must be carried to the next tile: is m "
+                "set to the new maximum at the end of each iteration?",
+            )
     else:
         yield result(S) / np.log(2), "It is in base 2. The contract asks for the natural logarithm."
         mixed = result(S) - top + top / np.log(2)

@@ -112,7 +112,7 @@ class CaseFile:
                         "the input does not expose the bug",
                         outcome.evidence,
                         "Which inputs does the contract allow that the author never tried? "
-                        "The report says where to look.",
+                        "The report says where to look. If a round number shows nothing, try its neighbours.",
                     )
             except (checking.NotStarted, checking.NotChecked):
                 raise
@@ -132,7 +132,7 @@ class CaseFile:
             return Outcome(True, f"There is a {race.text}.")
         error = float((trace.result.double() - expected.exact).abs().max())
         limit = max(expected.allowed, margin * max(1, float(expected.exact.abs().max())))
-        evidence = f"The largest error is {error:.2g}, and up to {limit:.2g} counts as rounding."
+        evidence = f"The largest error is {error:.2g}. Above {limit:.2g} counts as clearly wrong."
         if error <= limit:
             return Outcome(
                 False, f"{evidence} The trace shows no race and no access out of bounds."

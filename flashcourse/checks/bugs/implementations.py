@@ -64,7 +64,7 @@ def right(seed: int = 0) -> dict[str, Callable[..., Tensor]]:
         "float64, rounded once": _rounded_once,
         "division at the end": Attention(),
         "division before rounding": Attention(normalises_first=True),
-        **{f"maximum too low by {lag}": _stale_maximum(lag) for lag in lags},
+        **{f"subtracts maximum − {lag}": _stale_maximum(lag) for lag in lags},
     }
 
 
@@ -88,7 +88,7 @@ PLANTED = {
         Attention(kv_head=lambda H, kv_heads: torch.arange(H) % kv_heads),
     ),
     3: Bug(
-        "Short prompts work, and so do the benchmark's. Most long prompts lose their last words.",
+        "Short prompts work, and so do the benchmark's prompts. Most long prompts lose their last words.",
         Attention(mask=_whole_tiles_only),
     ),
     4: Bug(

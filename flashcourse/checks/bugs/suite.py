@@ -90,7 +90,7 @@ def _read(answer: Answer) -> list[Trial]:
         try:
             trials.append(_read_one(value))
         except CheckFailed as failure:
-            raise failure.amend(case=f"your test {number}") from None
+            raise failure.amend(case=f"your tests[{number}]") from None
     return trials
 
 
@@ -110,10 +110,10 @@ def _require_acceptance(trials: list[Trial], seed: int) -> float:
                     )
                 raise CheckFailed(
                     "it rejects a right implementation",
-                    f"That one ({name}) is {error:.3g} from `expected`, and the tolerance is "
-                    f"{trial.tolerance:.3g}. Such a test earns no points.",
+                    f"The implementation “{name}” is {error:.3g} from `expected`, and the tolerance "
+                    f"is {trial.tolerance:.3g}. Until you fix this test, the exercise earns no points.",
                     cause,
-                    case=f"your test {number}",
+                    case=f"your tests[{number}]",
                 )
             used = max(used, error and error / trial.tolerance)
     return used

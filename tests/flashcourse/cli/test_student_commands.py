@@ -131,7 +131,7 @@ def test_magics_in_a_kernel(tmp_path):
         "attention_flops(2, 2)": "Run your answer's cell",
         "%%reset_answer nonsense\nthird try": "nothing was reset",
         f"{load}earlier.answer('attention_flops')(5, 3)": "300",
-        f"{load}earlier.answer('flash_attention')": "Solve it there, and save",
+        f"{load}earlier.answer('flash_attention')": "Solve it in that notebook, and save",
     }
     cells = [new_code_cell(source, metadata={"tags": ["raises-exception"]}) for source in expected]
     for cell in course.execute(new_notebook(cells=cells), tmp_path).cells:

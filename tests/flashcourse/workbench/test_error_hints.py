@@ -66,12 +66,13 @@ LINES = [
     ("x = tl.load(x_ptr + i / 1, i < n)", "Divide with `//`"),
     # Triton 3.9 accepts a chain of comparisons.
     *(
-        [("x = tl.load(x_ptr + i, 0 <= i < n)", "Bracket each comparison")]
+        [("x = tl.load(x_ptr + i, 0 <= i < n)", "each comparison in parentheses")]
         if RELEASE < (3, 9)
         else []
     ),
     ("x = x if x > 0 else y", "`if` needs one value"),
     ("x = tl.load(x_ptr + i, i < n and i >= 0)", "Between masks write `&`"),
+    ("tl.store(out_ptr + i, x, mask=i[:, None] < i[None, :])", "a mask with one axis"),
     ("x = tl.load(x_ptr, other=0.0)", "Give both"),
     ("print(square[:3, :3])", "cannot be sliced"),
     ("x[0] = 1.0", "cannot be sliced"),
