@@ -33,7 +33,7 @@ class Run:
 
 
 @contextlib.contextmanager
-def _quiet(logging: Any) -> Iterator[None]:
+def quiet(logging: Any) -> Iterator[None]:
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     hub = getLogger("huggingface_hub")
     hub_level = hub.level
@@ -65,7 +65,7 @@ def load(name: str, attention: Attention | None) -> tuple[Any, Any]:
         transformers.AttentionInterface.register(_REGISTERED, layer)
     kind = "eager" if attention is None else _REGISTERED
     reason = "its tokenizer is empty"
-    with _quiet(transformers.logging):
+    with quiet(transformers.logging):
         for cached in (True, False):  # the cache first, so that being offline costs no wait
             try:
                 model = transformers.GPT2LMHeadModel.from_pretrained(

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from flashcourse.models import engine
-from flashcourse.models.gpt2 import NoModel, _quiet
+from flashcourse.models.gpt2 import NoModel, quiet
 from flashcourse.models.tiny_llama import TinyLlama
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M"
@@ -95,7 +95,7 @@ def _from_transformers(model: Any) -> Model:
 
 def _pretrained(name: str, device: str) -> tuple[Model, Any]:
     transformers, reason = _transformers(), "its tokenizer is empty"
-    with _quiet(transformers.logging):
+    with quiet(transformers.logging):
         for cached in (True, False):  # the cache first, so that being offline costs no wait
             options = {"local_files_only": cached}
             try:
@@ -174,7 +174,7 @@ def _random_model(family: str, device: str) -> Model:
     transformers, (kind, settings) = _transformers(), FAMILIES[family]
     if kind not in transformers.CONFIG_MAPPING:
         raise NoModel("this release of transformers does not have it.")
-    with _quiet(transformers.logging), torch.random.fork_rng(devices=[]):
+    with quiet(transformers.logging), torch.random.fork_rng(devices=[]):
         torch.random.default_generator.manual_seed(0)
         config = transformers.AutoConfig.for_model(kind, **{**_SMALL, **settings})
         return _from_transformers(transformers.AutoModelForCausalLM.from_config(config).to(device))

@@ -43,6 +43,11 @@ SKIPS = {
     "packed_attention": "one_by_one",
     "paged_decode": "one_split gathers",
     "attention_operator": "autograd_function",
+    "unified_attention": "gathers one_by_one",
+    "padded_attention": "pads_the_tensors",
+    "sliding_attention": "no_window",
+    "softcap_attention": "unchanged",
+    "sink_attention": "no_weight",
 }
 # These raise or hang on the simplest case, so they return nothing that could earn a point.
 NEVER_RUN = {
@@ -52,6 +57,7 @@ NEVER_RUN = {
     "split_kv_attention": "slices_heads",
     "latent_attention": "transposed",
     "window_attention": "negative_start",
+    "padded_attention": "stores_every_column",
 }
 
 
