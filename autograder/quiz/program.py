@@ -132,12 +132,22 @@ def _is_remark(statement: ast.AST) -> bool:
     return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
 
 
+def _as_def(statement: ast.stmt) -> ast.stmt:
+    """A named lambda becomes a `def`, which has a line to ask about."""
+    match statement:
+        case ast.Assign([ast.Name(name)], ast.Lambda(arguments, body)):
+            source = f"def {name}({ast.unparse(arguments)}): return {ast.unparse(body)}"
+            return ast.parse(source).body[0]
+    return statement
+
+
 def of(exercise: Exercise, pieces: Sequence[Piece]) -> Program:
     """Raises Unfit if the answer is not made of plain definitions in the notebook."""
     statements: list[ast.stmt] = []
     end = 0
     for piece in pieces:
-        statements += copy.deepcopy(tree.body) if (tree := syntax.parse(piece.python)) else []
+        tree = copy.deepcopy(syntax.parse(piece.python))
+        statements += map(_as_def, tree.body if tree else [])
         end = len(statements) if exercise.name in piece.graded else end
     # A name means its last binding up to the answer's cell, or else its first one below.
     binder: dict[str, int] = {}

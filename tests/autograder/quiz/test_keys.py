@@ -72,7 +72,9 @@ def test_a_solved_notebook_gives_a_full_paper_with_true_keys(exercise):
 )
 def test_the_keys_for_every_right_answer(answer):
     paper = paper_of(answer)
-    assert kinds(paper) - {"cost"}
+    prints = "print(" in answer.source
+    assert paper["passed_over"] == ([f"`{answer.exercise}` prints"] if prints else [])
+    assert bool(kinds(paper) - {"cost"}) != prints
     check(paper)
 
 
