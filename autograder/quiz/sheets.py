@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+from autograder.course import roster
 from autograder.course.decisions import QuizMark
 from autograder.formats import storage, tables
 from autograder.formats.errors import Refused
@@ -74,7 +75,7 @@ def _mark(term: Term, row: dict[str, str]) -> QuizMark:
         raise Refused("its key does not fit its notebook, paper and out_of. Were they changed?")
     if (student := term.people.student(owner)) is None:
         raise Refused("no student has that id now.")
-    if typed.lstrip("0") != owner.lstrip("0") and term.people.student(typed) != student:
+    if roster.key(typed) != roster.key(owner) and term.people.student(typed) != student:
         raise Refused(f"its key is {student}'s. Were only some columns sorted?")
     if mark is None or not 0 <= mark <= out_of:
         raise Refused(f"the mark {row['mark']!r} is not a number from 0 to {out_of:g}.")
@@ -91,6 +92,8 @@ def merge(term: Term, sheets: dict[Path, Table]) -> tuple[list[QuizMark], list[s
     faults = []
     for path, table in sheets.items():
         for row in _filled(table):
+            if not (row["key"] or row["paper"] or term.people.student(row["student"])):
+                continue  # a marker's own row, such as a total
             try:
                 made = _mark(term, row)
                 claims[made.student, made.notebook][made] = path.name

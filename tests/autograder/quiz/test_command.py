@@ -140,7 +140,8 @@ def test_marks_count_only_once_the_quiz_has_points(me):
     assert me.grade(status=1) == {"s1": 11, "s2": None, "s3": 2}
     assert "The quiz has points, and is to be marked" in me.said
     assert me.records["s1", ONE]["max_score"] == 12
-    me.run("import", marked(me, {"s2": 0}))
+    total = {"student": "Total", "mark": "7.5"}
+    me.run("import", marked(me, {"s2": 0}, lambda rows: rows.append(total)))
     assert me.exported() == {"s1": "11", "s2": "10", "s3": "2", "007": ""}
     assert "10 earned, plus 1 for the quiz, is 11 of 12" in me.run("explain", "s1", "-n", 1)
     assert "which gives 1 of 2 points" in me.feedback("s1")
