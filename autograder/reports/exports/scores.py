@@ -100,7 +100,7 @@ def gather(term: Term, grades: Sequence[Grade], named: Sequence[str]) -> Scores:
             f"Nothing has been graded yet{of_these}. Pass a download to `flashgrade grade`."
         )
     unknown = [(s, n) for s, file in term.submissions.unknown for n in file.expected or in_use]
-    for student, name in (*term.holding, *unknown):
+    for student, name in (*term.holding, *term.awaiting_quiz, *unknown):
         is_open = (student, name) not in term.submissions.by_key and (
             student,
             name,

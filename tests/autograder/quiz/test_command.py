@@ -10,7 +10,15 @@ import pytest
 from autograder.quiz import making
 from autograder.quiz.composing import compose
 from tests.support import course
-from tests.support.instructor import ONE, Instructor, isolation, need_sandbox, variant, work
+from tests.support.instructor import (
+    ONE,
+    Instructor,
+    blackboard,
+    isolation,
+    need_sandbox,
+    variant,
+    work,
+)
 
 ROSTER = "id,name\ns1,Student A\ns2,Student B\ns3,=<b>C</b>\n007,Student D\n"
 IN_A_POOL = making.papers
@@ -150,11 +158,20 @@ def test_marks_count_only_once_the_quiz_has_points(me):
     assert me.grade() == {"s1": 10, "s2": 10, "s3": 0}
 
 
+def test_a_late_penalty_leaves_the_quiz_points(me):
+    me.strict()
+    me.grade(me.zip({blackboard("007", "02-14-10-00"): work()}), status=None)
+    me.run("import", marked(me, {"007": 5}))
+    me.run("quiz", "-n", 1, "--points", 2)
+    assert me.grade(status=1)["007"] == 2
+
+
 def test_a_zero_for_missing_work_waits_for_the_quiz(me):
     me.run("due", "2020-01-01 12:00", "-n", 1)
     me.run("zeros", "-n", 1)
     me.run("quiz", "-n", 1, "--points", 2)
-    assert me.exported()["007"] == ""
+    (row,) = (row for row in me.rows() if row[0] == "007")
+    assert (row[2], row[-1]) == ("", ONE)
     # A spreadsheet has dropped the id's zeros.
     me.run("import", marked(me, {"007": 5}, lambda rows: rows[0].update(student="7")))
     assert me.exported()["007"] == "2"
