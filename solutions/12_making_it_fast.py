@@ -93,8 +93,8 @@ for kind, count in plain.build.loops[0].mix.items():
 
 # %% [markdown]
 # One tensor-core instruction does 4096 FLOP for a [[warp]], and an ordinary instruction does 32 or 64. So most instructions belong to the softmax, the masks
-# and the addresses, which our FLOP counts have always ignored. These instructions take time too: each quarter of
-# an SM issues at most one instruction per clock cycle, of any kind.
+# and the addresses, which our FLOP counts have always ignored. These instructions take time too: an SM has four schedulers, and
+# each starts at most one instruction per clock cycle.
 #
 # ## Read the compiled loop
 #
@@ -151,7 +151,7 @@ for listing in (code.ptx, code.sass):
 # In SASS, `R4` is a [[register]], the result comes first, and square brackets hold an address.
 #
 # Now explore, by editing the cell above. `loop[:20]` gives the first 20 instructions in order. `loop.of_kind("shared")` gives the reads of shared memory, and
-# `loop.from_line("tl.max")` gives all the instructions of one source line. Among those, `SHFL` passes a value between the threads of a warp. Why does a row's maximum need it?
+# `loop.from_line("tl.max")` gives all the instructions of one source line. Among those, `SHFL` passes a value between the threads of a warp. A row's maximum needs it, because the scores of one row are held by several threads.
 #
 # ## What the compiler did for you
 #
@@ -311,7 +311,7 @@ for max_phase in (1, 2, 4, 8):
     print(f"max_phase = {max_phase}: degree {degree}")
 
 # %% [markdown]
-# Without a swizzle, each such read would take eight passes. With eight phases it takes one, and no memory is spent on padding.
+# Without a swizzle, each such read would take eight passes. With eight phases it takes one. Padding each row would also avoid the conflicts, but it would cost memory.
 #
 # Now find both decisions in your kernel's IR. There, the type of each block names a **layout**, which says where its elements are. The next cell prints the first
 # asynchronous copy, and the layouts of its source and its destination.
@@ -329,16 +329,16 @@ for name, layout in code.layouts.items():
 
 # %% [markdown]
 # - The `blocked` layout assigns elements to threads. `sizePerThread = [1, 8]` gives each thread 8 neighbouring elements, and `threadsPerWarp = [4, 8]` arranges a warp as 4 rows of 8
-#   threads. This is the coalesced load of 4 × 64 elements that you counted. (CTA, in `warpsPerCTA`, is another name for a program.)
+#   threads. This is the coalesced load of 4 × 64 elements that you counted. CTA is another name for a program, so `warpsPerCTA = [4, 1]` puts its four warps one below the other.
+#   `order = [1, 0]` says that neighbouring elements lie along axis 1.
 # - The `swizzled_shared` layout is your swizzle. `vec = 8` is the size of a chunk, and `maxPhase = 8` is `max_phase`. `perPhase = 1` means that the phase changes with every row.
 #
 # So Triton has already done the coalescing, the swizzling and the pipelining. It cannot remove the work that your own code asks for, and that is the job of the five steps.
 #
 # ## How we measure a step
 #
-# Our measure is **the loop's instructions per score that the problem needs**. The first list in this notebook counts one iteration of one thread, which handles
+# Our measure is **instructions per score**: the number of instructions that the loops issue, divided by the number of scores that the mask keeps. The first list in this notebook counts one iteration of one thread, which handles
 # 32 scores. So divide its total by 32. Then add a little for the scores above the diagonal, which are computed but not needed.
-# We do not use the tensor cores' share of the instructions, because useless matmuls would raise that share.
 #
 # **A count is not a speed.** Instructions differ in cost, and many run at the same time. A count shows that a change did what you intended.
 # Only a timing shows that it helped. So the points in this notebook are for techniques, and the cells that time your kernels need a GPU.
@@ -506,8 +506,10 @@ for causal in (True, False):
 # Write the loop once, in `walk_keys`, and call it twice. `MASKED` is a `tl.constexpr`, so the compiler generates a different loop for each call.
 # Put the rest of your kernel in `attend_rows`. This function receives its rows as an argument, and does not call `tl.program_id`. Steps 3 to 5 reuse both functions.
 #
-# **Contract.** The tuning rules hold. A tile may have a mask, on its scores or on its loads of `k` and `v`, in only two cases: it holds the last key, or `causal` is set and
-# it touches the diagonal. `BLOCK_Q` may be larger or smaller than `BLOCK_K`.
+# **Contract.** The tuning rules hold. `BLOCK_Q` may be larger or smaller than `BLOCK_K`. Your kernel may apply a mask to a tile's scores, or to its loads of `k` and `v`, in only two cases:
+#
+# 1. The tile holds the last key.
+# 2. `causal` is set, and the tile touches the diagonal.
 
 
 # %% answer="two_loop_attention"
@@ -738,6 +740,7 @@ print("By your formula:", [resident_blocks(*each, gpus.sm("sm_89")) for each in 
 # Its loop needs fewer registers than yours, so the same configuration may spill in your kernel. Its autotuner also tries tiles smaller than those allowed below. Only a timing can say which strategy wins for a given problem.
 #
 # The next exercise asks for two blocks and no spills, because that is a budget which you can work out and check with no GPU. A configuration that it rejects may still be fast.
+# At $d = 64$, two blocks of the default 64 × 64 tiles already fit. Your task is to make the tile larger without losing the second block.
 #
 # ### Exercise: `fitted_attention`
 #
@@ -821,7 +824,7 @@ plots.costs.roofline(
 # - With more queries in a tile, the tiles on the diagonal cover more scores. So more scores go through the masked loop, and more are computed but not needed.
 # - Some work is done once per iteration, however few keys the tile has. Rescaling $\mathrm{acc}$ takes $d$ multiplications per query, or $d$ / `BLOCK_K` per score. At $d = 64$, that is 1 with 64 keys, and 2 with 32 keys.
 #
-# The first cost fades on longer sequences, but the second does not. So if you chose 32 keys at $d = 64$, try whether more keys fit too. The counts can reject a bad configuration, but they
+# The first cost fades on longer sequences, but the second does not. So if you chose 32 keys at $d = 64$, check whether 64 keys also fit. The counts can reject a bad configuration, but they
 # cannot rank the good ones. That needs a timing, and you will set one up in the section on autotuning.
 #
 # ## Step 4: start the longest programs first
@@ -842,7 +845,7 @@ for work in ([1, 2, 3, 4], [4, 3, 2, 1]):
 #
 # Make two small changes: which queries a program takes, and the order of the grid's axes. `tl.num_programs(axis)` is the size of the grid along an axis.
 #
-# **Contract.** The tuning rules hold. With `causal`, no program starts before a program that has more tiles, even if the two belong to different heads or batch entries.
+# **Contract.** The tuning rules hold. With `causal`, the programs start in order of their number of tiles, with the largest first. That order holds across all heads and batch entries.
 
 
 # %% answer="longest_first_attention"
@@ -947,7 +950,7 @@ print(out)
 #
 # ### Exercise: `described_attention`
 #
-# Copy your two functions from step 2, and change how they load $K$ and $V$. The starter already has the launcher and the order of step 4.
+# Copy your two functions from step 2, and change how they load $K$ and $V$. The launcher uses your grid from step 4, so copy the lines that read the program's ids as well.
 #
 # **Contract.** The tuning rules and the contract of step 2 hold, but the checks compile for the H100. Every block of `k` and of `v` is loaded through its descriptor.
 
@@ -982,8 +985,11 @@ def described_kernel(
     q_ptr, k_described, v_described, o_ptr, lse_ptr, strides, H, T, scale,
     d: tl.constexpr, CAUSAL: tl.constexpr, BLOCK_Q: tl.constexpr, BLOCK_K: tl.constexpr,
 ):  # fmt: skip
-    head, batch = tl.program_id(0), tl.program_id(1)  # in 32 bits, for the descriptors
+    # Set q_start, batch and head as in step 4. Keep them in 32 bits, for the descriptors.
+    ### BEGIN SOLUTION
+    head, batch = tl.program_id(0), tl.program_id(1)
     q_start = (tl.cdiv(T, BLOCK_Q) - 1 - tl.program_id(2)) * BLOCK_Q
+    ### END SOLUTION
     rows = q_start + tl.arange(0, BLOCK_Q)
     q_pointers = row_pointers(q_ptr, strides, batch.to(tl.int64), head.to(tl.int64), rows, d)
     o_pointers = row_pointers(o_ptr, strides, batch.to(tl.int64), head.to(tl.int64), rows, d)
@@ -1012,7 +1018,7 @@ def described_attention(q, k, v, causal=False, **tuning):
     (B, H, T, d), tuning = q.shape, with_defaults(q, tuning)
     o, lse = torch.empty_like(q), q.new_empty((B, H, T), dtype=torch.float32)
     k, v = (TensorDescriptor.from_tensor(x, [1, 1, tuning["BLOCK_K"], d]) for x in (k, v))
-    described_kernel[H, B, triton.cdiv(T, tuning["BLOCK_Q"])](
+    described_kernel[longest_first_grid(B, H, triton.cdiv(T, tuning["BLOCK_Q"]))](
         q, k, v, o, lse, q.stride(), H, T, d**-0.5, d=d, CAUSAL=causal, **tuning
     )
     return o, lse
@@ -1093,7 +1099,7 @@ print(workbench.timing.beside_flash(versions))
 # An orange bar does not mean that your answer is wrong. Most steps trade one count for another:
 #
 # - Step 2 adds a second loop, which takes registers. So the SM may hold one block fewer.
-# - Step 3 gains FLOP per byte, and pays with more masked tiles, and often with another block. **If you chose 32 keys, the instructions per score rise by about a quarter**, because the work that is done once per iteration is
+# - Step 3 gains FLOP per byte, but a larger share of the tiles is masked, and the SM often holds one block fewer. **If you chose 32 keys, the instructions per score rise by about a quarter**, because the work that is done once per iteration is
 #   now done twice as often. You also chose that configuration for the RTX 4080, and the H100 has room for larger tiles.
 # - Step 3 also makes fewer, longer programs, which leave the SMs idle for longer. Step 4 removes most of that idle time, and does not change the loop.
 #
@@ -1323,7 +1329,7 @@ print(workbench.timing.beside_flash(versions))
 # ## Check yourself
 
 # %% [markdown] quiz=true
-# **1. You set num_stages to 1. The loop gets shorter, and one more thread block fits on an SM. Is the kernel faster?**
+# **1. Suppose that, with num_stages=1, a kernel's loop gets shorter and one more thread block fits on an SM. Is the kernel faster?**
 #
 # - [ ] Yes: both counts improved :: They did, but the asynchronous copies are gone. Neither count shows how long the loop now waits for its loads.
 # - [ ] No: fewer stages are always slower :: The extra block may hide the latency of the loads, although it usually does not hide all of it.

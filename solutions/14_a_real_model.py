@@ -88,7 +88,7 @@ for block, start in enumerate(range(0, len(rows), 4)):
 #
 # So we number the blocks of all the sequences along one axis of the grid, and each program works out which sequence its block belongs to. The exact number of blocks
 # depends on `cu_seqlens`, which is on the GPU, and reading it would make the CPU wait. But each of the $S$ sequences has at most one partial block. With $N$ tokens in all,
-# $\lfloor N \cdot \mathtt{group} / \mathtt{BLOCK\_Q} \rfloor + S$ programs are therefore always enough, and the few extra ones return at once.
+# $\lfloor N \cdot \mathtt{group} / \mathtt{BLOCK\_Q} \rfloor + S$ programs are therefore always enough, and the few extra ones return immediately.
 #
 # `find_block` does the search for you. The next two helpers load and store a block of rows, given the address at which each row starts.
 
@@ -132,7 +132,7 @@ def kernel_options(q, S, group, given):
 
 
 def small_batch(values, n, H=1, d=16):
-    """Inputs for the examples: one sequence whose keys and queries are zero, so every score is 0."""
+    """Inputs for small trials: one sequence whose keys and queries are zero, so every score is 0."""
     v_cache = torch.tensor(values, dtype=torch.float32).view(-1, 1, 1, 1).repeat(1, 1, 1, d)
     indices = [list(range(len(values)))], [0, n], [len(values)]
     return torch.zeros(n, H, d), 0 * v_cache, v_cache, *(torch.tensor(x).int() for x in indices)
@@ -146,6 +146,9 @@ def small_batch(values, n, H=1, d=16):
 # We call these functions **parts**, and write their names in capitals. For now you need only one of them: `LOAD` is `load_rows`.
 #
 # There are three TODOs: the rows of a block, one update of the [[online softmax]], and one tile's keys, values and scores. The checks need all three.
+# Write the update like `absorb_safely` in notebook 13, because with a window a row may see no key in a tile.
+#
+# In the kernel, `S` is the number of sequences. `cache_strides` holds the strides of either cache, and `table_stride` leads from one sequence's row of the block table to the next.
 #
 # **Contract.** `q` has shape $(N, H, d)$, and both caches have shape (pages, page size, $H/\mathtt{group}$, $d$). They are contiguous, in float16, [[bf16]] or float32. $d$ is 16, 32, 64 or 128,
 # the page size is a power of two, and `group` is any positive integer. `block_table`, `cu_seqlens` and `lengths` are int32.
@@ -163,8 +166,8 @@ def block_rows(cu_seqlens_ptr, lengths_ptr, sequence, block, kv_head, group, BLO
     """Returns tokens, heads, positions, exists and k_stop.
 
     The first four have shape (BLOCK_Q,). They give each row's index in q, its query head, its
-    position in the sequence, and whether the sequence has that row. k_stop is one number: the rows
-    of this block see no key at that position or after it.
+    position in the sequence, and whether the sequence has that row. k_stop is one number: it is
+    one more than the last position among the rows that exist.
     """
     rows = block * BLOCK_Q + tl.arange(0, BLOCK_Q)
     ### BEGIN SOLUTION
@@ -411,7 +414,7 @@ checks.unified.padding.method(padded_attention, Step((64,), H=2, d=33))
 
 # %% [markdown] hints=true
 # 1. Start from `load_rows` and `store_rows`. Which of the addresses that they compute are now outside the row?
-# 2. The mask of the rows has shape (rows, 1), and the mask of the columns has shape (1, `BLOCK_D`). Join them with `&`, and put each comparison in brackets.
+# 2. The mask of the rows has shape (rows, 1), and the mask of the columns has shape (1, `BLOCK_D`). Join them with `&`, and put each comparison in parentheses.
 
 # %% [markdown]
 # **Predict:** compared with $d$ = 128, what share of the bytes does $d$ = 96 move? What share of the FLOP does it do?
@@ -525,7 +528,7 @@ for T in (128, 512, 2048):
 #
 # $$s' = c \tanh(s / c), \qquad \text{where } s = \mathtt{scale} \cdot q \cdot k .$$
 #
-# The model was trained with this formula, so a kernel has to apply it as well. Each score changes by itself, so the online softmax stays as it is.
+# The model was trained with this formula, so a kernel has to apply it as well. The cap acts on each score separately, so the online softmax stays as it is.
 #
 # **Predict:** with $c = 50$, what do the scores 5, 50 and 500 become? What does a masked score of $-\infty$ become?
 
@@ -612,7 +615,7 @@ checks.unified.softcap.method(softcap_attention, Step((20, 3), H=2, softcap=5.0)
 # The weights of a softmax sum to 1, even if no key is useful to this query. Many models learn to put the unwanted weight on the first token, which is then called an [[attention sink]]. But a
 # sliding window soon loses the first token.
 #
-# gpt-oss gives each query head $h$ a learned number $\sigma_h$ instead. It takes part in the softmax as one more score, but it has no value, so the weight that it receives is dropped:
+# gpt-oss gives each query head $h$ a learned number $\sigma_h$ instead. It takes part in the softmax as one more score, but it has no value vector, so the weight that it receives is dropped:
 #
 # $$o = \frac{\sum_j e^{\,s_j}\, v_j}{e^{\,\sigma_h} + \sum_j e^{\,s_j}} .$$
 #
@@ -716,7 +719,7 @@ print(report)
 plots.engine.steps(report.steps, budget=10)
 
 # %% [markdown]
-# Request A gets its first token in step 0. The prompt of B is cut into two chunks, so B gets its first token in step 1, and C in step 2. When B finishes, its pages go back to the free list, with its keys still in them.
+# Request A gets its first token in step 0. The prompt of B is cut into two chunks, so B gets its first token in step 1, and C in step 2. When B finishes, its pages go back to the pool of free pages, with its keys still in them.
 #
 # Compare logits, and not only text. A slightly wrong kernel often chooses the same tokens for a while. In float32, a right kernel differs from the stock model only by rounding.
 #
@@ -786,8 +789,12 @@ print(workbench.timing.on_gpu(implementations, inputs))
 # |---|---|
 # | block, `BLOCK_SIZE`, `physical_block_idx` | page, `PAGE`, a page's number from the block table |
 # | `BLOCK_M` | `BLOCK_Q`: the rows of a program |
-# | `BLOCK_Q`, Q block | the number of *tokens* in those rows, and one program's tokens |
+# | `BLOCK_Q` | the number of *tokens* in those rows |
+# | Q block | the tokens of one program |
 # | `TILE_SIZE`, `seq_offset` | `BLOCK_K`, `keys` |
+# | `offs_m`, `offs_t`, `offs_d` | `tl.arange` over a block's rows, over a tile's keys, and over the columns |
+# | `cur_batch_in_all_start_index` | the index in `q` of the sequence's first token |
+# | tile pruning, OOB | skipping fully masked tiles, and out of bounds |
 # | `HEAD_SIZE`, `HEAD_SIZE_PADDED` | `d`, `BLOCK_D` |
 # | `num_queries_per_kv` | `group` |
 # | `cu_seqlens_q`, `query_start_len` | `cu_seqlens` |
@@ -798,19 +805,23 @@ print(workbench.timing.on_gpu(implementations, inputs))
 # | `max_seq_prefix_len` | `k_stop` |
 # | `softmax_scale`, `window_size` | `scale`, and a pair that counts the keys to the left and to the right of the query. Its first number is `window` − 1 |
 # | `M`, `L`, `S`, `P` | `m`, `l`, the scores and their weights. This `L` is not the logsumexp |
-# | segment, `segm_max`, `segm_expsum` | a split of notebook 13, with its `m` and its `l` |
+# | segment, `segm_max`, `segm_expsum` | a split of notebook 13, with its `m` and its `l`. It stores `acc` without dividing by `l` |
 # | `USE_SOFTCAP`, `USE_SINKS` and the like | the `is not None` tests. Each combination is compiled separately |
 #
 # ### What it has that yours does not
 #
 # | In vLLM | What it is |
 # |---|---|
-# | `alibi_slopes` | [[ALiBi]], which some models use in place of RoPE. Each head subtracts its slope times the distance between the query and the key from the score. `USE_ALIBI_SQRT` takes the square root of the distance |
+# | `alibi_slopes` | [[ALiBi]], which some models use in place of RoPE. Each head subtracts its slope times the distance between the query and the key from the score. The code leaves out the query's position, because softmax ignores a shift of a whole row. `USE_ALIBI_SQRT` takes the square root of the distance |
 # | `qq_bias` | A "query-query" bias, which is added to the scores between two *new* tokens. Speculative decoding can guess a tree of continuations, and a bias of $-\infty$ hides the other branches from each guess |
 # | `k_descale`, `v_descale`, `k_scale`, `v_scale` | The cache may be stored in [[FP8]], as in notebook 11. A descale is the factor that turns the stored numbers back into real ones |
 # | `output_scale`, `USE_FP8` | The [[epilogue]] can quantise the output to FP8, ready for the next matmul |
 # | `mm_prefix_range`, PrefixLM | "mm" means multimodal. The tokens of one image see each other in both directions, so these ranges are exceptions to the causal mask |
 # | 2D and 3D kernels | The names count the axes of the grid. The 2D kernel is like yours. The 3D kernel adds an axis of segments, which is [[split-KV]] |
+#
+# Some of its Triton is spelt differently from ours. It loads `K` already transposed, so it needs no `tl.trans`. It annotates strides with `: tl.int64`, where we call `.to(tl.int64)`.
+# `tl.where(c, 1, 0).to(tl.int1)` is just the mask `c`, `and` between masks means `&`, and `tl.clamp` limits values to a range. It loads the block table with no mask, which is safe only if every
+# entry that a tile reaches is a valid page.
 #
 # Two features of the server explain the launcher. With [[prefix caching]], requests that begin with the same tokens share the pages of those tokens. A [[CUDA graph]] records the launches of a step once and then replays them, which
 # saves the CPU's time. Its grids and addresses are fixed, so a batch is padded to one of the recorded sizes.
@@ -839,7 +850,7 @@ print(workbench.timing.on_gpu(implementations, inputs))
 # <details><summary>Answer</summary>
 #
 # It is a binary search, so it loads about $\log_2 S$ entries, where `find_block` loads all of them. It needs no cumulative sum, because it *defines* a sequence's first program as its first token divided by `BLOCK_Q`, rounded down, plus the
-# sequence's number. That gives programs 0, 1 and 3. Program 2 belongs to the second sequence but has no tokens, so it returns at once.
+# sequence's number. That gives programs 0, 1 and 3. Program 2 belongs to the second sequence but has no tokens, so it returns immediately.
 #
 # </details>
 #
@@ -886,7 +897,16 @@ print(workbench.timing.on_gpu(implementations, inputs))
 #
 # </details>
 #
-# The file keeps changing. In [vLLM 0.36.0](https://github.com/vllm-project/vllm/blob/v0.36.0/vllm/v1/attention/ops/triton_unified_attention.py), the 2D and 3D kernels are one kernel with an `IS_3D` flag, and small functions like your parts are in
+# **9.** [Line 358](https://github.com/vllm-project/vllm/blob/v0.15.0/vllm/v1/attention/ops/triton_unified_attention.py#L358) replaces a maximum of $-\infty$ by 0, and the kernel then keeps that 0 in `M`. Our checks reject that. For which scores does it go wrong?
+#
+# <details><summary>Answer</summary>
+#
+# It goes wrong if a row is fully masked in its first tile, and all its real scores are below about −100. They are then measured against a maximum of 0, so every weight rounds to 0. This is question 2 of notebook 13's quiz.
+# Such scores are rare, so the mistake can stay in a widely used kernel.
+#
+# </details>
+#
+# The file keeps changing. Later versions fix the problems of questions 6 and 9, and they also use split-KV for a few new tokens. In [vLLM 0.36.0](https://github.com/vllm-project/vllm/blob/v0.36.0/vllm/v1/attention/ops/triton_unified_attention.py), the 2D and 3D kernels are one kernel with an `IS_3D` flag, and small functions like your parts are in
 # `triton_attention_helpers.py`. You will also meet these names there:
 #
 # | In vLLM 0.36.0 | What it is |
@@ -895,7 +915,10 @@ print(workbench.timing.on_gpu(implementations, inputs))
 # | `USE_TD` | Loads through a [[tensor descriptor]], as in notebook 12 |
 # | `KV_QUANT_MODE`, per-token-head scales | The format of the cache. It has one scale for the whole tensor, or one for each head of each token |
 # | `CHUNK_SIZE`, `CHUNK_LOOKBACK` | A mask under which a token sees its own fixed chunk of the sequence, and some chunks before it. It has nothing to do with chunked prefill |
-# | SW, SWA | Sliding window, and sliding-window attention |
+# | SW, SWA, R-SWA | Sliding window, and sliding-window attention. Under R-SWA the prompt stays visible, and only the generated tokens have a window |
+# | `USE_PER_SEQ_CAUSAL` | Some sequences of a batch are causal, and others are not |
+# | `maxnreg` | A limit on the registers of a thread, so that more thread blocks fit on an SM, as in step 3 of notebook 12 |
+# | `tl.float8e4nv`, `tl.static_assert` | Triton's name for FP8 E4M3, and an assertion that is checked at compile time |
 # | batch invariance | A mode in which a request's result does not depend on the other requests in the batch. It avoids split-KV, which changes the order of the sums |
 # | ROCm, RDNA, `gfx1100`, Xe2 | AMD's GPU software, two names for AMD GPUs, and an Intel GPU. The same kernel runs on them with other [[configuration|configurations]] |
 #
@@ -925,7 +948,7 @@ print(workbench.timing.on_gpu(implementations, inputs))
 # %% [markdown] quiz=true
 # **4. A head's sink is raised, and its scores stay the same. What happens to a query's output?**
 #
-# - [ ] It moves towards the first token's value :: That would happen if the sink were the first token. This sink has no value.
+# - [ ] It moves towards the first token's value :: That would happen if the sink were the first token. This sink has no value vector.
 # - [x] It keeps its direction, and becomes shorter :: Only the denominator grows, so every weight shrinks by the same factor.
 # - [ ] It does not change, because softmax ignores a shift :: Softmax ignores a shift of *all* its scores. Here only one of them moves.
 

@@ -96,7 +96,7 @@ def _smaller_tile(shape: tuple[int, int], d: int) -> str:
 
 def _for_a_second_block(built: Build, smaller: str) -> Iterator[str]:
     lacking = built.resident.limited_by
-    yield f"A second block would lack {' and '.join(lacking)}."
+    yield f"For a second block, the SM is short of {' and '.join(lacking)}."
     if "registers" in lacking:
         allowed = _ADA.registers // (FEWEST_BLOCKS * 32 * built.warps)
         yield f"Two blocks of {built.warps} warps leave each thread {allowed} registers."
@@ -168,8 +168,13 @@ def _broken(rule: Callable[..., None], *args: Any) -> CheckFailed | None:
 
 
 def _require_one_fitted(answer: Answer) -> None:
-    if (narrow := _broken(_require_fitted, answer, 64)) and _broken(_require_fitted, answer, 128):
-        raise _as_skipped(narrow)
+    narrow = _broken(_require_fitted, answer, 64)
+    if narrow and (wide := _broken(_require_fitted, answer, 128)):
+        too = (
+            f"Also, {wide.verdict.rule}. Right values earn points only when at least one of the "
+            "two configurations meets the contract."
+        )
+        raise _as_skipped(narrow.amend(cause=f"{narrow.verdict.cause} {too}"))
 
 
 _FITTED = tuning.spec("fitted_attention", _require_one_fitted, own_loop=False)

@@ -36,7 +36,7 @@ BROADCAST = (
 
 @dataclass(frozen=True)
 class Ease(Generic[C]):
-    """A way to take a difficulty out of any case. `words` completes "It was judged ..."."""
+    """A way to take a difficulty out of any case. `words` completes "Your code was judged ..."."""
 
     words: str
     apply: Callable[[C], C]

@@ -12,7 +12,7 @@ from flashcourse.judging.diagnosis import Mistakes
 
 CHANGED_INPUT = "changed input"
 ELSEWHERE = "A mistake that another test reports costs nothing here."
-METHOD_ONLY = f"{ELSEWHERE} Only its method was judged."
+METHOD_ONLY = f"{ELSEWHERE} Only your method was judged."
 SMALL = 2e-3
 SMALL_ERROR = "The error is small. Is something kept in float16 or float32, or is an epsilon added?"
 

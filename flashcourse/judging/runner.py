@@ -44,7 +44,7 @@ class Allowances:
         return functools.reduce(lambda so_far, ease: ease.apply(so_far), self.eases, case)
 
     def in_words(self) -> str:
-        """Completes "It was judged ..."."""
+        """Completes "Your code was judged ..."."""
         ways = ["against the result that this mistake would give"] if self.mistakes else []
         ways += [ease.words for ease in self.eases] + [f"without {name}" for name in self.without]
         return ", and ".join(ways)

@@ -77,7 +77,7 @@ class Spec(Generic[C]):
                 runner, failure = eased, None
         if failure is None:
             if ways := runner.allowances.in_words():
-                answer.note(f"{fairness.ELSEWHERE} It was judged {ways}.")
+                answer.note(f"{fairness.ELSEWHERE} Your code was judged {ways}.")
             return runner.allowances
         error = failure.error
         if runner.allowances.count and isinstance(error, Wrong) and not error.anywhere:

@@ -7,10 +7,10 @@ from matplotlib.patches import Patch
 
 from flashcourse import published, step_times
 from flashcourse.plots import style
-from flashcourse.plots.style import BLUE, GREY, ORANGE
+from flashcourse.plots.style import BLUE, GREEN, GREY, PINK
 from flashcourse.step_times import StepTimes
 
-_QUOTED = {"steps_on_an_a100": BLUE, "steps_on_an_rtx_5090": ORANGE}
+_QUOTED = {"steps_on_an_a100": GREEN, "steps_on_an_rtx_5090": PINK}
 
 
 def _literal(text: str) -> str:
@@ -28,7 +28,7 @@ def _recorded(times: StepTimes) -> None:
         "These are the course's reference answers, not your kernels."
     )
     with style.figure(_literal(finding), _literal(basis), height=3.8) as ax:
-        colours = [ORANGE if name == fastest else BLUE for name in steps]
+        colours = [GREEN if name == fastest else BLUE for name in steps]
         bars = ax.barh([_literal(name) for name in steps], list(steps.values()), color=colours)
         labels = [f"{time:.3g} ms, {steps[first] / time:.2f}×" for time in steps.values()]
         ax.bar_label(bars, labels, padding=3, color=GREY)

@@ -18,7 +18,13 @@ _PER_SCORE = "loop instructions per needed score"
 
 def _basis(tallies: Mapping[str, Tally]) -> str:
     setting = next(iter(tallies.values())).setting
-    return f"Measured by tracing and compiling: {setting}. These are counts, not speed."
+    basis = f"Measured by tracing and compiling: {setting}. These are counts, not speed."
+    if names := [name for name, tally in tallies.items() if tally.lacks_masked_loop]:
+        basis += (
+            f" The count is a little too low for {' and '.join(names)}: the compiled code has only "
+            "one loop, so masked tiles are counted as unmasked."
+        )
+    return basis
 
 
 def _tile_map(ax: Axes, name: str, tally: Tally) -> None:
@@ -49,7 +55,7 @@ def side_by_side(tallies: Mapping[str, Tally]) -> None:
     with style.figure(finding, _basis(tallies), columns=len(tallies) + 1) as (*maps, mixes):
         for ax, (name, tally) in zip(maps, tallies.items(), strict=True):
             _tile_map(ax, name, tally)
-        keys = [Patch(color=_MASKED, label="masked"), Patch(color=_UNMASKED, label="unmasked")]
+        keys = [Patch(color=_MASKED, label="mask applied"), Patch(color=_UNMASKED, label="no mask")]
         maps[0].legend(handles=keys, loc="upper right", handlelength=1, fontsize=8, borderpad=0)
         _mixes(mixes, tallies)
 

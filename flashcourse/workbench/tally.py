@@ -29,6 +29,11 @@ class Tally:
         return f"{self.build.arch}, {HEADS} heads, T={LENGTH}, d={self.head_dim}, float16, causal"
 
     @property
+    def lacks_masked_loop(self) -> bool:
+        """The compiler turns a loop of one iteration into straight code, which is not counted."""
+        return len(self.build.loops) == 1 and 0 < self.masked_share < 1
+
+    @property
     def mix(self) -> dict[str, float]:
         """The loops' instructions, over all threads, for each score that the problem needs.
 

@@ -111,7 +111,7 @@ PADDING = [
         stores_every_row=("both rows and columns", STORE, "block, mask=columns < d"),
         no_other=("undefined", LOAD, "mask=exists[:, None] & (columns < d)"),
         pads_with_ones=("are not zeros", "other=0.0", "other=1.0"),
-        stores_every_column=("no power of two", STORE, "block, mask=exists[:, None]"),
+        stores_every_column=("not a power of two", STORE, "block, mask=exists[:, None]"),
         pads_the_tensors=("pads the tensors", PASSES_ON, PADS),
     ),
 ]

@@ -13,10 +13,9 @@ from flashcourse.notebook.assignment import Assignment
 
 # Right answers of a few lines are alike by nature. This is about ten lines of NumPy.
 MIN_OPERATIONS = 45
-MIN_SIMILARITY = 0.88
-# A notebook's short answers are compared as one, and must be nearer.
+MIN_SIMILARITY = 0.95
+# A notebook's short answers are compared as one.
 MIN_SHORT_ANSWERS = 3
-MIN_SHORT_SIMILARITY = 0.95
 
 Answers = Mapping[str, str]
 """One student's code for a notebook, by exercise."""
@@ -53,11 +52,12 @@ def in_notebook(assignment: Assignment, answers: Mapping[str, Answers]) -> Itera
         for (a, b), score in close_pairs(long, prints[REFERENCE][name], MIN_SIMILARITY).items():
             yield Pair(a, b, assignment.name, {name: score}, score, needs_support=False)
 
-    short = [name for name, own in prints[REFERENCE].items() if 0 < len(own) < MIN_OPERATIONS]
+    with_points = [name for name, exercise in assignment.exercises.items() if not exercise.is_drill]
+    short = [name for name in with_points if 0 < len(prints[REFERENCE][name]) < MIN_OPERATIONS]
     started = {who: {n: own[n] for n in short if own[n]} for who, own in prints.items()}
     joined = {s: _joined(started[s]) for s in answers if len(started[s]) >= MIN_SHORT_ANSWERS}
     model = _joined(started[REFERENCE])
-    for (a, b), score in close_pairs(joined, model, MIN_SHORT_SIMILARITY).items():
+    for (a, b), score in close_pairs(joined, model, MIN_SIMILARITY).items():
         each = {
             n: similarity(own, started[b][n]) for n, own in started[a].items() if n in started[b]
         }

@@ -42,7 +42,10 @@ def _forward_mistakes(case: Case, name: str) -> Mistakes:
             "m is in base 2, but the logarithm of l is natural. Convert m before you add them.",
         )
         twice = top + (result(S) - top) * np.log(2)
-        yield twice, "The logarithm of l is converted from base 2, but tl.log is already natural."
+        yield (
+            twice,
+            "tl.log(l) is multiplied by ln 2, but it is already natural. Only m needs that.",
+        )
         yield top, "It is the maximum alone: the logarithm of l is missing."
         yield result(S) - top, "It is the logarithm of l alone: the maximum is missing."
 

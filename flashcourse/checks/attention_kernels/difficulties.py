@@ -16,7 +16,7 @@ from flashcourse.judging.diagnosis import Ease, Rung
 
 
 def with_fields(words: str, **fields: Any) -> Ease[Batch]:
-    """An ease that sets these fields of a case. `words` completes "It was judged ..."."""
+    """An ease that sets these fields of a case. `words` completes "Your code was judged ..."."""
     return Ease(words, lambda case: replace(case, **fields))
 
 

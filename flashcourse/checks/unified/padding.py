@@ -44,7 +44,7 @@ _SPEC = FeatureSpec(
     "padded_attention",
     [
         Rung(
-            "when the head dimension is no power of two",
+            "when the head dimension is not a power of two",
             "The columns from d on belong to the next row in memory. A load must give zeros for "
             "them, and a store must not write them.",
             Step((64,), d=24),

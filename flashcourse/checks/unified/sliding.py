@@ -43,7 +43,10 @@ def _non_finite(case: Step) -> str:
     if not case.window:
         return kernel.non_finite(case)
     if case.special:
-        return "A row that has seen no key must keep m = -inf. Replace only what is subtracted."
+        return (
+            "A row that has seen no key must keep m = -inf. In `accumulate`, use 0 only in the "
+            "subtraction, and return the true m."
+        )
     if case.new_tokens[0] <= 16:
         return "Some row sees no key, not even its own. Check the first key, and the mask."
     return (
@@ -84,7 +87,7 @@ _SPEC = FeatureSpec(
             eases=[ease("on sequences longer than the window", _after_a_whole_window)],
         ),
         Rung(
-            "when the window leaves whole tiles behind",
+            "when a row sees no key in a tile",
             "It is right within one tile. Over several tiles, a row may see no key in its first.",
             Step((70,), window=3, tiles=(64, 16)),
             Step((70,), window=3, tiles=(64, 16), scores="low"),

@@ -38,7 +38,7 @@ def in_russian(stem):
         ("Case: xs=[1. 3. nan].", "Случай: xs=[1. 3. nan]."),
         ("Case: T=2, GPT-2 layer 4, head 11.", "Случай: T=2, GPT-2, слой 4, голова 11."),
         (
-            "It was judged with no mask, and without L.",
+            "Your code was judged with no mask, and without L.",
             "Решение проверялось без маски, без учёта L.",
         ),
         ("late by 2 hours 21 minutes", "с опозданием на 2 ч 21 мин"),
