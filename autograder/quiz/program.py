@@ -119,7 +119,7 @@ def _bound_as(alias: ast.alias) -> str:
 
 
 def _printed(statements: Sequence[ast.stmt]) -> list[str]:
-    """Without comments and docstrings, in which a student may have kept a copy of a line."""
+    """Without comments, docstrings and prints, in which a student may have kept a copy of a line."""
     module = copy.deepcopy(ast.Module(list(statements), []))
     for node in ast.walk(module):
         for field in ("body", "orelse", "finalbody"):
@@ -129,7 +129,10 @@ def _printed(statements: Sequence[ast.stmt]) -> list[str]:
 
 
 def _is_remark(statement: ast.AST) -> bool:
-    return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+    match statement:
+        case ast.Expr(ast.Constant() | ast.Call(ast.Name("print"))):
+            return True
+    return False
 
 
 def _as_def(statement: ast.stmt) -> ast.stmt:

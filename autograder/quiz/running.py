@@ -61,7 +61,7 @@ class Worker:
     def run(
         self, source: str, name: str, call: Call, draw: int, library: str, fill: float
     ) -> Outcome:
-        """Raises Unfit if the code prints, passes a limit or gives a reply that cannot be read."""
+        """Raises Unfit if the code passes a limit or gives a reply that cannot be read."""
         try:
             if library not in self._imported:  # which takes longer than a call may
                 self._ask(START_SECONDS, "def f(): return 0", "f", (), {}, library, 0.0)
@@ -71,8 +71,6 @@ class Worker:
         except CheckFailed as stop:
             self._imported.clear()
             raise Unfit(f"was stopped: {stop.headline}") from None
-        if reply.get("printed"):
-            raise Unfit("prints")
         try:
             fields = reply["value"]
             return Outcome(

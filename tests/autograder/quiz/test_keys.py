@@ -72,9 +72,7 @@ def test_a_solved_notebook_gives_a_full_paper_with_true_keys(exercise):
 )
 def test_the_keys_for_every_right_answer(answer):
     paper = paper_of(answer)
-    prints = "print(" in answer.source
-    assert paper["passed_over"] == ([f"`{answer.exercise}` prints"] if prints else [])
-    assert bool(kinds(paper) - {"cost"}) != prints
+    assert paper["passed_over"] == [] and kinds(paper) - {"cost"}
     check(paper)
 
 
@@ -98,7 +96,6 @@ def test_the_independent_run_notices_a_wrong_key():
 @pytest.mark.parametrize(
     ("line", "why"),
     [
-        ("print(x)", "prints"),
         ("while x: pass", "a loop does not end"),
         ("sum(1 for _ in iter(int, 1))", "was stopped"),
         ("l += 1e-3 * np.random.rand()", "draws random numbers"),
@@ -118,6 +115,13 @@ def test_code_that_is_not_certain_gets_no_question(line, why, monkeypatch):
     paper = paper_of(Answer("", "online_normalizer", "odd", source, True))
     assert (kinds(paper), len(paper["questions"]), paper["code"]) == ({"cost"}, 5, [])
     assert why in paper["passed_over"][0]
+
+
+def test_a_print_is_left_out_and_is_no_way_to_avoid_questions():
+    source = reference("online_normalizer").source.replace("m = m_new\n", "m = m_new; print(l)\n")
+    paper = paper_of(Answer("", "online_normalizer", "a", source, True))
+    assert "blank" in kinds(paper) and "print" not in str(paper["code"])
+    check(paper)
 
 
 def test_a_comment_does_not_give_the_blank_away():
