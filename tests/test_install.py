@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import sys
 import sysconfig
 import zipfile
 
@@ -12,7 +11,7 @@ import pytest
 from autograder.publish.notebooks import to_text
 from flashcourse.notebook.reading import read_cells
 from tests.support import course
-from tests.support.installing import install, run, wheel
+from tests.support.installing import install, lending_python, run, wheel
 from tests.support.instructor import ONE, flashgrade, has_sandbox, isolation, work, write_tree
 from tests.support.paths import ROOT
 
@@ -94,6 +93,7 @@ def test_the_students_bundle_runs_by_itself_and_holds_no_secret(tmp_path):
     assert flashgrade("bundle", out, "--for", "students").exit_code == 0
     assert flashgrade("bundle", out).exit_code == 2
     assert {path.name for path in out.iterdir() if path.is_dir()} == {
+        ".devcontainer",
         "flashcourse",
         "data",
         "notebooks",
@@ -175,12 +175,8 @@ def test_the_lab_box_holds_no_answer(tmp_path):
     clone.mkdir(mode=0o755)
     for name in ("Makefile", "constraints.txt"):
         shutil.copy(ROOT / name, clone)
-    lending = (
-        f'#!/bin/sh\n{sys.executable} "$@" && cd "$3"/lib/*/site-packages\n'
-        f"echo {sysconfig.get_path('purelib')} > borrowed.pth\n"
-    )
-    write_tree(tmp_path, {"python": lending}).joinpath("python").chmod(0o755)
-    settings = [f"BIN={sysconfig.get_path('scripts')}", "READY=", f"PYTHON={tmp_path / 'python'}"]
+    python = lending_python(tmp_path)
+    settings = [f"BIN={sysconfig.get_path('scripts')}", "READY=", f"PYTHON={python}"]
     run("make", "lab-box", f"PREFIX={prefix}", *settings, cwd=clone)
     assert clone.stat().st_mode & 0o077 == 0
     assert (prefix / "bin" / "flashcourse").exists() and not (

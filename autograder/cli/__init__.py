@@ -78,7 +78,13 @@ def bundle(
         str, typer.Option(metavar="URL", help="For Colab: where you will put the package.")
     ] = "",
     notebooks_at: Annotated[
-        str, typer.Option(metavar="URL", help="For Colab: where the notebooks open, for links.")
+        str,
+        typer.Option(
+            metavar="URL", help="For Colab or the web: where the notebooks open in Colab."
+        ),
+    ] = "",
+    repository: Annotated[
+        str, typer.Option(metavar="URL", help="For the web: your repository, to link to it.")
     ] = "",
     times: Annotated[
         Path | None,
@@ -92,8 +98,12 @@ def bundle(
     from autograder.publish.bundles import colab, gradescope, students, web
 
     with refusals():
-        if (package_at or notebooks_at) and audience is not Audience.colab:
-            raise Refused("--package-at and --notebooks-at need --for colab.")
+        if package_at and audience is not Audience.colab:
+            raise Refused("With --package-at, you need --for colab.")
+        if notebooks_at and audience not in (Audience.colab, Audience.web):
+            raise Refused("With --notebooks-at, you need --for colab or --for web.")
+        if repository and audience is not Audience.web:
+            raise Refused("With --repository, you need --for web.")
         if times and audience is not Audience.students:
             raise Refused("--times needs --for students.")
         if folder:
@@ -109,7 +119,7 @@ def bundle(
             for remark in editing.loose_ends(name, source):
                 say(remark)
         if audience is Audience.web:
-            web.write(out, chosen, demos, say)
+            web.write(out, chosen, demos, say, repository, notebooks_at)
         elif audience is Audience.colab:
             say(colab.write(out, chosen, package_at, notebooks_at))
         elif audience is Audience.gradescope:

@@ -158,7 +158,9 @@ def failure_from(error: dict[str, Any], who: str = "it") -> CheckFailed:
     if error["not_started"]:
         return NotStarted(stub=error["stub"])
     if error["blind"]:
-        return NotChecked(error["blind"])
+        unseen = NotChecked(error["blind"])
+        unseen.lacks = str(error["lacks"])
+        return unseen
     headline = f"{who} raised {error['kind']}: {error['text']}".rstrip(": \n")
     hint = f"Did you mean `{error['meant']}`?" if error["meant"] else ""
     crash = Crashed(

@@ -7,6 +7,11 @@ be readable by a Python that is too old.
 import platform
 import sys
 
+DEV_CONTAINER = (
+    "the course's dev container (with Docker running, open the course's folder in VS Code "
+    'and choose "Reopen in Container")'
+)
+
 
 def python_fault() -> str:
     """What is wrong and its cure, on two lines, or nothing."""
@@ -23,7 +28,7 @@ def python_fault() -> str:
 
 def system_fault() -> str:
     """torch has wheels for Linux with glibc 2.28, Apple silicon with macOS 14, and 64-bit Windows."""
-    elsewhere = "use a Linux container or the class's machine."
+    elsewhere = f"use the class's machine or {DEV_CONTAINER}."
     if sys.platform == "darwin":
         if platform.machine() != "arm64":
             return (

@@ -14,6 +14,14 @@ def of(cell: Cell) -> dict[str, Any]:
     return {name: value for name, value in cell.settings.items() if name not in _THE_COURSES}
 
 
+def question_in(cell: Cell) -> str:
+    """The words of a quiz or a prediction, on one line."""
+    quiz = folds.quiz_in(cell)
+    # A translated prediction begins with another word in bold.
+    text = quiz.question if quiz else re.split(r"(?m)^\*\*[^*\n]+:\*\*", cell.source)[-1]
+    return " ".join(re.sub(r"</?abbr\b[^>]*>|\*\*", "", text).split())
+
+
 def carried(old: Cell, new: Cell) -> dict[str, Any] | None:
     """None if they would not mean the same in `new`, which is in the language of `old`."""
     stored = of(old)

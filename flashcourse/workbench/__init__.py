@@ -11,6 +11,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from flashcourse.core.lazy import importing, submodules
+from flashcourse.core.platforms import DEV_CONTAINER
 
 __getattr__ = submodules(__name__)
 
@@ -46,9 +47,10 @@ def start() -> str:
     if find_spec("triton") is None:
         raise Unavailable(
             "This needs Triton, which is not installed.\n"
-            "On Linux, run `pip install triton`. Triton has no release for macOS or plain Windows: "
-            "use WSL, a Linux container or a lab machine, none of which needs a GPU.\n"
-            "The notebooks without Triton in their names work here as they are."
+            "On Linux, run `pip install triton`. Triton has no release for macOS or plain Windows. "
+            f"There, run `make lab` in {DEV_CONTAINER}. "
+            "GitHub Codespaces, WSL or a lab machine will also do. None of them needs a GPU.\n"
+            "The notebooks that do not use Triton work here as they are."
         )
     if "triton" not in sys.modules:
         # Set at import, this would rule out compiling for the rest of the process.

@@ -6,10 +6,10 @@ import re
 import string
 import tempfile
 import zipfile
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path, PurePosixPath
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import unquote, urlsplit
 
 import nbformat
 from nbformat import NotebookNode
@@ -18,7 +18,7 @@ from wheel.wheelfile import WheelFile
 from autograder.formats import storage
 from autograder.formats.errors import Refused
 from autograder.publish import notebooks
-from autograder.publish.bundles import contents
+from autograder.publish.bundles import addresses, contents
 from autograder.publish.site import runtime
 from flashcourse import __version__, hosted
 from flashcourse.core import paths
@@ -59,24 +59,10 @@ def _wheel(released: Mapping[str, NotebookNode]) -> tuple[str, bytes]:
         return path.name, path.read_bytes()
 
 
-def _url(option: str, location: str, schemes: Collection[str]) -> str:
-    """Quoted, so that neither pip nor Markdown reads any of it as syntax."""
-    try:
-        parts = urlsplit(location := location.strip())
-        if parts.scheme in schemes and (parts.netloc or parts.scheme == "file"):
-            return quote(location, safe=":/?&=#%@+,")
-    except ValueError:
-        pass
-    needed = "an address that begins with https://"
-    if "file" in schemes:
-        needed += ", or a path on the readers' machine that begins with /"
-    raise Refused(f"{option} needs {needed}, not {location!r}.")
-
-
 def _package_url(location: str, wheel: str) -> str:
     if location.startswith("/"):
         location = PurePosixPath(location).as_uri()
-    url = _url("--package-at", location, ("https", "http", "file"))
+    url = addresses.checked("--package-at", location, ("https", "http", "file"))
     parts = urlsplit(url)
     if unquote(parts.path).endswith(f"/{wheel}"):
         return url
@@ -117,12 +103,11 @@ def write(
             "Say where the notebooks will find the package that this writes, as in: "
             "--package-at https://example.org/course"
         )
-    folder = notebooks_at and _url("--notebooks-at", notebooks_at, ("https", "http")).rstrip("/")
+    links = addresses.of_notebooks(notebooks_at, sources)
     contents.require_empty(out)
     released = {name: notebooks.student_notebook(source) for name, source in sources.items()}
     wheel, content = _wheel(released)
     package = _package_url(package_at.strip(), wheel)
-    links = {name: f"{folder}/{quote(name)}.ipynb" for name in sources if folder}
     storage.write(out / wheel, content)
     for name, notebook in released.items():
         text = notebooks.to_text(_for_a_host(name, notebook, package, links))

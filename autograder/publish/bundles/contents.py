@@ -1,5 +1,7 @@
 """What the bundles are made of."""
 
+import io
+import zipfile
 from collections.abc import Iterable
 from importlib import metadata
 from pathlib import Path
@@ -30,6 +32,18 @@ def require_empty(out: Path) -> None:
         raise Refused(
             f"{out} is not empty. Choose a new folder, so that nothing else is handed out."
         )
+
+
+def zipped(files: Files) -> bytes:
+    """The same files give the same bytes. A name that ends in a slash is a folder."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name in sorted(files):
+            entry = zipfile.ZipInfo(name)  # dated 1980
+            mode = 0o40755 if entry.is_dir() else 0o100644
+            entry.create_system, entry.external_attr = 3, mode << 16
+            archive.writestr(entry, files[name], zipfile.ZIP_DEFLATED)
+    return buffer.getvalue()
 
 
 def template(name: str) -> str:

@@ -15,6 +15,9 @@ from autograder.publish import notebooks
 from autograder.publish.bundles import contents
 from flashcourse import step_times
 
+FOLDER = "FlashCourse"
+"""What the ZIP unpacks to."""
+
 _FOR_GRADING_ONLY = {
     "chardet",
     "dateparser",
@@ -40,9 +43,8 @@ def _recording(times: Path) -> str:
         raise Refused(str(error)) from None
 
 
-def write(out: Path, sources: Mapping[str, NotebookNode], times: Path | None = None) -> None:
+def files_of(sources: Mapping[str, NotebookNode], times: Path | None = None) -> contents.Files:
     """`times` is a recording of notebook 12's steps, to take the place of the course's own."""
-    contents.require_empty(out)
     package = metadata.distribution("flashcourse")
     required = {
         re.split(r"[^\w-]", line)[0]: line
@@ -61,9 +63,22 @@ def write(out: Path, sources: Mapping[str, NotebookNode], times: Path | None = N
         "README.md": contents.template("README.md.in"),
         "LICENSE": package.read_text("licenses/LICENSE") or "",
     }
+    for name in ("devcontainer.json", "setup.sh"):
+        files[f".devcontainer/{name}"] = contents.template(f"devcontainer/{name}")
     if times:
         files[f"data/{step_times.NAME}"] = _recording(times)
     for name, source in sources.items():
         files[f"notebooks/{name}.ipynb"] = notebooks.to_text(notebooks.student_notebook(source))
-    for name, content in files.items():
+    return {name: c.encode() if isinstance(c, str) else c for name, c in files.items()}
+
+
+def as_zip(sources: Mapping[str, NotebookNode]) -> bytes:
+    """With an empty `work/`, for the notebooks that a reader brings from the site."""
+    files = files_of(sources) | {"work/": b""}
+    return contents.zipped({f"{FOLDER}/{name}": content for name, content in files.items()})
+
+
+def write(out: Path, sources: Mapping[str, NotebookNode], times: Path | None = None) -> None:
+    contents.require_empty(out)
+    for name, content in files_of(sources, times).items():
         storage.write(out / name, content)

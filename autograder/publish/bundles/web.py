@@ -10,6 +10,7 @@ from nbformat import NotebookNode
 from autograder.formats import storage
 from autograder.formats.errors import Refused
 from autograder.publish.site import book, demos
+from autograder.publish.site.links import Links
 
 MANIFEST = ".flashcourse-site.json"
 """Lists the files that a build wrote, which are the only ones that the next may remove."""
@@ -49,12 +50,19 @@ def _list(out: Path, names: set[str]) -> None:
 
 
 def write(
-    out: Path, sources: Mapping[str, NotebookNode], run_demos: bool, say: Callable[[str], None]
+    out: Path,
+    sources: Mapping[str, NotebookNode],
+    run_demos: bool,
+    say: Callable[[str], None],
+    repository: str = "",
+    notebooks_at: str = "",
 ) -> None:
-    old = _ours(out)
-    site = book.files(sources, {})  # any fault of the text or the network, before the long wait
+    links, old = Links.of(repository, notebooks_at, sources), _ours(out)
+    site = book.files(
+        sources, {}, links
+    )  # a fault of the text or the network, before the long wait
     if run_demos:
-        site = book.files(sources, demos.run(sources, say))
+        site = book.files(sources, demos.run(sources, say), links)
     if foreign := sorted(name for name in site.keys() - old if (out / name).exists()):
         raise Refused(f"The site needs the name {out / foreign[0]}, which a file of yours has.")
     _list(out, old | site.keys())

@@ -9,10 +9,12 @@ from nbformat import NotebookNode
 
 from autograder.formats import storage
 from autograder.publish import notebooks
+from autograder.publish.site import questions
+from autograder.publish.site.questions import Question
 from flashcourse.core.speech import Say
 from flashcourse.frontend import languages
 from flashcourse.frontend.panel.outline import outline, runs_in_a_browser
-from flashcourse.notebook import comments, folds
+from flashcourse.notebook import comments
 from flashcourse.notebook.assignment import Assignment, Exercise, from_cells
 from flashcourse.notebook.contents import route_of, title_and_time_in
 from flashcourse.notebook.picking import pick
@@ -52,13 +54,21 @@ class Chapter:
         flags = (cell.metadata.get("nbgrader", {}) for cell in self.notebook.cells)
         return [f.grade_id for f in flags if f.get("solution") and f.grade_id not in self.checked]
 
-    def quiz_key(self, at: int) -> str:
-        quiz = next(quiz for quiz in self.outline["quizzes"] if quiz["cell"] == at)
-        options = [(option["label"], option["right"]) for option in quiz["options"]]
-        return storage.digest((" ".join(quiz["question"].split()), options))[:12]
+    @property
+    def needs_triton(self) -> bool:
+        return any("import triton" in source for source in self.assignment.given.values())
 
-    def guess_key(self, at: int) -> str:
-        return storage.digest(folds.PREDICT.split(self.notebook.cells[at].source)[-1].split())[:12]
+    @functools.cached_property
+    def questions(self) -> dict[int, Question]:
+        """By the position of the cell."""
+        return dict(questions.in_cells(notebooks.cells_of(self.notebook)))
+
+    def _reply_keys(self) -> list[dict[str, Any]]:
+        earlier = questions.earlier_keys(self.name, list(self.questions.values()))
+        return [
+            {"cell": at, "kind": each.kind, "key": each.key, "earlier": earlier.get(each.key)}
+            for at, each in self.questions.items()
+        ]
 
     def _task(self, exercise: Exercise, checks: str, say: Say) -> dict[str, Any]:
         runs = exercise.name in self.runnable
@@ -84,4 +94,7 @@ class Chapter:
             "route": route_of(self.name),
             "tasks": [self._task(exercise, checks, say) for exercise in self.checked.values()],
             "written": self.written,
+            "questions": self._reply_keys(),
+            "untranslated": language != languages.ENGLISH
+            and not languages.covers(self.name, language),
         }

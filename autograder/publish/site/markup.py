@@ -1,6 +1,5 @@
 """Markdown, formulas and code, as HTML that needs no script."""
 
-import html
 import re
 from collections.abc import Sequence
 
@@ -17,8 +16,6 @@ from autograder.formats import formulas
 from autograder.publish.prose import BuildError
 
 _SHORT_FORMULA = 22
-_MATHML = re.compile(r'<span class="katex-mathml">.*?</math></span>', re.DOTALL)
-_BLOCK_END = re.compile(r"</(p|li|td|th|h\d|div|pre)>")
 
 
 def formula(latex: str, display: bool) -> str:
@@ -70,9 +67,3 @@ def prose(source: str) -> str:
 def code(source: str) -> Markup:
     spans = highlight(source, PythonLexer(), HtmlFormatter(nowrap=True)).rstrip("\n")
     return Markup(f'<pre class="code" tabindex="0" lang="en">{spans}</pre>')
-
-
-def plain(page: str) -> str:
-    """The words that a reader sees in this HTML."""
-    spaced = _BLOCK_END.sub(" ", _MATHML.sub("", page))
-    return " ".join(html.unescape(re.sub(r"<[^>]*>|\u200b", "", spaced)).split())

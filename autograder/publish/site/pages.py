@@ -5,7 +5,7 @@ import json
 import re
 import struct
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -13,7 +13,7 @@ from markupsafe import Markup
 from nbformat import NotebookNode
 
 from autograder.publish import notebooks
-from autograder.publish.site import markup
+from autograder.publish.site import markup, questions, searching
 from autograder.publish.site.chapters import Chapter
 from autograder.publish.site.demos import Outputs
 from flashcourse.frontend import languages
@@ -30,7 +30,7 @@ class Section:
     id: str
     level: int
     heading: str
-    text: str = ""
+    passage: searching.Passage = field(default_factory=searching.Passage)
 
 
 class LessonPage:
@@ -65,15 +65,16 @@ class LessonPage:
                     source = source.replace(f"attachment:{spelling}", f"data:{kind};base64,{data}")
         return self._prose(source)
 
-    def _in_sections(self, page: str) -> Markup:
+    def _in_sections(self, page: str, is_veiled: bool) -> Markup:
         """A section's id is its number, which is the same in every language."""
         opening, *rest = _HEADING.split(page)
-        self.sections[-1].text += f" {markup.plain(opening)}"
+        self.sections[-1].passage.add(
+            searching.without_first_block(opening) if is_veiled else opening
+        )
         for level, heading, body in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
             name = f"section-{len(self.sections)}"
-            self.sections.append(
-                Section(name, int(level), markup.plain(heading), markup.plain(body))
-            )
+            self.sections.append(Section(name, int(level), searching.plain(heading)))
+            self.sections[-1].passage.add(body)
             opening += f'<h{level} id="{name}">{heading}</h{level}>{body}'
         return Markup(opening)
 
@@ -115,6 +116,7 @@ class LessonPage:
         exercises = [each for each in outline["exercises"] if each["tests"]]
         in_panels = {at for each in exercises for at in each["testCells"] + each["hintCells"]}
         quizzes, pictures = ({e["cell"] for e in outline[kind]} for kind in ("quizzes", "pictures"))
+        veiled = {each["prose"] for each in self.english.outline["predictions"]}
         for at, cell in enumerate(self.chapter.notebook.cells):
             flags = cell.metadata.get("nbgrader", {})
             if at in in_panels or cell.cell_type == "raw" or not cell.source.strip():
@@ -124,7 +126,8 @@ class LessonPage:
             elif at in quizzes:
                 view = {"kind": "quiz", "html": Markup(self._cell_prose(cell))}
             elif cell.cell_type == "markdown":
-                view = {"kind": "prose", "html": self._in_sections(self._cell_prose(cell))}
+                html = self._in_sections(self._cell_prose(cell), at in veiled)
+                view = {"kind": "prose", "html": html}
             elif at in pictures:
                 view = {"kind": "picture"}
             else:
@@ -145,17 +148,18 @@ class LessonPage:
         ]
         quizzes = [
             quiz
-            | {"key": self.english.quiz_key(quiz["cell"])}
             | {"question": self._prose(quiz["question"])}
             | {"options": [o | {"reason": self._prose(o["reason"])} for o in quiz["options"]]}
             for quiz in outline["quizzes"]
         ]
-        guesses = self.english.outline["predictions"]
+        asked = {each.key: each for each in questions.early(chapter.name)}
+        asked |= {q.key: chapter.questions.get(at, q) for at, q in self.english.questions.items()}
         return {
             "name": chapter.name,
             "notebook": json.loads(notebooks.to_text(chapter.notebook)),
             "exercises": exercises,
             "quizzes": quizzes,
-            "predictions": [p | {"key": self.english.guess_key(p["cell"])} for p in guesses],
+            "predictions": self.english.outline["predictions"],
+            "asked": {key: {"text": q.text, "labels": q.labels} for key, q in asked.items()},
             "pictures": outline["pictures"],
         }

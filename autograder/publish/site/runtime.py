@@ -1,6 +1,5 @@
 """The Python that the site runs in a browser: Pyodide, NumPy's wheel and the students' package."""
 
-import io
 import os
 import shutil
 import subprocess
@@ -116,10 +115,4 @@ def package(notebooks: Mapping[str, str]) -> bytes:
     members[f"flashcourse/_data/{wording.SNAPSHOT}"] = wording.snapshot()
     for stem, text in notebooks.items():
         members[f"flashcourse/_notebooks/{stem}.ipynb"] = text.encode()
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name in sorted(members):
-            entry = zipfile.ZipInfo(name)  # dated 1980
-            entry.create_system, entry.external_attr = 3, 0o100644 << 16
-            archive.writestr(entry, members[name], zipfile.ZIP_DEFLATED)
-    return buffer.getvalue()
+    return contents.zipped(members)

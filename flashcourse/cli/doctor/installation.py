@@ -45,7 +45,7 @@ def _packages() -> Iterator[Diagnostic]:
     if sys.platform == "linux":
         yield _package("triton")
     else:
-        fix = "Use WSL, a container or the lab box for the Triton notebooks; the rest run here."
+        fix = f"For the Triton notebooks, use WSL or {platforms.DEV_CONTAINER}. The rest run here."
         yield _optional("triton", version("triton"), "Linux only.", fix)
     use = "Only for running a real GPT-2."
     yield _optional("transformers", version("transformers"), use, "pip install transformers")

@@ -6,6 +6,7 @@ import io
 import json
 import re
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -16,7 +17,7 @@ from autograder.build import site
 from autograder.formats.errors import Refused
 from autograder.publish import notebooks
 from autograder.publish.bundles import web
-from autograder.publish.site import demos, markup
+from autograder.publish.site import demos, markup, questions, searching
 from flashcourse.frontend.panel import browser
 from tests.support import course
 from tests.support.instructor import ONE, flashgrade, write_tree
@@ -127,7 +128,9 @@ def test_an_instructors_own_course_with_its_plots(course_dir, tmp_path):
     assert plots and all((out / plot).is_file() and "Figure" not in alt for plot, alt in plots)
     package = zipfile.ZipFile(next(out.glob("python/package-*.zip")))
     assert not any("flashkernels" in name for name in package.namelist())
-    (notebook,) = [name for name in package.namelist() if name.endswith(".ipynb")]
+    (notebook,) = [
+        name for name in package.namelist() if name.endswith(".ipynb") and "/ru/" not in name
+    ]
     assert json.loads(package.read(notebook)) == data_of(page)["content"]["notebook"]
     assert course.leaks(ONE, all_text(out)) == []
 
@@ -174,13 +177,83 @@ def test_a_formula_that_cannot_be_set_is_named(tmp_path):
     assert not (tmp_path / "site").exists()
 
 
-def test_reading_a_notebook_brings_helpers_but_no_second_try():
-    answer = "def merge_states(a, b):\n    return helper(a)"
-    notebook, events = course.student_notebook(TWO, merge_states=answer), []
-    helper = "def helper(a):\n    return a"
-    added = [helper, "def merge_states(a, b):\n    return None", "print(1)"]
-    notebook.cells += map(nbformat.v4.new_code_cell, added)
-    file = base64.b64encode(notebooks.to_text(notebook).encode("utf-16")).decode()
+def read(notebook, encoding="utf-8"):
+    events, file = [], base64.b64encode(notebooks.to_text(notebook).encode(encoding)).decode()
     browser.serve(json.dumps({"action": "read", "base64": file}), events.append)
-    expected = {"lesson": TWO, "answers": {"merge_states": f"{answer}\n\n\n{helper}"}, "left": 2}
-    assert [json.loads(event) for event in events] == [{"read": expected}]
+    (event,) = map(json.loads, events)
+    return event["read"]
+
+
+def test_reading_a_notebook_joins_helpers_and_keeps_a_second_try_apart():
+    answer = "def merge_states(a, b):\n    return helper(a)"
+    notebook = course.student_notebook(TWO, merge_states=answer)
+    helper = "def helper(a):\n    return a"
+    added = ["def merge_states(a, b):\n    return None", "print(1)"]
+    notebook.cells += map(nbformat.v4.new_code_cell, [helper, *added])
+    found = read(notebook, "utf-16")
+    assert found["answers"] == {"merge_states": f"{answer}\n\n\n{helper}"}
+    assert [note["source"] for note in found["notes"]] == [f"%%demo\n{each}" for each in added]
+
+
+@pytest.mark.parametrize("has_metadata", [True, False])
+def test_reading_a_notebook_drops_no_line_typed_into_any_cell(has_metadata):
+    notebook = course.student_notebook(TWO)
+    if not has_metadata:
+        for part in (notebook, *notebook.cells):
+            part.metadata = {}
+    untouched = read(notebook)
+    assert (untouched["answers"], untouched["notes"]) == ({}, [])
+    for number, cell in enumerate(notebook.cells):
+        cell.source += f"\n# mine, {number}."
+    kept = json.dumps(read(notebook))
+    assert [n for n in range(len(notebook.cells)) if f"# mine, {n}." not in kept] == []
+
+
+def test_a_reworded_question_is_found_unless_its_options_have_changed():
+    first = next(each for each in questions.early(TWO) if each.labels)
+    reworded = replace(first, key="new", text=f"Now in other words. {first.text}")
+    assert questions.earlier_keys(TWO, [reworded]) == {"new": first.key}
+    turned = replace(reworded, labels=first.labels[::-1])
+    other = questions.Question("new", "What colour has the sky?")
+    assert questions.earlier_keys(TWO, [turned]) == questions.earlier_keys(TWO, [other]) == {}
+
+
+def test_the_search_keeps_formulas_whole():
+    passage = searching.Passage()
+    passage.add(markup.prose(r"If $a < b$, take $e^{x}/\sqrt{d}$: $$\frac{1}{2}$$ Done &lt;b&gt;."))
+    assert passage.text == "If a < b, take \ue000: … Done <b>."
+    assert re.search("<msup>.*<msqrt>", passage.formulas[0])
+    assert searching.plain(markup.prose("The $T^2$ wall")) == "The T^2 wall"
+
+
+@pytest.mark.ci
+def test_the_search_gives_away_no_guess(whole):
+    hidden = 0
+    for file in whole.glob("**/[0-9]*.html"):
+        data = data_of(file.read_text(encoding="utf-8"))
+        passages = json.loads((whole / data["search"]).read_bytes())
+        text = " ".join(each["text"] for each in passages if each["page"].startswith(file.name))
+        cells = data["content"]["notebook"]["cells"]
+        for at in filter(None, (each["prose"] for each in data["content"]["predictions"])):
+            first = searching.Passage()
+            first.add(markup.prose("".join(cells[at]["source"]).strip().split("\n\n")[0]))
+            assert max(re.split("[\ue000-\uf8ff]", first.text), key=len) not in text, (file, at)
+            hidden += 1
+    assert hidden > 50
+
+
+def test_a_publisher_names_their_repository_and_colab(tmp_path):
+    def bundle(*options):
+        return flashgrade("bundle", tmp_path, "--for", "web", "--no-demos", "-n", 1, *options)
+
+    for wrong, why in (
+        ("javascript:alert(1)", "https://"),
+        ("https://me:key@example.org", "login"),
+    ):
+        refused = bundle("--repository", wrong)
+        assert refused.exit_code == 2 and why in refused.output and not list(tmp_path.iterdir())
+    repository, colab = "https://github.com/owner/course.git", "https://example.org/a b/"
+    assert bundle("--repository", repository, "--notebooks-at", colab).exit_code == 0
+    start, lesson = ((tmp_path / f"{name}.html").read_text("utf-8") for name in ("index", ONE))
+    assert f'href="{repository}"' in start and 'href="https://codespaces.new/owner/course"' in start
+    assert f'href="https://example.org/a%20b/{ONE}.ipynb"' in lesson

@@ -1,6 +1,9 @@
 """The site as a reader uses it, from a sub-path of a plain file server."""
 
+import json
 import re
+import zipfile
+from pathlib import Path
 
 import nbformat
 import pytest
@@ -9,8 +12,10 @@ from playwright.sync_api import expect
 from autograder.build import site
 from autograder.publish import editing
 from autograder.publish.bundles import web
+from autograder.publish.site import questions
 from benchmarks import browsing
-from tests.support import browser, course
+from flashcourse.frontend import languages
+from tests.support import browser, course, installing
 from tests.support.instructor import ONE, THREE, WRONG_FLOPS, grade, work
 from tests.support.site_page import DESKTOP, PHONE, Tab
 
@@ -81,6 +86,7 @@ def test_a_first_sitting(visit, course_dir, tmp_path):
     expect(tab.panel(FLOPS).locator(".fc-result")).to_contain_text(re.compile(r"\d"))
     tab.page.keyboard.press("Control+Enter")
     tab.expect_state(FLOPS, "passed")
+    expect(tab.editor(FLOPS)).to_be_focused()
     tab.press(FLOPS, "Reset")
     tab.expect_state(FLOPS, "")
     tab.press(FLOPS, "Bring back my code")
@@ -179,7 +185,7 @@ def test_opening_a_notebook_asks_first_and_keeps_what_it_replaces(visit, tmp_pat
 
     tab = visit()
     assert tab.code(FLOPS) == WRONG_FLOPS
-    tab.page.get_by_text("Earlier versions: 1").click()
+    tab.page.get_by_text("Earlier versions: 2", exact=True).click()
     tab.press(FLOPS, "Use this version")
     assert tab.code(FLOPS) == RIGHT_FLOPS
 
@@ -254,6 +260,143 @@ def test_reading_on_a_phone(visit):
     expect(page.locator(".found mark").first).to_have_text(re.compile("hadamard", re.I))
     page.keyboard.press("Enter")
     expect(page).to_have_url(re.compile(r"/ru/11_low_precision\.html#section-\d+"))
+
+
+def test_the_readers_own_lines_and_the_cells_around_them(visit):
+    tab, loop = visit(), "while True:\n    pass"
+    tab.write(BYTES, loop)
+    tab.write(FLOPS, f"{RIGHT_FLOPS}\nprint('mine', attention_flops(1, 1))\nassert 1 == 2, 'oh'")
+    tab.press(FLOPS, "Run")
+    expect(tab.panel(FLOPS)).to_contain_text(re.compile("mine 4.*AssertionError: oh", re.DOTALL))
+
+    unused = "import matplotlib.pyplot as plt\nplt.figure()\ndef attention_flops(T, d):\n"
+    tab.check(FLOPS, f"{unused}    from torch import nn\n    return 4 * T * T * d", "passed")
+    tab.check(FLOPS, f"{unused}    return plt.plot(T)", "not checked here")
+
+    tab.write(BYTES, "def twice(x):\n    return 2 * x")
+    tab.check(FLOPS, "def attention_flops(T, d):\n    return twice(2 * T * T * d)", "passed")
+    tab.write("roofline_time", "print(1)")
+    expect(tab.page.locator('#contents .fc-sign[data-state="unchecked"]')).to_have_count(2)
+    tab.expect_state(FLOPS, "passed")
+    tab.write(BYTES, f"def twice(x):\n    return 2 * x\n{loop}")
+    tab.press(FLOPS, "Check")
+    expect(tab.panel(FLOPS)).to_contain_text(f"Running the cell of {BYTES}")
+    tab.press(FLOPS, "Stop")
+    expect(tab.panel(FLOPS)).to_contain_text(f"The cell of {BYTES} was still running")
+
+
+def test_all_that_was_typed_goes_out_and_comes_back(visit, tmp_path):
+    tab = visit(f"ru/{ONE}")
+    drafts = [f"def attention_flops(T, d):\n    return {n}" for n in range(12)]
+    for draft in drafts:
+        tab.write(FLOPS, draft)
+        tab.panel(FLOPS).get_by_role("button").nth(3).click()  # Reset
+        expect(tab.editor(FLOPS)).to_contain_text("TODO")
+    tab.write(BYTES, noted := f"{tab.code(BYTES)}\n# count S twice")
+    tab.page.locator(f"#{FLOPS} .scratch summary").click()
+    tab.page.locator(f"#{FLOPS} .scratch .cm-content").fill("print('scratch')")
+    tab.page.locator(".fc-predict input").first.fill("a tenth")
+    tab.page.keyboard.press("Enter")
+    tab.page.get_by_role("radio").first.check()
+    tab.page.keyboard.press("Enter")
+    notebook = nbformat.read(file := tab.download(tmp_path / f"{ONE}.ipynb"), 4)
+    nbformat.validate(notebook)
+    stored = [cell.metadata.get("flashcourse", {}) for cell in notebook.cells]
+    assert [each["guess"] for each in stored if "guess" in each] == ["a tenth"]
+    assert [each["reply"]["given"] for each in stored if "reply" in each] == [[0]]
+
+    notebook.cells.insert(3, nbformat.v4.new_markdown_cell("My <b>note</b>"))
+    tab.page.evaluate("localStorage.clear()")
+    tab = visit()
+    expect(tab.open(course.save(notebook, file))).to_contain_text("brought in")
+    assert tab.code(BYTES) == noted
+    expect(tab.page.locator(".fc-predict").first).to_contain_text("a tenth")
+    expect(tab.page.get_by_role("radio").first).to_be_checked()
+    kept = ["My <b>note</b>", "%%demo\nprint('scratch')"]
+    expect(tab.page.locator("#notes pre")).to_have_text(kept)
+    versions = tab.page.locator(f"#{FLOPS} .versions pre").all_text_contents()
+    assert sorted(versions) == sorted(drafts)
+    tab.page.keyboard.press("Escape")
+    again = nbformat.read(tab.download(tmp_path / "again.ipynb"), 4)
+    assert again.cells[3].source == kept[0] and len(again.cells) == len(notebook.cells)
+
+
+def test_what_the_first_site_stored_is_all_shown(visit, tmp_path):
+    stem, tab = "10_sparse_and_linear", visit("index")
+    early, prefix = questions.early(stem), f"flashcourse /a%20b/course/ {stem}"
+    for n, each in enumerate(early):
+        reply = {"given": [1], "rightAtFirst": False} if each.labels else f"guess {n}"
+        item = [f"{prefix}/{each.kind}/{each.key}", json.dumps(reply)]
+        tab.page.evaluate("([key, text]) => localStorage.setItem(key, text)", item)
+    tab = visit(stem)
+    guesses = [f"guess {n}" for n, each in enumerate(early) if not each.labels]
+    expect(tab.page.locator(".fc-predict")).to_contain_text(guesses)
+    # One quiz has other options now.
+    expect(tab.page.locator(".fc-quiz input:checked")).to_have_count(2)
+    expect(tab.page.locator("#orphans")).to_contain_text("They grow at least tenfold")
+    saved = tab.download(tmp_path / "saved.ipynb").read_text("utf-8")
+    assert all(words in saved for words in [*guesses, "They grow at least tenfold"])
+
+
+def test_the_place_the_marks_and_the_search_on_a_phone(visit):
+    page = visit(THREE).page
+    page.set_viewport_size(PHONE)
+    is_cut = "box => box.scrollWidth > box.clientWidth + 4"
+    boxes = "[...document.querySelectorAll('main :is(pre, .wide, .katex-display)')]"
+    says_so = "box => getComputedStyle(box, '::before').content.includes('Scroll sideways')"
+    page.wait_for_function(f"{boxes}.filter({is_cut}).every({says_so})")
+    assert page.evaluate(f"{boxes}.filter({is_cut}).length") > 2
+
+    place = page.locator(".exercise").nth(2)
+    place.evaluate("element => element.scrollIntoView()")
+    page.get_by_role("link", name="Русский").click()
+    expect(page.locator("html")).to_have_class("live")
+    expect(page.locator("html")).to_have_attribute("lang", "ru")
+    expect(place.locator(".caption")).to_be_in_viewport()
+    marked = page.locator("#contents a:has(.english)").evaluate_all("all => all.map(a => a.href)")
+    english = [stem for stem in course.LESSONS if not languages.covers(stem, "ru")]
+    assert [Path(address).stem for address in marked] == english
+
+    page = visit().page
+    page.locator("#search").click()
+    for words in ("make lab", "Windows Triton", "Mac Docker"):
+        page.get_by_role("searchbox").fill(words)
+        expect(page.locator(".found mark").first).to_have_text(re.compile(words.replace(" ", "|")))
+        expect(page.locator(".found a").first).to_have_attribute("href", "index.html#locally")
+
+
+def test_from_the_site_to_notebook_05_on_ones_own_machine(visit, tmp_path):
+    """The bundle's own `make lab`, with a Python that lends it our dependencies."""
+    name, tab = "flash_hbm_bytes", visit(THREE)
+    tab.write(name, answer := course.assignment(THREE).exercises[name].source + "\n# mine")
+    tab.page.get_by_placeholder("Your guess").first.fill("half")
+    tab.page.keyboard.press("Enter")
+    start = visit("05_triton_forward").page
+    expect(start.locator("main > .note")).to_contain_text("Triton needs Linux")
+    start.get_by_role("link", name="How to do it on your own computer").first.click()
+    with start.expect_download() as started:
+        start.get_by_role("link", name="Download the course").click()
+    zipfile.ZipFile(started.value.path()).extractall(tmp_path)
+    folder = tmp_path / "FlashCourse"
+    assert (folder / "work").is_dir()
+    tab.download(folder / "work" / f"{THREE}.ipynb")
+
+    with installing.make_lab(folder) as (address, token):
+        lab = tab.page.context.new_page()
+        lab.set_default_timeout(browsing.PATIENCE_MS)
+        lab.goto(f"{address}/lab/tree/{THREE}.ipynb?token={token}")
+        expect(lab.locator(".fc-predict").first).to_contain_text("You guessed: half")
+        lab.close()
+    five = nbformat.read(folder / "work" / "05_triton_forward.ipynb", 4)
+    assert any(f'earlier.answer("{name}")' in cell.source for cell in five.cells)
+    going_on = (
+        f"{course.cell_of(five, 'setup').source}\nfrom flashcourse.lesson import earlier\n"
+        f"print(flashcourse.__file__, earlier.answer('{name}')(128, 64, 32))"
+    )
+    python = folder / ".venv" / "bin" / "python"
+    package, value = installing.run(python, "-c", going_on, cwd=folder / "work").split()[-2:]
+    assert package.startswith(str(folder))
+    assert float(value) == course.function(name, answer)(128, 64, 32)
 
 
 def test_no_page_scrolls_sideways(visit, top, host):

@@ -182,7 +182,7 @@ def test_a_triton_whose_internals_have_moved_is_refused(monkeypatch, change):
 
 def test_without_triton_the_set_up_says_what_to_do(monkeypatch):
     monkeypatch.setattr(workbench, "find_spec", lambda name: None)
-    with pytest.raises(workbench.Unavailable, match="WSL"):
+    with pytest.raises(workbench.Unavailable, match="dev container.*Reopen in Container.*WSL"):
         workbench.start()
 
 

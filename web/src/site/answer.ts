@@ -6,8 +6,8 @@ import { type ExerciseHost, ExercisePanel, type Kept } from "../panel/exercise.j
 import { language, t } from "../panel/labels.js";
 import { markLines } from "../panel/marking.js";
 import type { Line, Mark, PanelEvent, Slot } from "../panel/types.js";
-import { withAnswers } from "./notebook.js";
-import type { Python } from "./python.js";
+import { withAnswers } from "./download.js";
+import type { Python, PythonEvent } from "./python.js";
 import { Scratch } from "./scratch.js";
 import { AnswerSheet } from "./sheet.js";
 import type { Content, Task } from "./types.js";
@@ -47,7 +47,7 @@ export class PageAnswer implements ExerciseHost {
     this.panel = new ExercisePanel(exercise, this);
     this.sheet = new AnswerSheet(lesson.work, name, {
       label: t("Your code for {name}", { name }),
-      keys: { "Mod-Enter": () => this.panel.checkFromTheKeyboard(), "Shift-Enter": () => this.panel.run() },
+      keys: { "Mod-Enter": () => this.panel.check(), "Shift-Enter": () => this.panel.run() },
       edited: () => {
         this.panel.edited();
         lesson.changed();
@@ -82,7 +82,7 @@ export class PageAnswer implements ExerciseHost {
     const request = { action, exercise: this.task.name, cells: withAnswers(content, work).cells, source, language: language() };
     const marks: Mark[] = [];
     if (action === "check") yield { basis };
-    for await (const event of python.ask(request, signal)) {
+    for await (const event of this.namingCells(python.ask(request, signal), signal)) {
       if (event.mark) marks.push(event.mark);
       if (event.notes) {
         work.keepMarks(this.task, basis, marks);
@@ -102,6 +102,20 @@ export class PageAnswer implements ExerciseHost {
     pad.node.querySelector("summary")?.focus();
     pad.node.scrollIntoView({ block: "center" });
     void pad.run();
+  }
+
+  /** The cells that an answer uses run first, and an endless loop may be in any of them. */
+  private async *namingCells(events: AsyncIterable<PythonEvent>, signal: AbortSignal): AsyncGenerator<PanelEvent> {
+    let name = "";
+    try {
+      for await (const event of events) {
+        name = event.cell && event.cell !== this.task.name ? event.cell : "";
+        yield name ? { status: t("Running the cell of {name}, which this answer uses…", { name }) } : event;
+      }
+    } catch (error) {
+      if (!signal.aborted || !name) throw error;
+      yield { problem: t("The cell of {name} was still running. Look there for an endless loop.", { name }) };
+    }
   }
 
   private pad(id: string, label: string, source: string): Scratch {

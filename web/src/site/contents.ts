@@ -13,7 +13,7 @@ function lessonOf(work: KeptWork): Lesson {
   const exercises = work.standings();
   const count = tasks.length - exercises.length;
   const where = exercises.length ? t("for JupyterLab: {count} more", { count }) : t("read here, solve in JupyterLab");
-  const about = [time, count > 0 && where].filter(Boolean).join(" · ");
+  const about = [work.chapter.untranslated && t("in English"), time, count > 0 && where].filter(Boolean).join(" · ");
   return { name, title, time: about, route, file: `${name}.html`, problem: "", exercises };
 }
 

@@ -36,14 +36,13 @@ function switchTheme(): void {
   }
 }
 
-/** Mark the section that is being read, and let the other languages open at it. */
+/** Mark the section that is being read. */
 function followTheReader(): void {
   const links = [...document.querySelectorAll<HTMLAnchorElement>(".sections a")];
   const top = (link: HTMLAnchorElement) => document.getElementById(link.hash.slice(1))?.getBoundingClientRect().top ?? Infinity;
   const follow = () => {
     const current = links.findLast((link) => top(link) < innerHeight / 3);
     for (const link of links) link.classList.toggle("current", link === current);
-    for (const link of document.querySelectorAll<HTMLAnchorElement>("a[hreflang]")) link.hash = current?.hash ?? "";
   };
   addEventListener("scroll", follow, { passive: true });
 }

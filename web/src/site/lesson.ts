@@ -1,11 +1,14 @@
 // Give a lesson's page its editors, panels, quizzes and pictures.
 
-import { fill, h } from "../panel/dom.js";
+import { button, fill, h } from "../panel/dom.js";
 import { t } from "../panel/labels.js";
 import { predictView, setVeil } from "../panel/predict.js";
 import { QuizView, quizScore } from "../panel/quiz.js";
+import type { Slot } from "../panel/types.js";
 import { drawPicture } from "../pictures/index.js";
 import { PageAnswer, type OpenLesson, render } from "./answer.js";
+import { scratchNotes } from "./download.js";
+import { type Given, replySlot, strayReplies } from "./replies.js";
 import { AnswerSheet } from "./sheet.js";
 
 interface Live {
@@ -46,32 +49,78 @@ function unchecked(lesson: OpenLesson): Live[] {
   });
 }
 
-function questions({ content, work }: OpenLesson): void {
-  const views = content.quizzes.map((quiz) => {
-    const view = new QuizView(quiz, render, work.store.slot(work.key("quiz", quiz.key)));
-    cell(quiz.cell)?.replaceChildren(view.node);
-    return view;
-  });
-  views.at(-1)?.node.after(quizScore(views));
-  for (const { cell: at, demo, prose, key } of content.predictions) {
-    const veil = (hidden: boolean) => {
-      for (const telling of [cell(demo), cell(prose)]) if (telling) setVeil(telling, hidden);
+/** A view is drawn anew when an opened notebook, or another tab, has changed its reply. */
+function questions({ content, work }: OpenLesson): Live {
+  const stored = () => JSON.stringify(work.chapter.questions.map((each) => replySlot(work, each).get()));
+  let drawn = "";
+  const slot = <T extends Given>(at: number): Slot<T> => {
+    const question = work.chapter.questions.find((each) => each.cell === at);
+    const kept = question && replySlot(work, question, content.asked[question.key]);
+    return {
+      get: () => kept?.get() as T | undefined,
+      set: (value) => {
+        kept?.set(value);
+        drawn = stored();
+      },
     };
-    cell(at)?.after(predictView(work.store.slot(work.key("guess", key)), veil));
-  }
+  };
+  const refresh = () => {
+    if (drawn === stored()) return;
+    drawn = stored();
+    const views = content.quizzes.map((quiz) => {
+      const view = new QuizView(quiz, render, slot(quiz.cell));
+      cell(quiz.cell)?.replaceChildren(view.node);
+      return view;
+    });
+    views.at(-1)?.node.after(quizScore(views));
+    for (const old of document.querySelectorAll(".fc-predict")) old.remove();
+    for (const { cell: at, demo, prose } of content.predictions) {
+      const veil = (hidden: boolean) => {
+        for (const telling of [cell(demo), cell(prose)]) if (telling) setVeil(telling, hidden);
+      };
+      cell(at)?.after(predictView(slot(at), veil));
+    }
+  };
+  return { refresh };
 }
 
-function orphans({ work }: OpenLesson): void {
-  const [place, names] = [document.querySelector("#orphans"), work.orphans()];
-  if (!place || !names.length) return;
-  const answers = names.flatMap((name) => [h("code", {}, name), h("pre", { tabindex: "0" }, work.written(name))]);
+function verbatim(text: string): HTMLElement {
+  return h("pre", { tabindex: "0" }, text);
+}
+
+function orphans({ content, work }: OpenLesson): void {
+  const answers = work.orphans().flatMap((name) => [h("code", {}, name), verbatim(work.source(name))]);
+  answers.push(...strayReplies(work, content).map(verbatim));
+  const place = document.querySelector("#orphans");
+  if (!place || !answers.length) return;
   fill(place, h("div", { class: "notice" }, h("p", {}, t("This version of the lesson no longer asks for these. Your answers were:")), ...answers));
+}
+
+function notes(lesson: OpenLesson): Live {
+  const { content, work } = lesson;
+  let drawn = "[]";
+  const refresh = () => {
+    const place = document.querySelector("#notes");
+    const shownAbove = scratchNotes(content, work).map((each) => each.source);
+    const kept = work.notes().filter((note) => !shownAbove.includes(note.source));
+    if (!place || drawn === JSON.stringify(kept)) return;
+    drawn = JSON.stringify(kept);
+    const rows = kept.map((note) => {
+      const remove = button(t("Delete this cell"), () => {
+        work.removeNote(note);
+        lesson.changed();
+      });
+      return h("div", {}, verbatim(note.source), remove);
+    });
+    const about = t("These came in a notebook that you opened. They are not run here, and “Download notebook” puts them back in their places.");
+    fill(place, ...(rows.length ? [h("h2", {}, t("Your other cells")), h("p", { class: "aside" }, about), ...rows] : []));
+  };
+  return { refresh };
 }
 
 /** Returns the parts that show stored work. */
 export function enliven(lesson: OpenLesson): Live[] {
   for (const { cell: at, ...picture } of lesson.content.pictures) cell(at)?.replaceChildren(drawPicture(picture));
-  questions(lesson);
   orphans(lesson);
-  return [...answers(lesson), ...unchecked(lesson)];
+  return [...answers(lesson), ...unchecked(lesson), questions(lesson), notes(lesson)];
 }

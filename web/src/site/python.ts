@@ -4,7 +4,11 @@ import { t } from "../panel/labels.js";
 import type { PanelEvent } from "../panel/types.js";
 import type { Download, FromWorker, Read, ToWorker } from "./types.js";
 
-export type PythonEvent = PanelEvent & { read?: Read };
+export type PythonEvent = PanelEvent & {
+  read?: Read;
+  /** The exercise whose cell is being run. Empty once the cells have been. */
+  cell?: string;
+};
 
 export interface Loading {
   words: string;

@@ -12,17 +12,26 @@ function plain(text: string): string {
   return text.toLowerCase().replaceAll("ё", "е");
 }
 
-function excerpt(text: string, terms: string[]): HTMLElement {
+const FIRST_MARK = 0xe000;
+const MARK = /([\ue000-\uf8ff])/g;
+
+/** The MathML is the build's own. */
+function withFormulas(text: string, formulas: string[]): (HTMLElement | string)[] {
+  return text.split(MARK).map((part, i) => (i % 2 ? Object.assign(h("span"), { innerHTML: formulas[part.charCodeAt(0) - FIRST_MARK] ?? "" }) : part));
+}
+
+function excerpt({ text, formulas }: Passage, terms: string[]): HTMLElement {
   const hits = terms.map((term) => ({ at: plain(text).indexOf(term), term })).filter((hit) => hit.at >= 0);
   const { at, term } = hits[0] ?? { at: 0, term: "" };
   const before = at > 60 ? `…${text.slice(at - 60, at).replace(/^\S* /, "")}` : text.slice(0, at);
   const end = at + term.length;
-  return h("span", {}, before, term && h("mark", {}, text.slice(at, end)), text.slice(end, end + 110), text.length > end + 110 && "…");
+  const after = text.length > end + 110 ? `${text.slice(end, end + 110)}…` : text.slice(end);
+  return h("span", {}, ...withFormulas(before, formulas), term && h("mark", {}, text.slice(at, end)), ...withFormulas(after, formulas));
 }
 
 async function load(url: string): Promise<Find> {
   const passages = (await (await fetch(url)).json()) as Passage[];
-  const index = new MiniSearch({ fields: ["heading", "text"], processTerm: plain });
+  const index = new MiniSearch({ fields: ["heading", "text"], processTerm: (term) => plain(term.replace(MARK, "")) });
   index.addAll(passages.map((passage, id) => ({ ...passage, id })));
   const options = { prefix: true, fuzzy: (term: string) => term.length > 4 && 0.2, boost: { heading: 3 }, combineWith: "AND" as const };
   return (query) =>
@@ -30,8 +39,9 @@ async function load(url: string): Promise<Find> {
       .search(query, options)
       .slice(0, MAX_FOUND)
       .map(({ id, terms }) => {
-        const { page, lesson, heading, text } = passages[id as number] as Passage;
-        return h("a", { href: page }, h("small", {}, lesson), h("b", {}, heading), excerpt(text, terms));
+        const passage = passages[id as number] as Passage;
+        const { page, lesson, heading } = passage;
+        return h("a", { href: page }, h("small", {}, lesson), h("b", {}, heading), excerpt(passage, terms));
       });
 }
 

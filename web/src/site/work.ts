@@ -4,9 +4,7 @@ import type { Mark, Standing } from "../panel/types.js";
 import { earned } from "../panel/verdicts.js";
 import { bearingOn } from "./dependence.js";
 import type { Store } from "./store.js";
-import type { Chapter, Task } from "./types.js";
-
-const MAX_VERSIONS = 10;
+import type { Chapter, Note, Task } from "./types.js";
 
 export interface Version {
   time: number;
@@ -49,12 +47,26 @@ export class KeptWork {
     return Array.isArray(versions) ? (versions as Version[]) : [];
   }
 
-  /** Keep a copy of the answer, which is about to be replaced. */
-  shelve(name: string): void {
-    const source = this.written(name);
+  /** Keep a version: by default the present answer, which is about to be replaced. */
+  shelve(name: string, source = this.written(name)): void {
     if (!source?.trim()) return;
     const others = this.versions(name).filter((version) => version.source !== source);
-    this.store.set(this.key("versions", name), [{ time: Date.now(), source }, ...others].slice(0, MAX_VERSIONS));
+    this.store.set(this.key("versions", name), [{ time: Date.now(), source }, ...others]);
+  }
+
+  /** The cells of an opened notebook that are no answer. */
+  notes(): Note[] {
+    const notes = this.store.get(this.key("notes"));
+    return Array.isArray(notes) ? (notes as Note[]) : [];
+  }
+
+  addNote(note: Note): void {
+    const notes = this.notes();
+    if (notes.every((each) => each.source !== note.source)) this.store.set(this.key("notes"), [...notes, note]);
+  }
+
+  removeNote({ source }: Note): void {
+    this.store.set(this.key("notes"), this.notes().filter((each) => each.source !== source));
   }
 
   /** All that the exercise's verdicts depend on. */

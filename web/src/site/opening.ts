@@ -1,27 +1,15 @@
-// The work as an .ipynb file, both ways.
+// "Open notebook": bring in the work from an .ipynb file.
 
 import { button, fill, h } from "../panel/dom.js";
+import type { Kept } from "../panel/exercise.js";
 import { t } from "../panel/labels.js";
 import type { Python } from "./python.js";
-import type { Content, Read } from "./types.js";
+import { inWords, replySlot } from "./replies.js";
+import type { Read } from "./types.js";
 import type { KeptWork } from "./work.js";
 
 /** Just over what Python accepts, so that it is Python that says so. */
 const MAX_BYTES = 50 * 2 ** 20 + 1;
-
-export function withAnswers({ notebook }: Content, work: KeptWork): Content["notebook"] {
-  const cells = notebook.cells.map((cell) => {
-    const { solution, grade_id: name = "" } = cell.metadata.nbgrader ?? {};
-    return { ...cell, source: (solution ? work.written(name) : undefined) ?? cell.source };
-  });
-  return { ...notebook, cells };
-}
-
-export function download(content: Content, work: KeptWork): void {
-  const text = `${JSON.stringify(withAnswers(content, work), null, 1)}\n`;
-  const href = URL.createObjectURL(new Blob([text], { type: "application/x-ipynb+json" }));
-  h("a", { href, download: `${content.name}.ipynb` }).click();
-}
 
 function base64(file: File): Promise<string> {
   return new Promise((resolve, reject) => {
@@ -38,6 +26,23 @@ function base64(file: File): Promise<string> {
 
 function names(list: string[]): HTMLElement {
   return h("ul", {}, ...list.map((name) => h("li", {}, h("code", {}, name))));
+}
+
+/** A reply that has no question here, or differs from the one that is here, is kept as a note. */
+function keepTheRest(work: KeptWork, { panels, replies, notes }: Read): void {
+  for (const [name, { versions, hints }] of Object.entries(panels)) {
+    for (const version of versions) work.shelve(name, version);
+    const panel = work.store.slot<Kept>(work.key("panel", name));
+    if (hints > (panel.get()?.hints ?? 0)) panel.set({ ...panel.get(), hints });
+  }
+  for (const { cell, value, note } of replies) {
+    const question = work.chapter.questions.find((each) => each.cell === cell);
+    const slot = question && replySlot(work, question);
+    const here = inWords(slot?.get());
+    if (slot && value !== null && !here) slot.set(value);
+    else if (value === null || here !== inWords(value)) work.addNote(note);
+  }
+  for (const note of notes) work.addNote(note);
 }
 
 export class Opening {
@@ -92,29 +97,38 @@ export class Opening {
       this.body,
       h("p", {}, t("You already have other answers here for:")),
       names(clashes),
-      h("p", {}, t("An answer that is replaced stays under its editor, in “Earlier versions”.")),
+      h("p", {}, t("The answer that you do not choose stays under its editor, in “Earlier versions”.")),
       h(
         "p",
         { class: "fc-bar" },
         button(t("Use the notebook's answers"), bring(differing), true),
-        others.length > 0 && button(t("Keep mine, and bring in the rest"), bring(others)),
+        button(t("Keep mine, and bring in the rest"), bring(others)),
       ),
     );
   }
 
-  private bring(work: KeptWork, { answers, left }: Read, chosen: string[]): void {
+  private bring(work: KeptWork, read: Read, chosen: string[]): void {
+    const { answers } = read;
+    const notesBefore = work.notes().length;
+    keepTheRest(work, read);
+    const count = work.notes().length - notesBefore;
+    for (const [name, source] of Object.entries(answers)) {
+      if (!chosen.includes(name) && source.trim() !== work.source(name).trim()) work.shelve(name, source);
+    }
     for (const name of chosen) {
       work.shelve(name);
       work.write(name, answers[name] ?? "");
     }
     this.changed();
     const { name, title } = work.chapter;
-    const nothing = Object.keys(answers).length ? t("Its answers are here already.") : t("It has no answers yet.");
+    const nothing = Object.keys(answers).length ? t("The answers here have not changed.") : t("It has no answers yet.");
     this.finish(
       h("p", {}, h("a", { href: `${name}.html` }, title)),
       h("p", {}, chosen.length ? t("These answers were brought in. Press Check under each to see its verdicts.") : nothing),
       names(chosen),
-      left > 0 && h("p", {}, t("Added cells that no answer uses were not brought in: {count}. Keep the file if you need them.", { count: left })),
+      read.replies.length > 0 && h("p", {}, t("Your quiz answers and guesses were brought in too.")),
+      count > 0 && h("p", {}, t("Other cells of yours, which are now at the end of the lesson: {count}.", { count })),
+      h("p", { class: "fc-quiet" }, t("Outputs and pasted pictures stay in the file.")),
     );
   }
 
