@@ -5,7 +5,6 @@ import os
 import shutil
 import sys
 
-import json5
 import pytest
 
 from autograder.publish.bundles import students
@@ -19,7 +18,7 @@ FOLDER = ROOT / ".devcontainer"
 def test_the_bundle_has_the_repositorys_container():
     bundled = {n: c for n, c in students.files_of({}).items() if n.startswith(".devcontainer/")}
     assert bundled == {f".devcontainer/{f.name}": f.read_bytes() for f in FOLDER.iterdir()}
-    settings = json5.loads(bundled[".devcontainer/devcontainer.json"])
+    settings = json.loads(bundled[".devcontainer/devcontainer.json"])
     assert settings["postCreateCommand"].split()[-1] in bundled
 
 

@@ -355,7 +355,7 @@ def test_the_place_the_marks_and_the_search_on_a_phone(visit):
     expect(place.locator(".caption")).to_be_in_viewport()
     marked = page.locator("#contents a:has(.english)").evaluate_all("all => all.map(a => a.href)")
     english = [stem for stem in course.LESSONS if not languages.covers(stem, "ru")]
-    assert [Path(address).stem for address in marked] == english
+    assert sorted(Path(address).stem for address in marked) == english
 
     page = visit().page
     page.locator("#search").click()

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs the course in a new dev container.
+# Installs the course in a new dev container. Its .venv is a volume, since the host's would not run here.
 set -eu
 
 test -x .venv/bin/pip || python3 -m venv .venv
