@@ -107,6 +107,23 @@ def test_from_the_start_page_to_a_grade(lab, course_dir):
     reader.close()
 
 
+def test_the_diagnosis_in_russian(lab):
+    switch = ["start", str(lab.folder), "--no-lab", "--lang", "ru"]
+    assert CliRunner().invoke(app, switch).exit_code == 0
+    lab.open(ONE)
+    lab.write(FLOPS, WRONG_FLOPS)
+    expect(lab.press(FLOPS, "Проверить")).to_contain_text("Матричных умножений два")
+    lab.reload(ONE)
+    expect(lab.panel(FLOPS)).to_contain_text("Матричных умножений два")
+    lab.command("Показать мой прогресс")
+    side = lab.page.locator("#flashcourse-progress")
+    expect(side.locator('[data-lesson="05_triton_forward"]')).to_contain_text("на английском")
+    expect(side.locator(f'[data-lesson="{ONE}"]')).not_to_contain_text("на английском")
+    lab.photograph("russian")
+    lab.press(FLOPS, "Сбросить")
+    expect(lab.editor(FLOPS)).to_contain_text("TODO: замените")
+
+
 def test_an_endless_check_can_be_stopped(lab):
     def checkers():
         commands = (p.info["cmdline"] or [] for p in psutil.process_iter(["cmdline"]))
