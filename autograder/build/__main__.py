@@ -6,6 +6,7 @@ from autograder.publish import notebooks
 from autograder.publish.prose import BuildError
 from flashcourse.core import paths
 from flashcourse.frontend import glossary
+from flashcourse.frontend.languages import entries
 
 
 def main() -> None:
@@ -14,7 +15,7 @@ def main() -> None:
         target = paths.NOTEBOOKS / f"{lesson.stem}.ipynb"
         target.write_text(notebooks.to_text(student), encoding="utf-8")
     page = paths.NOTEBOOKS.parent / "docs" / "glossary.md"
-    page.write_text(glossary.page(), encoding="utf-8")
+    page.write_text(glossary.page(entries.usable("ru").paragraphs), encoding="utf-8")
 
 
 if __name__ == "__main__":

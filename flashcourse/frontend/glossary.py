@@ -2,6 +2,7 @@
 
 import functools
 import tomllib
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from flashcourse.core import paths
@@ -22,16 +23,19 @@ def terms() -> dict[str, GlossaryTerm]:
     return {name.lower(): GlossaryTerm(en=name, **fields) for name, fields in table.items()}
 
 
-def page() -> str:
-    """docs/glossary.md."""
-    rows = [f"| {t.en} | {t.ru} | {t.zh} | {t.definition} |" for _, t in sorted(terms().items())]
+def page(in_russian: Mapping[str, str]) -> str:
+    """docs/glossary.md. `in_russian` has the catalogue's definitions, by their English."""
+    rows = [
+        f"| {t.en} | {t.ru} | {t.zh} | {t.definition} | {in_russian.get(t.definition, '')} |"
+        for _, t in sorted(terms().items())
+    ]
     head = [
         "# Glossary",
         "",
-        "Generated from `data/glossary.toml` by `make notebooks`. The Russian and Chinese names are",
+        "Generated from `data/glossary.toml` and `data/ru.po` by `make notebooks`. The Russian and Chinese are",
         "model-written.",
         "",
-        "| English | Русский | 中文 | Meaning |",
-        "|---|---|---|---|",
+        "| English | Русский | 中文 | Meaning | Значение |",
+        "|---|---|---|---|---|",
     ]
     return "\n".join([*head, *rows, ""])

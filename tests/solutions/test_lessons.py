@@ -7,6 +7,7 @@ import pytest
 from autograder.publish import linting, notebooks
 from flashcourse.core import paths
 from flashcourse.frontend import glossary
+from flashcourse.frontend.languages import entries
 from flashcourse.notebook.reading import read_cells
 from tests.support import course
 
@@ -31,7 +32,8 @@ def test_student_notebook_is_current(stem):
 def test_no_notebook_lacks_a_source_and_the_glossary_page_is_current():
     assert {path.stem for path in paths.NOTEBOOKS.glob("*.ipynb")} == set(course.LESSONS)
     page = paths.NOTEBOOKS.parent / "docs" / "glossary.md"
-    assert page.read_text(encoding="utf-8") == glossary.page(), "run `make notebooks`"
+    in_russian = entries.usable("ru").paragraphs
+    assert page.read_text(encoding="utf-8") == glossary.page(in_russian), "run `make notebooks`"
 
 
 @each_lesson
