@@ -32,8 +32,8 @@ def page(in_russian: Mapping[str, str]) -> str:
     head = [
         "# Glossary",
         "",
-        "Generated from `data/glossary.toml` and `data/ru.po` by `make notebooks`. The Russian and Chinese are",
-        "model-written.",
+        "Generated from `data/glossary.toml` and `data/ru.po` by `make notebooks`. The Russian and",
+        "the Chinese are model-written.",
         "",
         "| English | Русский | 中文 | Meaning | Значение |",
         "|---|---|---|---|---|",
