@@ -80,7 +80,7 @@ def _run_check(exercise: str, check: str) -> None:
     if check not in tests:
         raise LookupError(f"{exercise} has no check {check!r}. It has {', '.join(tests)}.")
     _failed = None
-    names = vars(sys.modules["__main__"]) | {"__name__": "course"}
+    names: dict[str, Any] = vars(sys.modules["__main__"]) | {"__name__": "course"}
     if answer := Answer(names[exercise]) if exercise in names else None:
         names[exercise] = answer
     try:

@@ -42,7 +42,7 @@ def _table(name: str, got: np.ndarray, expected: np.ndarray) -> str:
     for position in sorted(worst):
         at = np.unravel_index(position, got.shape)
         label = f"{name}[{', '.join(map(str, at))}]" if at else name
-        rows.append((label, _number(got[at]), _number(expected[at]), f"{error[at]:.2g}"))
+        rows.append((label, _number(got[at]), _number(expected[at]), f"{error[at]:.3g}"))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["   ".join(map(str.rjust, row, widths)) for row in rows]
     if got.size > MAX_ENTRIES:
@@ -52,7 +52,7 @@ def _table(name: str, got: np.ndarray, expected: np.ndarray) -> str:
     return "\n".join(lines)
 
 
-def _number(value: np.generic) -> str:
+def _number(value: Any) -> str:
     return f"{value:.8g}" if isinstance(value, np.floating) else str(value)
 
 

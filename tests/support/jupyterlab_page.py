@@ -83,6 +83,37 @@ class Lab:
         panel.get_by_role("button", name=button, exact=True).first.click()
         return panel
 
+    def run(self, cell):
+        """As Ctrl+Enter does. Returns the cell's output, once the kernel has finished it."""
+        prompt = cell.locator(".jp-InputPrompt")
+        before = prompt.text_content()
+        cell.locator(".cm-content").click()
+        self.page.keyboard.press("ControlOrMeta+Enter")
+        expect(prompt).to_have_text(re.compile(rf"^(?!{re.escape(before)})\[\d+\]"))
+        return cell.locator(".jp-OutputArea")
+
+    @contextlib.contextmanager
+    def throttled(self, rate):
+        session = self.page.context.new_cdp_session(self.page)
+        session.send("Emulation.setCPUThrottlingRate", {"rate": rate})
+        try:
+            yield
+        finally:
+            session.send("Emulation.setCPUThrottlingRate", {"rate": 1})
+            session.detach()
+
+    def wait_until_nothing_moves(self):
+        """Until the notebook has kept its height and its place for 60 frames."""
+        self.page.locator(".jp-WindowedPanel-outer:visible").evaluate(
+            """async (outer) => {
+                for (let still = 0, before = ""; still < 60; still++) {
+                    await new Promise(requestAnimationFrame);
+                    const now = `${outer.scrollHeight} ${outer.scrollTop}`;
+                    if (now !== before) [still, before] = [0, now];
+                }
+            }"""
+        )
+
     def tab_to(self, target):
         for _ in range(30):
             if target.evaluate("e => e === document.activeElement"):

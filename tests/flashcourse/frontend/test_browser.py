@@ -8,6 +8,7 @@ from pathlib import Path
 import nbformat
 import psutil
 import pytest
+from nbformat.v4 import new_code_cell
 from playwright.sync_api import expect
 from typer.testing import CliRunner
 
@@ -18,6 +19,7 @@ from tests.support.installing import install, wheel
 from tests.support.instructor import ONE, THREE, WRONG_FLOPS, grade, scores
 from tests.support.jupyterlab_page import Lab, points
 from tests.support.paths import ROOT
+from tests.support.waiting import until
 
 pytestmark = [*MARKS, pytest.mark.ci]
 FLOPS, TWO = "attention_flops", "02_online_softmax"
@@ -142,6 +144,123 @@ def test_an_endless_check_can_be_stopped(lab):
     assert not checkers()
 
 
+def short_lesson(answer, above=()):
+    """The first exercise alone, with its check, between cells of the student's own."""
+    notebook = course.student_notebook(ONE, attention_flops=answer)
+    setup, *rest = (course.cell_of(notebook, name) for name in ("setup", FLOPS, "flop_count"))
+    notebook.cells = [setup, *map(new_code_cell, above), *rest, new_code_cell("print('the end')")]
+    return notebook
+
+
+def test_a_tick_belongs_to_the_code_on_the_screen(lab):
+    page, side = lab.page, lab.page.locator(f'#flashcourse-progress [data-lesson="{ONE}"]')
+    lab.open(ONE, short_lesson(RIGHT_FLOPS, above=["# scratch"]))
+    panel, check, scratch = lab.panel(FLOPS), lab.find(".fc-check"), lab.find(".jp-Cell", "# scratch")  # fmt: skip
+    output = check.locator(".jp-OutputArea")
+    expect(page.locator(".jp-mod-dirty.lm-TabBar-tab")).to_have_count(0)  # it was only read
+    lab.command("Run All Cells")
+    expect(output).to_contain_text("✓")
+    lab.command("Show my progress")
+    expect(side.locator(".fc-title")).to_contain_text("2 / 10")
+    expect(panel).to_contain_text(points(2, 2))
+
+    def write_scratch(source):
+        scratch.locator(".cm-content").click()
+        page.keyboard.press("ControlOrMeta+a")
+        with page.expect_response(
+            lambda r: "/outline" in r.url and "# mine" in r.request.post_data
+        ):
+            page.keyboard.insert_text(f"# scratch # mine\n{source}")
+
+    write_scratch("T = 8\nprint(attention_flops(T, 2))")
+    expect(lab.run(scratch)).to_contain_text("512")
+    assert "2 of 2" in panel.text_content() and "✓" in output.text_content()
+
+    lab.write(FLOPS, WRONG_FLOPS)
+    expect(lab.run(check)).to_contain_text("another version of attention_flops")
+    lab.write(FLOPS, RIGHT_FLOPS + " +")
+    expect(lab.run(lab.cell(FLOPS))).to_contain_text("SyntaxError")
+    expect(lab.run(check)).to_contain_text("stopped with an error")
+    write_scratch(RIGHT_FLOPS)
+    lab.run(scratch)
+    expect(lab.run(check)).to_contain_text("stopped with an error")
+    expect(page.locator(".jp-mod-dirty.lm-TabBar-tab")).to_have_count(0)
+    saved = course.cell_of(nbformat.read(lab.folder / f"{ONE}.ipynb", 4), "flop_count")
+    assert "✓" not in str(saved.outputs)
+
+    lab.press(FLOPS, "Reset")
+    expect(panel).to_contain_text("Another cell defines attention_flops")
+    lab.photograph("another_cell")
+
+
+def test_debugging_as_the_manual_has_it(lab):
+    page = lab.page
+    pausing = "def attention_flops(T, d):\n    l = 2 * T * T * d\n    breakpoint()\n    return l"
+    lab.open(ONE, short_lesson(pausing))
+    page.locator(".lm-MenuBar-item", has_text="Kernel").click()
+    page.locator('.lm-Menu [data-command="kernelmenu:shutdown"]').click()
+    expect(page.locator(".jp-Toolbar-kernelName:visible")).to_have_text("No Kernel")
+    panel = lab.press(FLOPS, "Check")
+    lab.press(FLOPS, "Debug this case")
+    output = lab.find(".jp-Cell", "# Debug").locator(".jp-OutputArea")
+    expect(output).to_contain_text(re.compile(r"-> *4 +return l"))
+    for command, shown in (("p l + 1", "151"), ("c", re.compile("expected.*150 +300", re.DOTALL))):
+        output.locator(".jp-OutputArea-stdin-item:not(.jp-OutputArea-stdin-hiding) input").fill(
+            command
+        )
+        page.keyboard.press("Enter")
+        expect(output).to_contain_text(shown)
+    lab.photograph("debugging")
+
+    started = lab.folder / "started"
+    lab.write(FLOPS, f"def attention_flops(T, d):\n    open({str(started)!r}, 'w')\n    while True: T += 1")  # fmt: skip
+    lab.press(FLOPS, "Debug this case")
+    until(started.exists)
+    lab.press(FLOPS, "Stop")
+    expect(output).to_contain_text(re.compile("you stopped it.*in attention_flops", re.DOTALL))
+    expect(panel.get_by_role("button", name="Stop")).to_be_hidden()
+
+    lab.write(FLOPS, RIGHT_FLOPS)
+    lab.command("Run All Cells")
+    expect(output).to_contain_text("flop_count passes now")
+    expect(lab.find(".jp-OutputArea", "the end")).to_be_visible()
+
+
+def test_run_and_reset_drop_nothing_that_was_typed(lab):
+    good = f"{RIGHT_FLOPS}\nprint('my own line')\nassert False, 'l is not 1'"
+    lab.open(ONE, short_lesson(good))
+    panel, editor = lab.press(FLOPS, "Run"), lab.editor(FLOPS)
+    expect(panel).to_contain_text(re.compile("my own line.*l is not 1.*1024", re.DOTALL))
+    expect(panel.locator(".fc-rule code")).to_have_text("l")
+    lab.photograph("run")
+    lab.press(FLOPS, "Reset")
+    expect(editor).to_contain_text("TODO")
+    lab.write(FLOPS, "a second try")
+    lab.press(FLOPS, "Reset")
+    expect(editor).to_contain_text("TODO")
+    panel.get_by_text("Your earlier versions: 2").click()
+    lab.photograph("versions")
+    for version in ("a second try", "my own line", "a second try"):
+        lab.press(FLOPS, "Bring back my code")
+        expect(editor).to_contain_text(version)
+
+
+def test_continue_reaches_the_exercise_on_a_slow_machine(lab):
+    last = "saved_probability_bytes"
+    notebook = course.student_notebook(ONE, **{last: f"def {last}(): pass"})
+    course.save(notebook, lab.folder / f"{ONE}.ipynb")
+    lab.open("00_start")
+    onward = lab.page.locator(".jp-NotebookPanel:visible").get_by_role("button", name="Continue")
+    expect(onward).to_be_visible()
+    cell = lab.page.locator(f'.jp-Cell:has([data-exercise="{last}"])')
+    with lab.throttled(4):
+        onward.click()
+        expect(cell.locator(".cm-content")).to_be_focused()
+        expect(cell.locator(".cm-content")).to_be_in_viewport()
+    lab.wait_until_nothing_moves()
+    expect(cell.locator(".cm-content")).to_be_in_viewport(timeout=1000)
+
+
 def test_quizzes_guesses_and_terms_by_keyboard(lab):
     page, keys = lab.page, lab.page.keyboard
     lab.open(TWO)
@@ -172,7 +291,10 @@ def test_quizzes_guesses_and_terms_by_keyboard(lab):
     keys.type("21.1\n")
     expect(number).to_contain_text("The factor is inverted")
     keys.press("ControlOrMeta+a")
-    keys.type("1,05\n")
+    keys.type("1,05 thousand\n")
+    expect(number).to_contain_text("Type a number")
+    keys.press("ControlOrMeta+a")
+    keys.type("1,05 in all\n")
     expect(number).to_have_attribute("data-state", "passed")
     choice = lab.find(".fc-quiz", "Someone starts with m = 0")
     lab.tab_to(choice.get_by_role("radio").first)

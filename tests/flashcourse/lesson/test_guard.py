@@ -1,7 +1,11 @@
 """Without the extension, a check cell gives no tick to code that the kernel knows to be gone."""
 
+import json
+
 import pytest
 
+from flashcourse.lesson.definitions import Definitions
+from flashcourse.notebook import syntax
 from tests.support import course
 from tests.support.instructor import ONE, WRONG_FLOPS
 from tests.support.live_kernel import kernel_in
@@ -82,3 +86,18 @@ def test_cells_need_no_ids(kernel):
     assert "stopped with an error" in check(kernel)
     kernel.run(RIGHT)
     assert TICK in check(kernel)
+
+
+@pytest.mark.ci
+@pytest.mark.parametrize("stem", course.LESSONS)
+@pytest.mark.parametrize("with_the_screen", [False, True])
+def test_no_check_of_a_solved_lesson_is_refused(stem, with_the_screen):
+    notebook, names = course.solved_notebook(stem), {}
+    definitions, tests = Definitions(names), {t.id: t for t in course.assignment(stem).tests}
+    for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
+        if with_the_screen:
+            definitions.see(json.dumps(notebook))
+        if cell.id in tests:
+            assert definitions.objection(tests[cell.id].exercise, cell.source) is None
+        names |= dict.fromkeys(syntax.defined_names(cell.source))
+        definitions.end(cell.source, True, cell.id)

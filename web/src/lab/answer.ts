@@ -100,7 +100,12 @@ export class Answer implements ExerciseHost {
     for await (const event of notebook.server.events(notebook.request({ action, exercise: this.exercise.name }), signal)) {
       // Only code that is known to end, and to leave Python alive, goes to the kernel unasked.
       const sound = cells.filter((cell, i) => event.sound?.includes(i) && !cell.isDisposed && sourceOf(cell) === sources[i]);
-      if (sound.length) void notebook.kernel.run(sound);
+      // Running a cell changes its count and its output, which may be after the save below.
+      if (event.sound) {
+        void notebook.kernel.run(sound).then(() => {
+          notebook.save();
+        });
+      }
       yield event;
     }
     notebook.save();
@@ -125,7 +130,7 @@ export class Answer implements ExerciseHost {
     // With this tag, Run All goes on past an error in the cell.
     const cell = old ?? (anchor && notebook.insertCode(notebook.cells.indexOf(anchor) + 1, source, { tags: ["raises-exception"] }));
     if (!cell) return;
-    await notebook.goTo(cell);
+    void notebook.goTo(cell);
     await notebook.kernel.debug(places.given, [...places.needs, cell], signal);
   }
 }

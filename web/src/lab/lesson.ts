@@ -85,7 +85,7 @@ export class LessonView {
 
   /** The kernel is shown the notebook, so that it will not check code that has changed since it ran. */
   cellBegins(cell: Cell): void {
-    if (!/^# (Check|Debug):/.test(sourceOf(cell))) return;
+    if (!this.answers.size || !/^# (Check|Debug):/.test(sourceOf(cell))) return;
     this.notebook.kernel.show(this.notebook.request());
     this.testedAt.set(cell, this.revision);
     this.testedBy(cell)?.testBegins(cell);

@@ -94,10 +94,11 @@ export class OpenNotebook {
   async goTo(cell: Cell): Promise<void> {
     const { content } = this.panel;
     content.activeCellIndex = this.cells.indexOf(cell);
-    await content.scrollToCell(cell, "center");
+    content.deselectAll();
+    keepInSight(content, cell);
     await cell.ready;
+    if (content.activeCell !== cell) return;
     content.mode = "edit";
     cell.editor?.focus();
-    keepInSight(content, cell);
   }
 }

@@ -53,5 +53,5 @@ export function onEnter(element: HTMLElement, action: () => void): void {
 
 /** In a sans-serif font the variable l looks like a capital I, so it is set as code. */
 export function legible(text: string): Child[] {
-  return text.split(/(?<![\p{L}\p{N}_'’])(l(?:_\w+|\d)?)(?![\p{L}\p{N}_])/u).map((part, i) => (i % 2 ? h("code", {}, part) : part));
+  return text.split(/(?<![\p{L}\p{N}_])(l(?:_\w+|\d)?)(?![\p{L}\p{N}_])/u).map((part, i) => (i % 2 ? h("code", {}, part) : part));
 }

@@ -43,8 +43,12 @@ function said(verdict: Verdict): Verdict & { lang: string } {
 }
 
 function explanation(verdict: Verdict): HTMLElement {
-  const { lang, details } = said(verdict);
-  return h("div", { class: "fc-details", lang }, ...details.map(message));
+  const { lang, details, lines } = said(verdict);
+  const parts = details.map((text) => {
+    const source = lines?.find((line) => line.source && text.endsWith(`:  ${line.source}`))?.source;
+    return source ? h("div", {}, text.slice(0, -source.length), h("code", {}, source)) : message(text);
+  });
+  return h("div", { class: "fc-details", lang }, ...parts);
 }
 
 function notStarted(): string {
