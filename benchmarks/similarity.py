@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from autograder.reports.similarity.fingerprints import fingerprint
 from autograder.reports.similarity.nearness import REFERENCE
-from autograder.reports.similarity.pairs import MIN_OPERATIONS, in_notebook
+from autograder.reports.similarity.pairs import in_notebook, least_operations
 from benchmarks import lessons
 from benchmarks.answers import Answer, from_stdin
 from benchmarks.disguises import DISGUISES, disguised
@@ -45,9 +45,10 @@ def _listed(exercise: str, sources: Mapping[str, str]) -> set[frozenset[str]]:
 
 def _long(exercise: str, own: Mapping[str, str]) -> dict[str, str]:
     """Those that are long enough to be compared alone, the reference included."""
-    reference = lessons.assignment_of(exercise).exercises[exercise].source
+    home = lessons.assignment_of(exercise)
+    reference, least = home.exercises[exercise].source, least_operations(home)
     sources = {**own, REFERENCE: reference}
-    return {n: s for n, s in sources.items() if len(fingerprint(s, reference)) >= MIN_OPERATIONS}
+    return {n: s for n, s in sources.items() if len(fingerprint(s, reference)) >= least}
 
 
 def pairs(answers: Sequence[Answer]) -> Iterator[tuple[str, bool, bool, bool]]:

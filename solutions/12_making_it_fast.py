@@ -1263,7 +1263,7 @@ def autotuned_attention(q, k, v, causal=False):
 torch.manual_seed(0)
 q, k, v = torch.randn(3, 1, 1, 40, 16).half()
 print("PyTorch:", plain_attention(q, k, v, causal=True)[0][0, 0, -1, :4])
-results = workbench.configurations.results(autotuned_attention, q, k, v, causal=True)
+results = workbench.configurations.results(lambda: autotuned_attention(q, k, v, causal=True))
 {name: o[0, 0, -1, :4] for name, (o, lse) in results.items()}
 
 # %% test="every_configuration" points=0

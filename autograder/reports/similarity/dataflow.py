@@ -63,7 +63,8 @@ class Graph:
                 scope[target.id] = self._value(inner, scope)
                 return scope[target.id]
             case ast.Lambda(args=arguments, body=body):
-                return self._node("lambda", self._value(body, scope | self._parameters(arguments)))
+                shared = {k: self._node(v.label) for k, v in self._parameters(arguments).items()}
+                return self._node("lambda", self._value(body, scope | shared))
             case ast.Slice(lower=lower, upper=upper, step=step):
                 parts = (part or ast.Constant(None) for part in (lower, upper, step))
                 return self._node("Slice", *(self._value(part, scope) for part in parts))

@@ -13,8 +13,10 @@ from flashcourse.notebook.assignment import Assignment
 
 # Right answers of a few lines are alike by nature. This is about ten lines of NumPy.
 MIN_OPERATIONS = 45
+# A kernel spends many more on addresses and masks, which all right answers share.
+MIN_KERNEL_OPERATIONS = 75
 MIN_SIMILARITY = 0.95
-# A notebook's short answers are compared as one.
+# A notebook's short answers are compared as one. So many of them are evidence by themselves.
 MIN_SHORT_ANSWERS = 3
 
 Answers = Mapping[str, str]
@@ -40,29 +42,37 @@ def _joined(prints: Mapping[str, Fingerprint]) -> Fingerprint:
     return tuple(f"{name}: {operation}" for name, own in prints.items() for operation in own)
 
 
+def least_operations(assignment: Assignment) -> int:
+    """For one of this notebook's answers to count as long."""
+    has_kernels = any("import triton" in cell for cell in assignment.given.values())
+    return MIN_KERNEL_OPERATIONS if has_kernels else MIN_OPERATIONS
+
+
 def in_notebook(assignment: Assignment, answers: Mapping[str, Answers]) -> Iterator[Pair]:
     """`answers` is by student."""
+    least = least_operations(assignment)
     references = {name: exercise.source for name, exercise in assignment.exercises.items()}
     prints = {
         who: {name: fingerprint(own.get(name, ""), source) for name, source in references.items()}
         for who, own in {**answers, REFERENCE: references}.items()
     }
     for name in references:
-        long = {s: prints[s][name] for s in answers if len(prints[s][name]) >= MIN_OPERATIONS}
+        long = {s: prints[s][name] for s in answers if len(prints[s][name]) >= least}
         for (a, b), score in close_pairs(long, prints[REFERENCE][name], MIN_SIMILARITY).items():
             yield Pair(a, b, assignment.name, {name: score}, score, needs_support=False)
 
     with_points = [name for name, exercise in assignment.exercises.items() if not exercise.is_drill]
-    short = [name for name in with_points if 0 < len(prints[REFERENCE][name]) < MIN_OPERATIONS]
+    short = [name for name in with_points if 0 < len(prints[REFERENCE][name]) < least]
     started = {who: {n: own[n] for n in short if own[n]} for who, own in prints.items()}
-    joined = {s: _joined(started[s]) for s in answers if len(started[s]) >= MIN_SHORT_ANSWERS}
+    joined = {s: _joined(started[s]) for s in answers if len(started[s]) > 1}
     model = _joined(started[REFERENCE])
     for (a, b), score in close_pairs(joined, model, MIN_SIMILARITY).items():
         each = {
             n: similarity(own, started[b][n]) for n, own in started[a].items() if n in started[b]
         }
         size = min(len(joined[a]), len(joined.get(b, model)))
-        yield Pair(a, b, assignment.name, each, score, needs_support=size < MIN_OPERATIONS)
+        is_little = size < least or len(each) < MIN_SHORT_ANSWERS
+        yield Pair(a, b, assignment.name, each, score, needs_support=is_little)
 
 
 def supported(pairs: Sequence[Pair]) -> list[Pair]:
