@@ -9,7 +9,7 @@ import multiprocessing
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 
 from autograder.publish import notebooks
@@ -37,11 +37,13 @@ def _grade(stem: str) -> tuple[float, float, bool]:
     return sum(os.times()[:4]) - cpu, time.perf_counter() - wall, passed
 
 
-def grading() -> bool:
-    met = True
-    for stem in LESSONS:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-            cpu, wall, passed = fresh.submit(_grade, stem).result()
+def grading(stems: Sequence[str] = LESSONS, rounds: int = 1) -> bool:
+    met, context = True, multiprocessing.get_context("spawn")
+    for stem in stems:
+        with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as fresh:
+            results = list(fresh.map(_grade, [stem] * rounds))
+        cpu, wall, _ = min(results)
+        passed = all(full_marks for *_, full_marks in results)
         print(f"{stem}: {cpu:.1f} CPU s, {wall:.1f} s by the clock, full marks: {passed}")
         met &= passed and cpu < GRADING_SECONDS
     return met

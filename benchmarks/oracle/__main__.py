@@ -1,10 +1,8 @@
 """Check `flashgrade` against terms whose truth is known.
 
-    python -m benchmarks.oracle terms      terms with no slips, and with several, on every platform
-    python -m benchmarks.oracle slips      each slip by itself
-    python -m benchmarks.oracle policies   terms with slip days, excuses, zeros, adjustments and two slips
-
-With `--checkout DIR`, another commit's grader is tried, and its questions are left unanswered.
+python -m benchmarks.oracle terms      terms with no slips, and with several, on every platform
+python -m benchmarks.oracle slips      each slip by itself
+python -m benchmarks.oracle policies   terms with slip days, excuses, zeros, adjustments and two slips
 """
 
 import argparse
@@ -35,14 +33,13 @@ def main() -> int:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("what", choices=("terms", "slips", "policies"))
-    parser.add_argument("--checkout", type=lambda text: Path(text).resolve())
     parser.add_argument("--seed", type=int, default=0, help="of the first term")
     parser.add_argument("--rounds", type=int, default=2, help="terms of each kind on each platform")
     parser.add_argument("--logs", type=Path, help="a folder for each term's commands and output")
     options = parser.parse_args()
     if options.what == "slips":
         runs = [
-            Run(seed, slip.platforms[0], 6, [name], options.checkout)
+            Run(seed, slip.platforms[0], 6, [name])
             for seed, (name, slip) in enumerate(SLIPS.items(), options.seed)
         ]
         outcomes = play_all(runs, options.logs)
@@ -51,14 +48,14 @@ def main() -> int:
     places = playing.PLATFORMS * options.rounds
     if options.what == "policies":
         runs = [
-            Run(seed, p, 20, playing.some_slips(seed, p, 2, True), options.checkout, True)
+            Run(seed, p, 20, playing.some_slips(seed, p, 2, True), with_policies=True)
             for seed, p in enumerate(places, options.seed)
         ]
         summary("With policies", outcomes := play_all(runs, options.logs))
         return int(any(o.wrong or o.unsettled for o in outcomes))
-    runs = [Run(seed, p, 40, (), options.checkout) for seed, p in enumerate(places, options.seed)]
+    runs = [Run(seed, p, 40, ()) for seed, p in enumerate(places, options.seed)]
     runs += [
-        Run(seed, p, 20, playing.some_slips(seed, p, SLIPS_IN_A_TERM), options.checkout)
+        Run(seed, p, 20, playing.some_slips(seed, p, SLIPS_IN_A_TERM))
         for seed, p in enumerate(places, options.seed + len(places))
     ]
     outcomes = play_all(runs, options.logs)

@@ -33,8 +33,7 @@ class Outcome:
     scores: int = 0
     held: int = 0
     """As questions, at each week's first export."""
-    wrong: list[tuple[Student | None, str]] = field(default_factory=list)
-    """With no student, the term could not go on."""
+    wrong: list[str] = field(default_factory=list)
     unsettled: int = 0
     """Still held after the instructor had answered."""
     log: list[str] = field(default_factory=list)
@@ -66,7 +65,7 @@ def some_slips(seed: int, platform: str, count: int, with_policies: bool = False
     return list({SLIPS[name].changes: name for name in fitting}.values())[:count]
 
 
-def play(plan: Plan, folder: Path, flashgrade: Flashgrade, answers: bool = True) -> Outcome:
+def play(plan: Plan, folder: Path, flashgrade: Flashgrade) -> Outcome:
     desk = Desk(folder, plan.platform, flashgrade)
     outcome = Outcome(log=desk.log)
     try:
@@ -77,11 +76,11 @@ def play(plan: Plan, folder: Path, flashgrade: Flashgrade, answers: bool = True)
             with_work = (s for s in plan.term.students if plan.term.score(week, s) is not None)
             outcome.scores += len({*with_work, *held})
             outcome.held += len(held)
-            if answers and held:
+            if held:
                 _answer(desk, week)
                 outcome.unsettled += len(_publish_and_compare(plan, desk, week, outcome))
     except Stopped as error:
-        outcome.wrong.append((None, str(error)))
+        outcome.wrong.append(str(error))
     return outcome
 
 
@@ -156,9 +155,9 @@ def _publish_and_compare(plan: Plan, desk: Desk, week: Week, outcome: Outcome) -
                 got = None  # it cannot be emptied, and the LMS leaves it out
             if not (_equal(got, right) or (is_held and got == before.get(student))):
                 text = f"{column.title} holds {got} for {student.id}, and the truth is {right}"
-                outcome.wrong.append((student, text))
+                outcome.wrong.append(text)
             if (student in column.excused) != is_excused:
-                outcome.wrong.append((student, f"{column.title} is wrong on excusing {student.id}"))
+                outcome.wrong.append(f"{column.title} is wrong on excusing {student.id}")
     return held[week.number]
 
 

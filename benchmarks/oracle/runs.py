@@ -1,8 +1,6 @@
-"""Play many terms, each in a process of its own, with this checkout's `flashgrade` or another's."""
+"""Play many terms, each in a process of its own."""
 
 import multiprocessing
-import os
-import sys
 import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -11,6 +9,7 @@ from typing import NamedTuple
 
 from typer.testing import CliRunner
 
+from autograder.cli import app
 from benchmarks.oracle import playing
 
 
@@ -19,13 +18,10 @@ class Run(NamedTuple):
     platform: str
     size: int
     slips: Sequence[str]
-    checkout: Path | None
     with_policies: bool = False
 
 
 def flashgrade(arguments: Sequence[str]) -> tuple[int, str]:
-    from autograder.cli import app
-
     result = CliRunner().invoke(app, arguments)
     if result.exception and not isinstance(result.exception, SystemExit):
         return 70, f"{result.output}{result.exception!r}"
@@ -33,15 +29,9 @@ def flashgrade(arguments: Sequence[str]) -> tuple[int, str]:
 
 
 def play(run: Run) -> playing.Outcome:
-    if run.checkout:
-        sys.path.insert(0, str(run.checkout))
-        os.environ["PYTHONPATH"] = str(run.checkout)
     plan = playing.make_plan(run.seed, run.platform, run.size, run.slips, run.with_policies)
     with tempfile.TemporaryDirectory() as folder:
-        outcome = playing.play(plan, Path(folder), flashgrade, answers=not run.checkout)
-    if run.checkout and len(run.slips) == 1:  # an old grader may also fail on the rest of the class
-        outcome.wrong = [(s, text) for s, text in outcome.wrong if s in (None, *plan.involved)]
-    return outcome
+        return playing.play(plan, Path(folder), flashgrade)
 
 
 def play_all(runs: Sequence[Run], logs: Path | None) -> list[playing.Outcome]:
@@ -54,10 +44,10 @@ def play_all(runs: Sequence[Run], logs: Path | None) -> list[playing.Outcome]:
             print(
                 f"{run.seed:4} {run.platform:12} {slips:52} {outcome.scores:3} scores, {outcome.held:2} "
                 f"held, {outcome.unsettled} unsettled, {len(outcome.wrong)} wrong",
-                *(f"\n       {text}" for _, text in outcome.wrong[:3]),
+                *(f"\n       {text}" for text in outcome.wrong[:3]),
                 flush=True,
             )
             if logs:
-                text = "\n".join([*run.slips, *(text for _, text in outcome.wrong), *outcome.log])
+                text = "\n".join([*run.slips, *outcome.wrong, *outcome.log])
                 (logs / f"{run.seed}-{run.platform}.txt").write_text(text, encoding="utf-8")
     return outcomes

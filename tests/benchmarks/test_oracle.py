@@ -17,7 +17,7 @@ def play(folder, seed, platform, slips=(), size=6, with_policies=False):
 
 
 def assert_true_to_the_term(outcome):
-    assert ([text for _, text in outcome.wrong], outcome.unsettled) == ([], 0)
+    assert (outcome.wrong, outcome.unsettled) == ([], 0)
 
 
 @pytest.mark.parametrize(
