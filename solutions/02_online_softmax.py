@@ -411,7 +411,7 @@ for name, (_, l, acc) in orders.items():
 # ## Check yourself
 
 # %% [markdown] quiz=true within=0.01
-# **1. What is l after the scores (2, 5), to two decimals?**
+# **1. What is $l$ after the scores (2, 5), to two decimals?**
 #
 # - [ ] 2 :: That is 1 + 1: the first term was not rescaled when the maximum grew.
 # - [x] 1.05 :: The old sum, 1, is multiplied by $e^{2-5}$, and the new maximum adds $e^0$.
@@ -420,9 +420,9 @@ for name, (_, l, acc) in orders.items():
 # - [ ] 155.8 :: That is $e^2 + e^5$, the sum with nothing subtracted.
 
 # %% [markdown] quiz=true
-# **2. Someone starts with m = 0 instead of −∞. When is acc / l wrong?**
+# **2. Someone starts with $m = 0$ instead of $-\infty$. When is $\mathrm{acc} / l$ wrong?**
 #
-# - [ ] Whenever a score is negative :: Any m cancels between acc and l, so in exact arithmetic the
+# - [ ] Whenever a score is negative :: Any $m$ cancels between $\mathrm{acc}$ and $l$, so in exact arithmetic the
 #   ratio is still right.
 # - [x] When all the scores are far below zero :: Then m stays at 0, every exponential rounds to zero, and the ratio
 #   is 0/0. Ordinary tests miss this, which is why ours try extreme scores.
@@ -430,7 +430,7 @@ for name, (_, l, acc) in orders.items():
 #   score.
 
 # %% [markdown] quiz=true
-# **3. For each of two blocks, you know only its output acc / l. Can you compute the output of the whole
+# **3. For each of two blocks, you know only its output $\mathrm{acc} / l$. Can you compute the output of the whole
 # row?**
 #
 # - [ ] Yes: weight each output by the number of scores in its block :: One high score can have more

@@ -15,6 +15,8 @@ def with_new_names(notebook: Document, stamp: Stamp) -> Document:
         kept = mapping(cell.settings.get("kept"))
         if isinstance(kept.get("beforeReset"), str):
             kept["beforeReset"] = renames.rewrite(kept["beforeReset"])
+        if isinstance(kept.get("older"), list):
+            kept["older"] = [renames.rewrite(str(version)) for version in kept["older"]]
         if cell.kind != "code" or (code := renames.rewrite(cell.source)) == cell.source:
             continue
         raw["source"] = code.splitlines(keepends=True)

@@ -42,6 +42,8 @@ class Student:
         """For each cell, why its first statement that cannot run on this machine was skipped."""
         self._unbound: dict[str, str] = {}
         """For each name that a skipped statement would have bound, what this machine lacks."""
+        self._bound: set[str] = set()
+        """The names that the latest cell bound before it ended or stopped."""
 
     @property
     def notes(self) -> list[str]:
@@ -144,6 +146,8 @@ class Student:
             # Where the import of an answer was skipped, its name may still be the starter's.
             skipped = self._unbound.keys() if piece.number in self._skipped else set()
             names = [name for name in piece.graded if name not in skipped]
+            if piece.number in self._failures:  # a name that it did not reach is an earlier draft's
+                names = [name for name in names if self._bound & {name, _ANY_NAME}]
             try:
                 self._defined |= {n for n in names if process.ask(("keep", n)).get("value")}
             except Stopped as stop:
@@ -153,7 +157,7 @@ class Student:
     def _run_cell(
         self, process: Process, filename: str, source: str, number: int = 0
     ) -> CheckFailed | None:
-        index = 0
+        index, self._bound = 0, set()
         try:
             if self._stop_before.get(number) == 0:
                 return None
@@ -165,6 +169,8 @@ class Student:
                         return failure
                     self._skipped.setdefault(number, failure)
                     self._unbound |= dict.fromkeys(_bound_by(source, index), failure.lacks)
+                else:
+                    self._bound |= _bound_by(source, index)
         except Stopped as stop:
             self._stop_before[number] = index
             return stop

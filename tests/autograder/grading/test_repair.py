@@ -203,6 +203,17 @@ def test_a_broken_answer_costs_only_its_own_test(source, message):
     assert "flashcourse" not in marks.tests[0].message
 
 
+@pytest.mark.parametrize(
+    ("source", "error"),
+    [(f"{RIGHT_FLOPS} +", "SyntaxError"), (f"1 / 0\n{RIGHT_FLOPS}", "ZeroDivisionError")],
+)
+def test_a_copy_above_does_not_stand_in_for_an_answer_that_does_not_run(source, error):
+    notebook = course.solved_notebook(ONE, attention_flops=source)
+    insert(notebook, RIGHT_FLOPS, 0)
+    mark = marks_of(notebook).tests[0]
+    assert mark.score == 0 and f"its cell did not run: it raised {error}" in mark.message
+
+
 def test_a_missing_package_is_named_and_costs_only_the_answer_that_uses_it():
     source = "import no_such_package as p\ndef attention_flops(T, d):\n    return p.f(T, d)"
     marks = marks_of(course.solved_notebook(ONE, attention_flops=source))

@@ -284,7 +284,7 @@ def test_quizzes_guesses_and_terms_by_keyboard(lab):
     keys.press("Enter")
     expect(lab.panel(name)).to_contain_text("Hint 1 of 3")
 
-    number = lab.find(".fc-quiz", "What is l after")
+    number = lab.find(".fc-quiz", "after the scores (2, 5)")
     number.locator("p").first.dblclick()
     expect(lab.find(".jp-Cell:has(.fc-quiz)").locator(".cm-content")).to_be_hidden()
     number.get_by_role("textbox").focus()
@@ -305,7 +305,7 @@ def test_quizzes_guesses_and_terms_by_keyboard(lab):
 
     lab.reload(TWO)
     expect(lab.find(".fc-predict")).to_contain_text("You guessed: dd about 11")
-    expect(lab.find(".fc-quiz", "What is l after")).to_have_attribute("data-state", "passed")
+    expect(lab.find(".fc-quiz", "after the scores (2, 5)")).to_have_attribute("data-state", "passed")
     expect(lab.find(".fc-score")).to_contain_text("1 of 3 right at the first try. Answered: 2")
 
 
