@@ -85,6 +85,7 @@ def penalty(
         names = notebooks_named(record, notebook) if notebook and "all" not in notebook else []
         rule = made.Penalty(per_day, unit, _seconds(grace), slip_days, tuple(names))
         say("This takes the place of any earlier penalty, such as one in nbgrader_config.py.")
+        _say_what_is_not_kept(term, rule)
         if undated := [
             n for n in names or record.course.assignments if n not in term.deadlines.due_dates
         ]:
@@ -94,6 +95,22 @@ def penalty(
             if system.own_penalty and (system in used or not used):
                 say(system.own_penalty)
         _set(term, folder, rule)
+
+
+def _say_what_is_not_kept(term: "Term", rule: made.Penalty) -> None:
+    """A rule stands alone, though it is easily taken for a change to the one before it."""
+    rules = term.policies.rules
+    replaced = {n: old for n, old in rules.items() if n in rule.notebooks or not rule.notebooks}
+    if not rule.grace_seconds and (lost := [n for n in replaced if rules[n].grace_seconds]):
+        say(f"With no --grace, these lose their grace period: {listed(lost)}.")
+    with_days = [name for name, old in rules.items() if old.slip_days]
+    if not rule.slip_days and (lost := [name for name in with_days if name in replaced]):
+        say(f"With no --slip-days, these lose their slip days: {listed(lost)}.")
+    if rule.slip_days and (others := [name for name in with_days if name not in replaced]):
+        say(
+            f"These slip days come on top of those for {listed(others)}. For one allowance, "
+            "name all the notebooks in one command, or leave out -n."
+        )
 
 
 @app.command(rich_help_panel=PANEL)

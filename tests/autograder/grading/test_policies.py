@@ -214,3 +214,11 @@ def test_a_policy_that_makes_no_sense_is_refused(me):
     ):
         assert cause in me.run(*command, status=2)
     assert "Nothing is on record" in me.run("history")
+
+
+def test_a_rule_says_what_it_does_to_the_slip_days_and_grace_of_earlier_ones(me):
+    assert "lose their" not in me.run("penalty", "10%", "--slip-days", 2, "--grace", "1h")
+    said = me.run("penalty", "20%", "--slip-days", 2, "-n", 3)
+    assert f"on top of those for {ONE}" in said and f"their grace period: {THREE}." in said
+    said = me.run("penalty", "20%", "-n", 1)
+    assert f"lose their slip days: {ONE}." in said and "on top" not in said
