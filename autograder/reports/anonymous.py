@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import permutations
 
 from autograder.formats import storage
 from autograder.grading.grades import Grade
@@ -28,6 +29,8 @@ def hider(term: Term, grade: Grade) -> Callable[[str], str]:
         words = [re.escape(word) for word in person.name.replace(",", " ").split()]
         if len(words) > 1:  # the family name may come first or last
             patterns |= {r"[\s,_]+".join(words[n:] + words[:n]) for n in range(len(words))}
+            # People leave out a middle name, or a second family name.
+            patterns |= {r"[\s,_]+".join(pair) for pair in permutations(words, 2)}
     if not patterns:
         return str
     longest_first = "|".join(sorted(patterns, key=len, reverse=True))

@@ -73,3 +73,12 @@ def test_a_scheme_on_the_record_reaches_markers_alone_and_can_be_undone(me):
     assert "names the bandwidth" not in me.feedback("aames1")
     me.run("undo", re.search(r"Decision (\d+):", said)[1])
     assert shares(me)["marks"][1][header.index("mark_scheme")] == "The old scheme."
+
+
+def test_a_name_is_hidden_without_its_middle_name_too(me):
+    me.run("question", "why", "Why?", "--points", 2, "-n", 1)
+    files = {"s1/x.ipynb": answered(me, "Memory, says Ada Ames.")}
+    me.grade(me.zip(files), "--roster", me.file('id,name\ns1,"Ames, Ada Marie"'), status=1)
+    me.run("markers", "-n", 1, "--hide-names")
+    header, row = shares(me)["marks"]
+    assert row[header.index("answer")] == "Memory, says [name]."
