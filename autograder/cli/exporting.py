@@ -56,7 +56,7 @@ def export(
         files: dict[Path, bytes] = {}
         beside: dict[Path, bytes] = {}
         if to == FEEDBACK:
-            files[output], notes = feedback.archive(record.course, found)
+            files[output], notes = feedback.archive(term, found)
             filled = Filled(tables.Table([], []), notes=notes)
         elif to == SHEET:
             wanted = [grade for grade in outcome.grades if grade.notebook in found.wanted]

@@ -4,6 +4,7 @@ import functools
 import html
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from markupsafe import Markup
 from pygments import highlight
@@ -13,6 +14,8 @@ from pygments.lexers.python import PythonLexer
 from autograder.formats.tables import written
 from autograder.grading.absences import Absence
 from autograder.grading.grades import Grade
+from autograder.grading.quizzes import Quiz
+from autograder.grading.term import Term
 from autograder.reports import causes, notes, records
 from autograder.reports.html import TEMPLATES
 from autograder.reports.marking_view import Block
@@ -37,8 +40,28 @@ def _code(source: str, has_mistakes: bool = False) -> Markup:
     return Markup(highlight(source, PythonLexer(stripnl=False), _FORMATTER))
 
 
+def language_of(term: Term, grade: Grade) -> str:
+    if grade.attempt.problem:
+        return ENGLISH
+    return languages.of_bytes(term.record.received.read(grade.attempt.shown.body))
+
+
 def page(grade: Grade, name: str, blocks: Sequence[Block], language: str = ENGLISH) -> str:
     """`language` is that of the notebook that was handed in."""
+    reader = f"{name} ({grade.student})" if name else grade.student
+    return _page(grade, reader, notes.for_student(grade), blocks, language)
+
+
+def page_for_group(grade: Grade, blocks: Sequence[Block], language: str) -> str:
+    """What the work earned, with nothing that belongs to one member."""
+    shared = replace(grade, penalty=0, adjustments=(), excuse=None, quiz=Quiz())
+    readers = ", ".join(sorted((grade.student, *grade.submission.partners)))
+    return _page(shared, readers, notes.for_group(shared), blocks, language)
+
+
+def _page(
+    grade: Grade, reader: str, remarks: Sequence[str], blocks: Sequence[Block], language: str
+) -> str:
     language = language if languages.covers(grade.notebook, language) else ENGLISH
     say = languages.for_messages(grade.notebook, language)
     result, assignment = grade.result, grade.assignment
@@ -65,11 +88,11 @@ def page(grade: Grade, name: str, blocks: Sequence[Block], language: str = ENGLI
     shown = {*(exercise["name"] for exercise in exercises), *(q["id"] for q in questions)}
     return TEMPLATES.get_template("feedback.html").render(
         grade=grade,
-        name=name,
+        reader=reader,
         language=language,
         _=languages.gettext(language),
         say=say,
-        notes=list(map(say, notes.for_student(grade))),
+        notes=list(map(say, remarks)),
         exercises=exercises,
         questions=questions,
         verdicts={mark.id: mark.public for mark in result.tests},

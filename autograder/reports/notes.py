@@ -26,6 +26,13 @@ def for_student(grade: Grade) -> list[str]:
     return _tidy([*notes, *_for_both(grade)])
 
 
+def for_group(grade: Grade) -> list[str]:
+    """Lateness is left out, since it tells of one member's slip days."""
+    own = (_lateness(grade), _choice(grade))
+    first = "These are the points that the group's work earned. Your own score is in the gradebook."
+    return [first, *(note for note in for_student(grade) if note not in own)]
+
+
 def _tidy(notes: list[str]) -> list[str]:
     return list(dict.fromkeys(filter(None, notes)))
 

@@ -14,10 +14,18 @@ from autograder.grading.term import Term
 from autograder.lms.downloads import SECRET, STAMP
 from autograder.reports import feedback, formgrader, marking_view, notes
 from flashcourse.core import digests
-from flashcourse.frontend import languages
 from flashcourse.frontend.languages import entries
 
 _PAGES = {"autograded": "ipynb", "feedback": "html"}
+
+
+def _secret(grade: Grade) -> str:
+    """The exchange gives a page to whoever holds its secret, so partners must not share one."""
+    if not grade.submission.partners:
+        return grade.result.secret
+    files = reversed((*grade.submission.files, *grade.attempt.files))
+    own = (file.handin.secret for file in files if file.sent_by == grade.student)
+    return next(filter(None, own), "")
 
 
 class Publisher:
@@ -46,7 +54,7 @@ class Publisher:
                     for (n, _), made in self._term.policies.schemes.items()
                     if n == grade.notebook
                 ],
-                *([mark.message for mark in result.tests], result.timestamp, result.secret),
+                *([mark.message for mark in result.tests], result.timestamp, _secret(grade)),
                 *(
                     grade.scores,
                     grade.penalty,
@@ -102,15 +110,12 @@ class Publisher:
 
     def _write_pages(self, grade: Grade, name: str) -> None:
         blocks = marking_view.blocks(self._term, grade)
-        language = languages.ENGLISH
-        if not grade.attempt.problem:
-            language = languages.of_bytes(self._term.record.received.read(grade.attempt.shown.body))
         pages = {
             "autograded": formgrader.notebook(blocks),
-            "feedback": feedback.page(grade, name, blocks, language),
+            "feedback": feedback.page(grade, name, blocks, feedback.language_of(self._term, grade)),
         }
         # `nbgrader release_feedback` stops at the first folder that lacks a time or a secret.
-        time, secret = grade.attempt.time, grade.result.secret or secrets.token_hex(16)
+        time, secret = grade.attempt.time, _secret(grade) or secrets.token_hex(16)
         stamp = times.for_exchange(time) if time else grade.attempt.shown.download.received
         for step, suffix in _PAGES.items():
             folder = self._course.folder(step, *grade.key)
@@ -149,5 +154,5 @@ class Publisher:
                 )
                 stamp = shown.handin.time if as_given else time and times.for_exchange(time)
                 copies[f"{folder}/{STAMP}"] = stamp or None
-                copies[f"{folder}/{SECRET}"] = grade.result.secret or None
+                copies[f"{folder}/{SECRET}"] = _secret(grade) or None
         return copies

@@ -72,3 +72,23 @@ def test_two_columns_for_one_notebook_are_both_named(me):
         status=2,
     )
     assert "or 'Memory bound essay (2)'" in me.said
+
+
+def test_a_groups_page_tells_nothing_of_one_member(me):
+    me.grade(me.zip({"ann_1_7_x.ipynb": work(8)}), "--roster", me.file("id\n1\n2"))
+    me.run("group", 1, 2, "-n", 1)
+    me.run("adjust", 1, -3, "-n", 1, "--reason", "Did not take part.")
+    me.run("excuse", 2, "-n", 1, "--reason", "Illness")
+    (page,) = pages(me).values()
+    assert "8 / 10" in page and "Feedback for 1, 2" in page
+    assert not re.search("take part|Illness|[Ee]xcused", page)
+    assert "take part" in me.feedback("1") and "Illness" in me.feedback("2")
+
+
+def test_the_exchange_gives_no_student_their_partners_page(me):
+    files = {"s1/x.ipynb": work(), "s1/submission_secret.txt": "abc123"}
+    me.grade(me.folder(files), "--roster", me.file("id\ns1\ns2"))
+    me.run("group", "s1", "s2", "-n", 1)
+    me.grade()
+    secrets = (me.root / "feedback").glob("*/*/submission_secret.txt")
+    assert {p.parts[-3]: p.read_text() == "abc123" for p in secrets} == {"s1": True, "s2": False}
