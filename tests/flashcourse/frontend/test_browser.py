@@ -305,7 +305,9 @@ def test_quizzes_guesses_and_terms_by_keyboard(lab):
 
     lab.reload(TWO)
     expect(lab.find(".fc-predict")).to_contain_text("You guessed: dd about 11")
-    expect(lab.find(".fc-quiz", "after the scores (2, 5)")).to_have_attribute("data-state", "passed")
+    expect(lab.find(".fc-quiz", "after the scores (2, 5)")).to_have_attribute(
+        "data-state", "passed"
+    )
     expect(lab.find(".fc-score")).to_contain_text("1 of 3 right at the first try. Answered: 2")
 
 
