@@ -15,7 +15,9 @@ from autograder.grading.people import People
 RUNS_KEPT = 10
 _NOTHING = Listed(None, absent=True)
 _WORK_IS_GONE = "The work is ignored, or counts for someone else."
-_NO_LONGER_ABSENT = "The zero or the excuse no longer holds."
+_NO_LONGER_ABSENT = (
+    "The zero or the excuse no longer holds, or it waits for a quiz mark or a question."
+)
 
 
 class Changes:
