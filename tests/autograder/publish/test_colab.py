@@ -191,7 +191,7 @@ def test_the_first_cell_says_what_the_card_cannot_do(cards, lesson, said, plug_i
 def test_it_asks_for_earlier_notebooks_until_they_are_uploaded(plug_in, capsys, tmp_path):
     hosted.welcome(FIVE)
     assert f"{THREE}.ipynb" in capsys.readouterr().out
-    with pytest.raises(NotStarted, match="It is not in"):
+    with pytest.raises(NotStarted, match="There is no such file"):
         saved.answer("flash_hbm_bytes")
     course.save(course.solved_notebook(THREE), tmp_path / f"{THREE}.ipynb")
     hosted.welcome(FIVE)

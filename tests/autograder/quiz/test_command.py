@@ -4,6 +4,7 @@ import csv
 import json
 import shutil
 import stat
+from unittest import mock
 
 import pytest
 
@@ -20,7 +21,7 @@ from tests.support.instructor import (
     work,
 )
 
-ROSTER = "id,name\ns1,Student A\ns2,Student B\ns3,=<b>C</b>\n007,Student D\n"
+ROSTER = "id,name\ns1,Student A\ns2,Student B\ns3,=<u>C</u>\n007,Student D\n"
 IN_A_POOL = making.papers
 
 
@@ -44,7 +45,8 @@ def quizzed(warm, pristine_course, tmp_path_factory, forked_workers):
     me = Instructor(shutil.copytree(pristine_course, tmp_path_factory.mktemp("desk") / "course"))
     files = {f"s1/{ONE}.ipynb": work(), f"s2/{ONE}.ipynb": work(), f"s3/{ONE}.ipynb": work(0)}
     me.grade(me.zip(files), "--roster", me.file(ROSTER))
-    quiz(me)
+    with mock.patch("secrets.token_hex", return_value="5e" * 32):  # the same papers in every run
+        quiz(me)
     return me.desk
 
 
@@ -100,7 +102,7 @@ def test_the_secret_stays_in_the_record_and_decides_the_papers(me):
 
 def test_papers_hold_no_key_and_names_stay_text(me):
     page = (me.desk / "quiz/papers.html").read_text()
-    assert "<b>C</b>" not in page + (me.desk / "quiz/key.html").read_text()
+    assert "<u>C</u>" not in page + (me.desk / "quiz/key.html").read_text()
     assert "'=" in (me.desk / "quiz/quiz_marks.csv").read_text(encoding="utf-8-sig")
     for question in (q for paper in me.papers.values() for q in paper["questions"]):
         assert question["follow_up"][:20] not in page

@@ -54,7 +54,7 @@ def test_the_start_page_shows_progress_and_keeps_notes(tmp_path):
     flashcourse("start", tmp_path, "--no-lab")
     page = nbformat.read(tmp_path / paths.START_PAGE, 4)
     routes, table, *_, onward = page.cells[1].outputs[0].data["text/markdown"].split("\n\n")
-    assert "**Kernels** (5 → 6 → 12 → 13)" in routes and "`naive_hbm_bytes`" in onward
+    assert "**Kernels** (5 → 6 → 12 → 13 → 14 → 15)" in routes and "`naive_hbm_bytes`" in onward
     rows = table.splitlines()[2:]
     assert "45 minutes" in rows[0] and "4 of 10" in rows[0]
     assert "✓&nbsp;`attention_flops`" in rows[0] and "○&nbsp;`roofline_time`" in rows[0]
