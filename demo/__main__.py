@@ -157,6 +157,8 @@ def week_three(me: Instructor) -> None:
 
 def quiz(me: Instructor) -> None:
     tell("In class, a quiz on week 3: five questions for each student, made from their own code.")
+    # A real course draws its secret at random. With this one, the demo always shows the same papers.
+    (me.course / "record" / "quiz_secret").write_text("de" * 32, encoding="utf-8")
     me.run("quiz", "-n", 3, "-o", me.papers)
     tell("Its marks come back. It has no points, so they stand beside the scores and change none.")
     marks = {"s1": (5, ""), "s2": (2, "Explained the rescaling well when asked."), "s6": (3, "")}
