@@ -135,7 +135,7 @@ except IndexError as error:
 #
 # **The kernel rules** hold for every Triton exercise in the course:
 #
-# - Kernels do the arithmetic. torch may only allocate, fill, view, copy and cast.
+# - Kernels do the arithmetic. The launcher may use torch only to allocate, fill, view, copy and cast tensors.
 # - No access is out of bounds, every element of an output is written, and inputs are left unchanged.
 # - A position in a block is called a *lane*. After a masked load, the masked lanes hold undefined values, unless the load's
 #   argument `other` gives them a value. Undefined values must not affect an output.
@@ -196,7 +196,7 @@ checks.kernel_basics.add(triton_add, [2, 127, 4097, 10_001], seed=501)
 # memory, with its own shape and strides. A kernel that assumes $(4, 1)$ then reads the wrong numbers, and it raises no error.
 #
 # From here on, a *tile* is any block with two axes. To address a whole tile, use a column vector of row indices for $i$, and a row vector of column indices for $j$.
-# Broadcasting then gives a matrix of addresses. The next cell does this in plain torch. Each value in `x` equals its own offset in memory, so you can compare the two.
+# Broadcasting then gives a matrix of addresses. The next cell does this in plain torch. Each value in `x` equals its own offset in memory, so you can compare the computed offsets with the values of a slice.
 #
 # **Predict:** what are the strides of `x.T`?
 
@@ -417,8 +417,8 @@ checks.drills.row_sum(triton_row_sum, [(17, 33)], seed=514)
 # | Zeros in the masked lanes | `tl.load(..., mask=..., other=0.0)` | Zeros add nothing to a sum |
 #
 # `tl.dot` is the operation that uses the [[tensor core|tensor cores]]. They have no true float32 mode, so by default
-# float32 operands are first rounded to [[TF32]], which has about three decimal digits. `input_precision="ieee"` keeps all seven digits of float32, and it changes nothing
-# for fp16. Our interpreter rounds as a GPU would, so the checks fail if you leave it out.
+# float32 operands are first rounded to [[TF32]], which has about three decimal digits. `input_precision="ieee"` keeps all seven digits of float32, and it has no effect on
+# float16 operands. Our interpreter rounds as a GPU would, so the checks fail if you leave it out.
 #
 # ### Exercise: `triton_matmul`
 #
@@ -527,7 +527,7 @@ print("with the scores masked:", (scores.where(exists, float("-inf")).softmax(0)
 # %% [markdown]
 # The output is 2.5. A key of zeros has a score of 0, so it gets a weight of $e^0 = 1$, just as the real key does. So you need two masks. The mask on the *load* keeps
 # the accesses in bounds. A second mask sets the *scores* of the padding to $-\infty$, which keeps the softmax right. The causal mask becomes part of this
-# second mask. Queries past $T$ need only the first kind of mask, because each row is computed independently and you will not store their rows.
+# second mask. Queries past $T$ need no mask on their scores. Each row is computed independently, and you will not store the rows of those queries.
 #
 # **The kernel uses mixed precision.** Tensor cores are fast on 2-byte inputs, while sums and exponentials need float32.
 # So $Q$, $K$ and $V$ keep the dtype in which they were loaded, and $S$, $m$, $l$ and $\mathrm{acc}$ are float32. $\tilde P$ is cast
@@ -540,7 +540,7 @@ print("with the scores masked:", (scores.where(exists, float("-inf")).softmax(0)
 #   arguments of `tl.arange`, the bounds of a `range` may be computed at run time.
 # - An `if` on a `tl.constexpr`, such as `CAUSAL`, costs nothing at run time, because the compiler builds a separate kernel for each value.
 #
-# The interpreter accepts a changed shape or a `break`, so the last check also compiles your kernel.
+# The interpreter does not enforce these limits: it accepts a variable that changes shape, and it accepts `break`. So the last check also compiles your kernel.
 #
 # ### Exercise: `triton_attention`
 #
@@ -556,12 +556,12 @@ print("with the scores masked:", (scores.where(exists, float("-inf")).softmax(0)
 #    rounding errors. This must also hold for positive and negative scores of several hundred, and for values of `v` in the hundreds.
 # 3. Use `tl.dot` for both matrix products, on tiles whose sides are from 16 to 128. The memory that you use grows no
 #    faster than $T$, so there is no $T \times T$ buffer.
-# 4. With `causal`, row $i$ attends to keys $j \le i$. A *fully masked* tile, which has no such pair, must cost no arithmetic.
+# 4. With `causal`, row $i$ attends to keys $j \le i$. A tile in which no row may attend to any key is called *fully masked*. Your kernel must do no arithmetic for such a tile.
 # 5. The kernel rules hold. The checks compile the kernel for float16 and $d = 64$.
 #
 # You may change anything in the cell. This launcher accepts a [[configuration]] as keyword arguments: `BLOCK_Q`, `BLOCK_K`, `num_warps` and `num_stages`. The demos below
-# use them. The last two are explained after the exercise, so leave them as they are. If your launcher accepts `BLOCK_Q` and `BLOCK_K`, your kernel must also be right
-# when they differ, unless the launcher refuses that with an `assert`.
+# use them. `num_warps` and `num_stages` are explained after the exercise, so leave them as they are. If your launcher accepts `BLOCK_Q` and `BLOCK_K`, your kernel must also be right
+# when they differ, unless the launcher rejects different sizes with an `assert`.
 
 
 # %% answer="triton_attention"
@@ -648,7 +648,7 @@ o[0, 0, -1, :4], lse[0, 0, :3]
 
 # %% [markdown]
 # In the checks below, each shape is `(B, H, T, d)`, and the cases alternate between float32 and float16. The first checks also try bf16. Each check tests one
-# difficulty, and most mistakes fail only one. A mistake in the main loop can fail them all, so fix the first failure first. A note under a passed check costs no points.
+# difficulty, and most mistakes fail only one. A mistake in the main loop can fail them all, so fix the first failure first. A check that passes may still print a note with advice. Such a note costs no points.
 
 # %% test="kernel_values" points=3
 checks.kernel_forward.values(triton_attention, [(1, 1, 256, 16), (1, 2, 128, 64)])
@@ -730,7 +730,7 @@ plots.kernels.footprints(
 )
 
 # %% [markdown]
-# Several programs read the same rows of `k` and `v`. But only one program writes each row of `o` and `lse`, so there is no race. The steps in the panels of `k` and `v` appear because
+# Several programs read the same rows of `k` and `v`. But only one program writes each row of `o` and `lse`, so there is no race. The panels of `k` and `v` look like staircases because
 # the loop skips fully masked tiles: the last program has six times the work of the first. No panel is $T \times T$, because the scores are never stored in HBM.
 #
 # In notebook 3 you derived a formula for the memory traffic. Now we can count the bytes that your kernel moves, and compare.
@@ -766,11 +766,11 @@ plots.costs.roofline(
 
 # %% [markdown]
 # The trace counts the bytes that the kernel *requests*. On a GPU, the [[L2 cache]] serves many of the repeated reads, so
-# less comes from HBM and the true points are further to the right. With or without the cache, a larger query block looks better. Why not use more than 128 rows?
+# fewer bytes come from HBM, and the true points are further to the right in this plot. With or without the cache, a larger query block gives a higher intensity. Why not use more than 128 rows?
 #
 # ## Does the kernel fit on the GPU?
 #
-# The compiler does not need a GPU, only the name of a GPU architecture. It reports how much the kernel uses of two kinds of [[SRAM]]. Using too much has a different effect for each.
+# The compiler does not need a GPU, only the name of a GPU architecture. It reports the kernel's use of two kinds of [[SRAM]]: shared memory and registers. Running out of one has a different effect from running out of the other.
 #
 # - [[shared memory|Shared memory]] holds the blocks of $Q$, $K$ and $V$ before the tensor cores use them. With
 #   `num_stages` above 1, the kernel prefetches the next blocks while it multiplies the current ones. This is [[software pipelining]], and it needs more buffers.
@@ -796,7 +796,7 @@ for rows, keys in [(32, 32), (64, 64), (128, 64), (128, 128), (128, 256)]:
 plots.kernels.resources(by_tile, setting="d=64, float16, causal, 4 warps, 3 stages")
 
 # %% [markdown]
-# The scores and the accumulator need 64 and 192 registers per thread, and addresses, masks and inputs need more. So as the tile grows, the registers run out first, and shared memory runs out soon after.
+# Together, the scores and the accumulator need 64 registers per thread with the smaller tile, and 192 with the larger tile. Addresses, masks and inputs need further registers. So as the tile grows, the registers run out first, and shared memory runs out soon after.
 # In the table, `mma` is the tensor-core instruction that one warp issues. [[wgmma]] is the H100's larger instruction, which
 # four warps issue together.
 #
@@ -850,7 +850,7 @@ plots.kernels.resources(by_tile, setting="d=64, float16, causal, 4 warps, 3 stag
 #
 # - In vLLM, `L` is our running sum $l$, and not the logsumexp.
 # - In the tutorial, the tensor `M` holds the logsumexp, and not the maximum. It is a logarithm in base 2, for a reason that notebook 12 explains.
-# - vLLM also has a `BLOCK_Q`, which counts tokens. Its tile has one row for each token and each query head that shares the keys, so `BLOCK_M` can be larger than `BLOCK_Q`.
+# - vLLM also has a `BLOCK_Q`, which counts tokens. When several query heads share the same keys, its tile has one row for each pair of a token and such a head. So `BLOCK_M` can be larger than `BLOCK_Q`.
 #   Its `BLOCK_SIZE` is not a tile size: it is the page size of the cache, which notebook 13 introduces.
 # - flash-attn's functions take tensors of shape $(B, T, H, d)$. Our functions and PyTorch's take $(B, H, T, d)$.
 #

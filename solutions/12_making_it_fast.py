@@ -98,7 +98,7 @@ for kind, count in plain.build.loops[0].mix.items():
 #
 # ## Read the compiled loop
 #
-# Triton translates your kernel in stages. Three of its forms are worth reading.
+# Triton translates your kernel from one form to the next, until it is machine code. Three of these forms are worth reading.
 #
 # | Form | What it is | One instruction works on |
 # |---|---|---|
@@ -138,14 +138,14 @@ for listing in (code.ptx, code.sass):
     print(loop.of_kind("copy", "wait", "matrix", "exponential").summary(), end="\n\n")
 
 # %% [markdown]
-# Each thread computes 32 exponentials for its 32 scores, and two more for $\alpha$, because its scores are in two rows. Find each row of this table in your output.
+# Each thread computes 32 exponentials for its 32 scores, and two more for $\alpha$. The thread's scores lie in two rows of the tile, and each row has its own $\alpha$. Find each row of this table in your output.
 #
 # | Job | PTX | SASS | How many |
 # |---|---|---|---|
 # | Copy 16 bytes to shared memory | `cp.async.cg` | `LDGSTS` | A block of $K$ has 8192 bytes. That is 4 copies for each of 128 threads, and $V$ needs 4 more |
 # | Wait for this thread's copies | `cp.async.wait_group` | `DEPBAR` | One wait serves both $K$ and $V$ |
 # | Wait for the other threads, at a [[barrier]] | `bar.sync` | `BAR.SYNC` | One before the threads read the shared blocks, and one before they overwrite them |
-# | Multiply a 16 × 16 by a 16 × 8 matrix | `mma.sync` | `HMMA.16816` | A matmul takes $2 \cdot 64^3$ FLOP. At 4096 FLOP each, that is 32 for each of 4 warps |
+# | Multiply a 16 × 16 by a 16 × 8 matrix | `mma.sync` | `HMMA.16816` | A matmul takes $2 \cdot 64^3$ FLOP. One instruction does 4096 FLOP, so each of the 4 warps issues 32 instructions |
 # | Compute $2^x$ | `ex2` | `MUFU.EX2` | 32 + 2 |
 #
 # In SASS, `R4` is a [[register]], the result comes first, and square brackets hold an address.
@@ -222,7 +222,7 @@ for n_rows, n_columns in [(32, 1), (32, 8), (4, 64)]:
     )
 
 # %% [markdown]
-# If each thread reads one element of its own row, the GPU fetches 16 times more bytes than the warp uses. Only the last load wastes nothing: each thread reads 16 bytes, and
+# If each thread reads one element of its own row, the GPU fetches 16 times as many bytes as the warp uses. Only the last load wastes nothing: each thread reads 16 bytes, and
 # eight neighbouring threads cover one row.
 #
 # ### Shared memory is read in banks
@@ -230,7 +230,7 @@ for n_rows, n_columns in [(32, 1), (32, 8), (4, 64)]:
 # Shared memory is made of 4-byte words, and has 32 **banks**. Word number $w$ is in bank $w \bmod 32$. In one pass, each bank can deliver one word, to any number of threads.
 # If a read needs $n$ different words from one bank, it takes $n$ passes. This is an $n$-way [[bank conflict]], and we call $n$ its degree.
 #
-# Attention meets the worst case. To feed the tensor cores, the instruction `ldmatrix` (`LDSM` in SASS) reads 8 rows by 8 columns at a time. But a row of 64 float16 values is exactly
+# Attention has the worst possible access pattern for the banks. To feed the tensor cores, the instruction `ldmatrix` (`LDSM` in SASS) reads 8 rows by 8 columns at a time. But a row of 64 float16 values is exactly
 # 32 words long, so the same column of every row is in the same bank.
 #
 # The fix is a [[swizzle]]. Cut each row into **chunks** of 8 elements, and store the chunks of each row in a different order:
@@ -329,7 +329,7 @@ for name, layout in code.layouts.items():
 
 # %% [markdown]
 # - The `blocked` layout assigns elements to threads. `sizePerThread = [1, 8]` gives each thread 8 neighbouring elements, and `threadsPerWarp = [4, 8]` arranges a warp as 4 rows of 8
-#   threads. This is the coalesced load of 4 × 64 elements that you counted. CTA is another name for a program, so `warpsPerCTA = [4, 1]` puts its four warps one below the other.
+#   threads. This is the coalesced load of 4 × 64 elements that you counted. CTA (cooperative thread array) is another name for a program, so `warpsPerCTA = [4, 1]` puts its four warps one below the other.
 #   `order = [1, 0]` says that neighbouring elements lie along axis 1.
 # - The `swizzled_shared` layout is your swizzle. `vec = 8` is the size of a chunk, and `maxPhase = 8` is `max_phase`. `perPhase = 1` means that the phase changes with every row.
 #
@@ -337,8 +337,8 @@ for name, layout in code.layouts.items():
 #
 # ## How we measure a step
 #
-# Our measure is **instructions per score**: the number of instructions that the loops issue, divided by the number of scores that the mask keeps. The first list in this notebook counts one iteration of one thread, which handles
-# 32 scores. So divide its total by 32. Then add a little for the scores above the diagonal, which are computed but not needed.
+# Our measure is **instructions per score**: the number of instructions that the loops issue, divided by the number of scores that the mask keeps. The list under "What is in the loop?" counts one iteration of one thread, which
+# handles 32 scores. So the measure is roughly that list's total divided by 32. It is a little higher, because some scores above the diagonal are computed but not needed.
 #
 # **A count is not a speed.** Instructions differ in cost, and many run at the same time. A count shows that a change did what you intended.
 # Only a timing shows that it helped. So the points in this notebook are for techniques, and the cells that time your kernels need a GPU.
@@ -349,7 +349,7 @@ for name, layout in code.layouts.items():
 # - No work is wasted. Each tile takes two matmuls. With `causal`, the kernel skips every fully masked tile.
 # - The loop prefetches its next blocks, which needs `num_stages` of 2 or more.
 # - The checks compile the kernel in float16, with `causal`, at [[head dimension]] $d = 64$, for the RTX 4080, unless the contract says otherwise.
-# - Right values earn no points without the step's technique, because your kernel from notebook 5 already gives them.
+# - A kernel earns points only if it uses the step's technique. Right values alone earn none, because your kernel from notebook 5 already gives them.
 #
 # ## Step 1: work in base 2
 #
@@ -476,15 +476,15 @@ for attention in (earlier.answer("triton_attention"), base2_attention):
     print(code.sass.inner_loop().from_line(".exp").summary(), end="\n\n")
 
 # %% [markdown]
-# `tl.exp` also handles results that are too small for a normal float32. For each score, it spends a comparison with −126 (`FSETP`) and two more
-# multiplications (`FMUL`) on them. `tl.exp2` lets such results become 0. This is safe here, because a weight of $10^{-38}$ does not matter beside a weight of 1.
+# `tl.exp` also handles results that are too small for a normal float32. That costs a comparison with −126 (`FSETP`) and two more multiplications (`FMUL`)
+# for each score. `tl.exp2` lets such results become 0. This is safe here, because a weight of $10^{-38}$ does not matter beside a weight of 1.
 #
 # ## Step 2: mask only the tiles that need it
 #
-# Look at the two triangles of tiles in the plot above. Your kernel applies a mask to every tile, but the mask hides something only in the tiles on the diagonal. In all the other tiles, the
+# Look again at the two triangles of tiles in the plot of step 1. Your kernel applies a mask to every tile, but the mask hides something only in the tiles on the diagonal. In all the other tiles, the
 # loop compares two positions and selects a value for each score, with no effect.
 #
-# An `if` inside the loop would stop the compiler from pipelining the loads under it. So write two loops. The first loop takes the **unmasked** tiles, in which every key exists and
+# You could test each tile with an `if` at run time, but the compiler could not pipeline the loads inside that `if`. So write two loops. The first loop takes the **unmasked** tiles, in which every key exists and
 # every query may attend to every key. It has no masks at all, not even on its loads. The second loop takes the partly masked tiles.
 #
 # **Predict:** let $T = 300$, with tiles of 128 queries by 64 keys. For the block of queries that starts at 128, where must the first loop stop with `causal`? Where must it stop without `causal`?
@@ -625,7 +625,7 @@ checks.inner_loop.two_loop_counts(two_loop_attention, T=256)
 # 1. Move your loop into `walk_keys` unchanged, and call it once with `MASKED=True`. Check that the results equal those of `base2_attention`. Then split the call in two.
 # 2. In `walk_keys`, put each use of a mask under `if MASKED:`. The loads need an `else` branch, with neither `mask` nor `other`.
 # 3. The first loop stops where the second loop starts. Every key before that position must exist. With `causal`, the *first* query of the block must be allowed to attend to all those keys.
-# 4. The first loop takes only whole blocks, so that position must be a multiple of `BLOCK_K`. `x // BLOCK_K * BLOCK_K` rounds `x` down to one.
+# 4. The first loop takes only whole blocks, so that position must be a multiple of `BLOCK_K`. `x // BLOCK_K * BLOCK_K` rounds `x` down to such a multiple.
 
 # %%
 versions = {"base 2": base2_attention, "two loops": two_loop_attention}
@@ -633,14 +633,14 @@ plots.tuning.side_by_side({name: workbench.tally.of(f) for name, f in versions.i
 print(workbench.timing.beside_flash(versions))
 
 # %% [markdown]
-# Most of the comparisons are gone. The number of masked tiles grows with $T$, and the number of unmasked tiles grows with $T^2$. So on a long sequence, the second loop hardly matters.
+# Most of the comparisons are gone. The number of masked tiles grows with $T$, and the number of unmasked tiles grows with $T^2$. So on a long sequence, the second loop takes only a small share of the time.
 #
 # ## Step 3: fit the kernel to the GPU
 #
 # Each iteration has two phases that use different hardware: the matmuls and the softmax. The warps of a program wait for one another at barriers, so they tend to be in
 # the same phase. If a *second* program runs on the same SM, it can multiply while the first computes exponentials or waits for memory.
 #
-# CUDA calls a program a **thread block**. In this step, "block" means a thread block, not a block of keys. The number of blocks, or of warps, that an SM holds at once is its [[occupancy]].
+# CUDA calls a program a **thread block**. In this step, the word "block" on its own means a thread block, and not a block of keys. The number of blocks, or of warps, that an SM holds at once is its [[occupancy]].
 # A block keeps its resources until it ends, so an SM accepts blocks until one of four resources runs out:
 #
 # | Each block takes | The SM has |
@@ -705,7 +705,7 @@ checks.occupancy.by_the_rest(
 # 2. Round the registers *up* before you multiply by the number of threads. `triton.cdiv` divides and rounds up.
 
 # %% [markdown]
-# One more register can cost a whole block. Because of such sudden changes, people tune kernels by experiment. Each setting has a benefit and a cost:
+# One more register can cost a whole block. Because a small change can have such a large effect, people tune kernels by experiment. Each setting has a benefit and a cost:
 #
 # | If you raise | You gain | You pay |
 # |---|---|---|
@@ -733,11 +733,11 @@ needs = [(built.registers, built.shared_bytes, built.warps) for built in builds.
 print("By your formula:", [resident_blocks(*each, gpus.sm("sm_89")) for each in needs])
 
 # %% [markdown]
-# It does not, because the block has twice as many threads. Each of the three has a different weakness: the first has no asynchronous copies, the second leaves no room for another block, and the third spills in the loop.
+# It does not, because the block has twice as many threads. Each of the three configurations has a different weakness: the first has no asynchronous copies, the second leaves no room for another block, and the third spills in the loop.
 #
 # **Two blocks per SM is one strategy, not a law.** Real attention kernels often run *one* large block on each SM. They spend all its registers and shared memory on a larger tile
 # and a deeper pipeline, and they may accept a few spills. The course's own tuned kernel, `flashkernels`, runs one block per SM on this GPU at $d = 128$: its default is 128 × 64 tiles with 8 warps and 3 stages.
-# Its loop needs fewer registers than yours, so the same configuration may spill in your kernel. Its autotuner also tries tiles smaller than those allowed below. Only a timing can say which strategy wins for a given problem.
+# Its loop needs fewer registers than yours, so the same configuration may spill in your kernel. `flashkernels` also times other configurations, including tiles smaller than the next exercise allows. Only a timing can say which strategy wins for a given problem.
 #
 # The next exercise asks for two blocks and no spills, because that is a budget which you can work out and check with no GPU. A configuration that it rejects may still be fast.
 # At $d = 64$, two blocks of the default 64 × 64 tiles already fit. Your task is to make the tile larger without losing the second block.
@@ -798,7 +798,7 @@ checks.occupancy.fitted(fitted_attention, d=128, T=384)
 ### END HIDDEN TESTS
 
 # %% [markdown] hints=true
-# 1. Use your formula backwards. If two blocks must fit, how many registers may a thread have with 4 warps, and with 8 warps? How much shared memory may a block have?
+# 1. Start from the number of blocks that you need, and solve your formula for the resources. If two blocks must fit, how many registers may a thread have with 4 warps, and with 8 warps? How much shared memory may a block have?
 # 2. Shared memory holds the program's rows of $Q$. For every stage after the first, it also holds about `BLOCK_K` rows each of $K$ and $V$. At $d = 128$, every row is twice as large.
 # 3. Start from the smallest tile that the contract allows, and read the last column of the table. It names the resource that one more block would lack.
 
@@ -822,9 +822,9 @@ plots.costs.roofline(
 # This step improves the memory traffic, and **the instructions per score may get worse**, even for an answer with full marks. There are two reasons:
 #
 # - With more queries in a tile, the tiles on the diagonal cover more scores. So more scores go through the masked loop, and more are computed but not needed.
-# - Some work is done once per iteration, however few keys the tile has. Rescaling $\mathrm{acc}$ takes $d$ multiplications per query, or $d$ / `BLOCK_K` per score. At $d = 64$, that is 1 with 64 keys, and 2 with 32 keys.
+# - Some work is done once per iteration, and it does not shrink when the tile has fewer keys. Rescaling $\mathrm{acc}$ takes $d$ multiplications per query, or $d$ / `BLOCK_K` per score. At $d = 64$, that is 1 with 64 keys, and 2 with 32 keys.
 #
-# The first cost fades on longer sequences, but the second does not. So if you chose 32 keys at $d = 64$, check whether 64 keys also fit. The counts can reject a bad configuration, but they
+# The first cost becomes less important on longer sequences, but the second does not. So if you chose 32 keys at $d = 64$, check whether 64 keys also fit. The counts can reject a bad configuration, but they
 # cannot rank the good ones. That needs a timing, and you will set one up in the section on autotuning.
 #
 # ## Step 4: start the longest programs first
@@ -839,7 +839,7 @@ for work in ([1, 2, 3, 4], [4, 3, 2, 1]):
     print(work, "ends at", max(each.stop for each in workbench.tiles.schedule(work, sms=2)))
 
 # %% [markdown]
-# If the long programs start first, the short ones keep the other SMs busy at the end. Schedulers call this rule *longest processing time first*, or LPT.
+# If the long programs start first, the short ones keep the other SMs busy at the end. In scheduling theory, this rule is called *longest processing time first*, or LPT.
 #
 # ### Exercise: `longest_first_attention`
 #
@@ -944,13 +944,13 @@ peek_kernel[(1,)](TensorDescriptor.from_tensor(x, block_shape=[1, 4, 4]), out)
 print(out)
 
 # %% [markdown]
-# Rows outside the tensor are filled with zeros, so the loads need no mask. The *scores* of those rows still need one, as in notebook 5. The loaded block has as many axes as the tensor, so it needs a
+# Rows outside the tensor are filled with zeros, so the loads need no mask. If those rows are keys, their *scores* still need a mask, as in notebook 5. The loaded block has as many axes as the tensor, so it needs a
 # `reshape`. The indices must be 32-bit integers. TMA also requires that each row is contiguous, and starts at a multiple of 16 bytes. For GPUs before `sm_90`, Triton compiles
 # descriptors to ordinary loads through pointers.
 #
 # ### Exercise: `described_attention`
 #
-# Copy your two functions from step 2, and change how they load $K$ and $V$. The launcher uses your grid from step 4, so copy the lines that read the program's ids as well.
+# Copy your code from step 2: the body of `walk_keys` goes into `walk_described`, and your part of `attend_rows` goes into `described_kernel`. Then change how $K$ and $V$ are loaded. The launcher uses your grid from step 4, so copy the lines that read the program's ids as well.
 #
 # **Contract.** The tuning rules and the contract of step 2 hold, but the checks compile for the H100. Every block of `k` and of `v` is loaded through its descriptor.
 
@@ -1099,7 +1099,7 @@ print(workbench.timing.beside_flash(versions))
 # An orange bar does not mean that your answer is wrong. Most steps trade one count for another:
 #
 # - Step 2 adds a second loop, which takes registers. So the SM may hold one block fewer.
-# - Step 3 gains FLOP per byte, but a larger share of the tiles is masked, and the SM often holds one block fewer. **If you chose 32 keys, the instructions per score rise by about a quarter**, because the work that is done once per iteration is
+# - Step 3 raises the number of FLOP per byte, but a larger share of the tiles is masked, and the SM often holds one block fewer. **If you chose 32 keys, the instructions per score rise by about a quarter**, because the work that is done once per iteration is
 #   now done twice as often. You also chose that configuration for the RTX 4080, and the H100 has room for larger tiles.
 # - Step 3 also makes fewer, longer programs, which leave the SMs idle for longer. Step 4 removes most of that idle time, and does not change the loop.
 #
@@ -1116,16 +1116,16 @@ plots.step_times.show()
 # %% [markdown]
 # ## Autotuning
 #
-# The best configuration depends on the GPU and on the problem, so real kernels do not fix it by hand. With [[autotuning]], Triton times a list of configurations
+# The best configuration depends on the GPU and on the problem, so real kernels often do not hard-code it. With [[autotuning]], Triton times a list of configurations
 # on the first call, and reuses the fastest on later calls. `triton.autotune` wraps a kernel, and takes three things:
 #
 # | Argument | What it holds |
 # |---|---|
 # | `configs` | A list such as `[triton.Config({"BLOCK": 64}, num_warps=4, num_stages=3), ...]`. The autotuner passes these values to the kernel, so the launcher must not pass them |
-# | `key` | A list of the names of some arguments of the kernel. The autotuner times again for each new combination of their values. It adds the tensors' dtypes by itself |
-# | `prune_configs_by` | Optionally, a function that removes hopeless configurations before any is compiled or timed. This is called pruning |
+# | `key` | A list of the names of some arguments of the kernel. The autotuner repeats its timing for each new combination of their values, and of the tensors' dtypes. This `key` has nothing to do with the keys of attention |
+# | `prune_configs_by` | Optionally, a function that removes unsuitable configurations before any is compiled or timed. This is called pruning |
 #
-# Tuning can take seconds, so the key needs care. If it holds too little, a choice that was made for one problem is reused for a very different one. If it holds too much, the autotuner runs too often:
+# Tuning can take seconds, so choose `key` with care. If it names too few arguments, a choice that was made for one problem is reused for a very different one. If it names too many, the autotuner runs too often. For example,
 # a server sees a new sequence length in nearly every request. The usual solution is to put lengths into **buckets**. The kernel below has an extra argument, `T_bucket`, which is $T$ rounded up to a power of two. Only the
 # autotuner uses it.
 #
@@ -1140,7 +1140,7 @@ plots.step_times.show()
 #    | 128 × 64, 128 × 32, 64 × 64, 64 × 32 and 32 × 32 | 4 |
 #    | 128 × 64 | 8 |
 #
-# 2. It times again when the head dimension, the causal flag or the bucket changes. It does not time again for another length in the same bucket.
+# 2. It repeats the timing when the head dimension, the causal flag or the bucket changes. It does not repeat the timing for another length in the same bucket.
 # 3. Pruning keeps the configurations whose `BLOCK_Q` is at most `T_bucket`. If there are none, it keeps those with the smallest `BLOCK_Q`.
 
 
@@ -1299,7 +1299,7 @@ print(workbench.timing.beside_flash(versions))
 #
 # **[[warp specialisation|Warp specialisation]]** gives different warps different jobs. In your kernel, every warp runs the same loop. In a specialised kernel, *producer* warps only start TMA copies, and *consumer* warps
 # do the matmuls and the softmax. They signal one another through barriers in shared memory. Producers need few registers, so consumers can have more. And one group of consumers can compute its softmax while another
-# uses the tensor cores. This gives the overlap of step 3 inside a single thread block, which is why such kernels do well with one block per SM. On some GPUs, Triton can specialise a loop for you, with `tl.range(..., warp_specialize=True)`.
+# uses the tensor cores. In step 3, that overlap needed two thread blocks. Here it happens inside one, which is why such kernels do well with one block per SM. On some GPUs, Triton can specialise a loop for you, with `tl.range(..., warp_specialize=True)`.
 #
 # **A [[persistent kernel]]** launches only as many programs as the GPU can run at once, often one per SM. Each program loops over many blocks of queries, which it takes from a fixed schedule or from an atomic counter.
 # A program can then load its next block while it stores the previous one. The kernel also controls the order of the work, which in step 4 you could only suggest to the hardware.
@@ -1319,7 +1319,7 @@ print(workbench.timing.beside_flash(versions))
 # |---|---|
 # | GPU Speed Of Light | How close are the arithmetic and the memory traffic to their peak rates? |
 # | Occupancy | How many blocks fit on an SM, and which resource sets the limit? Compare it with your `resident_blocks` |
-# | Warp State Statistics | Why do warps stall? *Long Scoreboard* is a wait for global memory, and *Short Scoreboard* is usually a wait for shared memory. *Math Pipe Throttle* means that an arithmetic unit is busy |
+# | Warp State Statistics | Why do warps stall, that is, wait before their next instruction? *Long Scoreboard* is a wait for global memory, and *Short Scoreboard* is usually a wait for shared memory. *Math Pipe Throttle* means that an arithmetic unit is busy |
 # | Memory Workload Analysis | How many sectors does a load touch, and are there bank conflicts? |
 # | Source | At which SASS instructions, and at which lines of your code, do the stalls occur? |
 #

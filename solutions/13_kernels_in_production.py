@@ -1,7 +1,7 @@
 # %% [markdown]
 # # 13. Kernels in production
 #
-# Your kernel from notebook 5 cannot yet serve a real model, for four reasons. The model has fewer heads of keys than of queries. The prompts in a batch have different lengths.
+# Your kernel from notebook 5 cannot yet serve a real model, for four reasons. The model has fewer key and value heads than query heads. The prompts in a batch have different lengths.
 # After the prompt, each step has one query, and its keys are scattered through a cache. And the model runs under `torch.compile`, which must be able to trace your function.
 #
 # None of this changes the online softmax. The new kernels differ only in their *addresses and loop bounds*: which query rows does a program handle, and which keys may those rows see?
@@ -56,7 +56,7 @@ def with_defaults(q, tuning):
 #
 # - Notebook 5's kernel rules hold, and so does its limit on the error. The checks compile your kernels for float16, $d = 64$ and the RTX 4080.
 # - Inputs are contiguous, in float16, [[bf16]] or float32. The [[head dimension]] $d$ is 16, 32, 64 or 128. Scores may be positive or negative, and as large as several hundred.
-#   A mistake that appears only in bf16 gets a note, and costs no points.
+#   If a mistake appears only in bf16, the check prints a note about it, and you lose no points.
 # - Attention is always causal. Return only `o`, with the shape and dtype of `q`.
 # - Kernels read `q`, `k` and `v` in place, with no copy and no padding.
 # - Use `tl.dot` for a tile's two matrix products, with sides from 16 to 128. The first three kernels must skip every *fully masked* tile, in which no query may see any key.
@@ -64,7 +64,7 @@ def with_defaults(q, tuning):
 # ## Which keys does a query see?
 #
 # In grouped-query attention ([[GQA]]), each set of `group` neighbouring query heads shares one head of $K$ and $V$, which is called a *KV head*. Multi-head attention (MHA) is the case `group` = 1, and
-# multi-query attention ([[MQA]]) has a single KV head. In notebook 9 you implemented GQA with a reshape. A kernel needs only one division:
+# multi-query attention ([[MQA]]) has a single KV head. In notebook 9 you implemented GQA with a reshape. In a kernel, GQA needs only one integer division:
 # a program reads its queries from one head index, and its keys from another. Nothing is copied, and the programs of one group read the same keys, so they often find them in the [[L2 cache]].
 #
 # The second change is that there may be fewer queries than keys. A server often processes a long prompt in chunks, which is called [[chunked prefill]]. The queries of a chunk come *after* all the tokens that are already in the [[KV cache]].
@@ -88,7 +88,7 @@ plots.serving.masks(
 #
 # ### Exercise: `grouped_attention`
 #
-# First move one iteration of your loop from notebook 5 into the helper `absorb`, which accumulates one block of keys and values. The next three kernels can reuse it. Then complete `grouped_kernel`.
+# First move one iteration of your loop from notebook 5 into the helper `absorb`, which accumulates one block of keys and values. Its argument `allowed` is a mask for the tile of scores, and is true where the query may see the key. Later kernels can reuse this helper. Then complete `grouped_kernel`.
 #
 # **Contract.** The serving rules hold. `q` has shape $(B, H, n, d)$, and `k` and `v` have shape $(B, H/\mathtt{group}, T, d)$, with $1 \le n \le T$.
 # Query heads 0 to `group` − 1 use KV head 0, the next `group` use KV head 1, and so on. The last query is at position $T - 1$, and each query sees the keys up to and including its own position.
@@ -201,7 +201,7 @@ print(
 # %% [markdown]
 # ## What if a row is fully masked in a tile?
 #
-# Under a [[sliding window]], row $i$ sees only the keys $i - w < j \le i$. The causal loop already stops at the diagonal. Now it can also skip the keys before the window, so the work grows with $Tw$ and not with $T^2$.
+# Under a [[sliding window]] of $w$ keys, row $i$ sees only the keys $i - w < j \le i$. The causal loop already stops at the diagonal. Now it can also skip the keys before the window, so the work grows with $Tw$ and not with $T^2$.
 #
 # But the window breaks an assumption of your online softmax. Until now every row saw key 0, so every row's $m$ was finite after the first tile.
 #
@@ -222,13 +222,13 @@ print("l:", torch.exp(s - m[:, None]).sum(dim=1).tolist())
 # %% [markdown]
 # Rows 6 and 7 see no key in that tile, so their maximum is $-\infty$. Their $l$ is NaN, because $-\infty - (-\infty)$ is NaN. No later tile can repair that, because even $0 \times \mathrm{NaN}$ is NaN.
 #
-# Recall from notebook 2 that the number you subtract is only a *reference value*: it cancels when you normalise. So for a row that has seen no key, subtract 0 instead of $-\infty$. The row's scores are
+# Recall from notebook 2 that the number you subtract is only a *reference value*: it cancels when you normalise. So for a row that has seen no key, use 0 as the reference value instead of $-\infty$. The row's scores are
 # all $-\infty$, so its weights are 0, which is correct. But the $m$ that you *keep* for the next tile must stay $-\infty$. Otherwise, the real scores that come later would be compared with a maximum of 0, which no score ever had.
 #
 # ### Exercise: `windowed_attention`
 #
 # **Contract.** The serving rules hold. `q`, `k` and `v` have the same shape $(B, H, T, d)$. Row $i$ sees the keys $i - \mathtt{window} < j \le i$, where `window` is
-# at least 1 and may exceed $T$. If the launcher accepts `BLOCK_Q` and `BLOCK_K`, it must be right when they differ.
+# at least 1 and may exceed $T$. If the launcher accepts `BLOCK_Q` and `BLOCK_K`, the result must also be right when these two sizes differ.
 
 
 # %% answer="windowed_attention"
@@ -374,7 +374,7 @@ plots.serving.masks(
 # The kernel does not need the mask in the second picture. Instead, the sequence index replaces the batch index as an axis of the grid. A program loads the start and the end of its sequence from `cu_seqlens`, and moves its
 # pointers to that start. The rest is ordinary causal attention, with that sequence's own length $T$. A `tl.load` of a single address returns a scalar, which you can use as a loop bound.
 #
-# A grid is rectangular, so every sequence gets as many programs as the longest sequence needs. For a shorter sequence, some programs have no rows, and they must do nothing. Outside a loop, a kernel may end early
+# A grid has one fixed size along each axis, so every sequence gets as many programs as the longest sequence needs. For a shorter sequence, some programs have no rows, and they must do nothing. Outside a loop, a kernel may end early
 # with a plain `return`.
 #
 # The caller passes the length of the longest sequence as `longest`, which flash-attn calls `max_seqlen_q`. If the launcher computed it from `cu_seqlens`, the CPU would have to wait for the GPU.
@@ -507,16 +507,16 @@ print("slots:", (positions % 4).tolist())
 # %% [markdown]
 # Position 6 is in page 2, at slot 2. So the kernel now needs two loads to get a block of keys. It first loads a page number for each key from the block table, and then it loads the keys from those pages. The keys of one tile may be in several pages.
 #
-# The rest follows notebook 9. Each head has only one query. So the rows of a program's tile are the query heads of one *group*, and the program reads their shared keys once. The rows are padded to 16, which is the smallest size that `tl.dot` accepts.
+# The rest follows notebook 9. In decoding, each query head has only one query. So a program's tile has one row for each query head of one *group*, and the program reads their shared keys once. The number of rows is padded to 16, which is the smallest size that `tl.dot` accepts.
 #
-# One program for each KV head of each sequence is too few to keep a GPU busy. So we also divide each sequence's keys into **splits**, with one program for each split. This is called **[[split-KV]]**, or Flash-Decoding. Each split stores its own output $o_i$ and logsumexp $L_i$, and a second kernel combines them:
+# With one program for each KV head of each sequence, there are often too few programs to keep a GPU busy. So we also divide each sequence's keys into **splits**, with one program for each split. This is called **[[split-KV]]**, or Flash-Decoding. Split $i$ stores its own output $o_i$ and logsumexp $L_i$, and a second kernel combines them:
 #
 # $$o = \frac{\sum_i e^{\,L_i - m}\, o_i}{\sum_i e^{\,L_i - m}}, \qquad m = \max_i L_i .$$
 #
 # In a real server, this kernel must handle three more problems.
 #
 # - **Empty splits.** In one launch, a sequence of 3 keys has as many splits as a sequence of 30,000 keys, so some splits have no keys. An empty split has $l = 0$. It must store $L_i = -\infty$ and $o_i = 0$, and it must not compute $0/0$.
-#   An unused entry of the batch has no keys at all, so all of its splits are empty.
+#   A server may also pad its batch with sequences that have no keys at all. All the splits of such a sequence are empty.
 # - **Stale memory.** Free slots hold whatever an earlier sequence left there, and unused entries of the block table hold −1. Mask the loads from the cache and from the block table.
 # - **32-bit offsets.** The block table is int32, and one layer's cache can have more than $2^{31}$ elements. A page number times its stride then overflows, with no error. This happens only for high page numbers, so it may not appear until the server is full.
 #
@@ -693,8 +693,8 @@ print(workbench.timing.on_gpu(implementations, lambda: inputs(8, 16384, 4, 16)))
 #
 # ## Can `torch.compile` trace through your kernel?
 #
-# `torch.compile` *traces* a model: it runs the model once on **fake tensors**, which have shapes, dtypes and strides but no data, and it records each operation in a graph. Code that it cannot trace causes a
-# **graph break**: the graph ends, that code runs as ordinary Python, and a new graph begins after it. It can trace plain Triton launches. But it cannot trace every launcher, and it cannot trace a library that is written in another language.
+# `torch.compile` *traces* a model: it runs the model once on **fake tensors**, which have shapes, dtypes and strides but no data, and it records each operation in a graph. (This has nothing to do with our tracer, which records loads and stores.) Code that it cannot trace causes a
+# **graph break**: the graph ends, that code runs as ordinary Python, and a new graph begins after it. `torch.compile` can trace plain Triton launches. But it cannot trace every launcher, and it cannot trace a library that is written in another language.
 #
 # A **custom operator** avoids the graph break. It is a function that you register with PyTorch under a name. The compiler records a call to it as one operation, and never looks inside. You must provide three things:
 #
@@ -820,7 +820,7 @@ checks.operators.gradient_compiles(attention_operator, (3, 2, 7, 32))
 ### END HIDDEN TESTS
 
 # %% [markdown] hints=true
-# 1. Register two operators, each with a fake implementation. Only the forward operator needs a gradient. Each check needs one more of these parts than the check before it.
+# 1. Register two operators, each with a fake implementation. Only the forward operator needs a gradient. The checks test these parts one after another, so you can add them one at a time.
 # 2. A fake implementation takes the same arguments as its operator. `torch.empty_like(q)` would copy the strides of `q`, but the real `o` is always contiguous.
 # 3. `remember` saves five tensors, and keeps `causal` as an attribute of `ctx`. `gradient` receives two gradients and returns four values, of which the last is `None`.
 
@@ -850,7 +850,7 @@ print("There was no graph break. The gradient has shape", tuple(x.grad.shape))
 # %% [markdown]
 # ## Serve a model with your kernels
 #
-# In the next cell, DistilGPT-2 continues three prompts at once. The prefill is one varlen batch, which uses your `packed_attention`. The keys and values are stored in pages of 4 slots, and the sequences take new pages in rotation. Every further token
+# In the next cell, DistilGPT-2 continues three prompts at once. The prefill is one varlen batch, which uses your `packed_attention`. The keys and values are stored in pages of 4 slots, and the sequences take turns to get new pages. Every further token
 # is decoded with your `paged_decode`. For comparison, the stock (unmodified) model runs each prompt separately, with no KV cache.
 #
 # The first run downloads about 350 MB. Without a network, the cell uses the GPT-2 activations that come with the course.

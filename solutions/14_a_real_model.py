@@ -33,7 +33,7 @@ from flashcourse.checks.unified.cases import Step  # a test case: the sequence l
 # Requests arrive at different times, and their replies have different lengths. If a batch had to finish before the next one began, most of its requests would
 # spend their time waiting. So a server forms a new batch at every **step**, which is one forward pass of the model. This is [[continuous batching]].
 #
-# A step has a **token budget**. Each request that is [[decoding]] gets one token of it, and the rest goes to prompts. A prompt that does not fit is processed a
+# A step has a **token budget**. This is the largest number of tokens that the step may process. Each request that is [[decoding]] uses one token of the budget, and the rest goes to prompts. A prompt that does not fit is processed a
 # chunk at a time, so that it does not delay the other replies. This is [[chunked prefill]].
 #
 # The kernel does not need to know which request is of which kind. It describes every sequence with two numbers:
@@ -65,7 +65,7 @@ for chunk in models.engine.schedule(requests, step=0, budget=8):
 #
 # Our first model is SmolLM2-135M. It uses [[GQA]], with 9 query heads and 3 KV heads, so `group` is 3.
 #
-# In notebook 13, the rows of a prefill [[program]] were the tokens of one head, and the rows of a decoding program were the heads of one token. One rule covers both. For
+# In notebook 13, a prefill [[program]] had one row for each of several tokens, all in one head. A decoding program had one row for each of several heads, all for one token. One rule covers both. For
 # one sequence and one KV head, list every pair of a new token and a query head of the group. That gives $n \times \mathtt{group}$ rows, which all read the same
 # keys. Order them by token first and by head second, and give each program a block of `BLOCK_Q` of them.
 #
@@ -87,10 +87,10 @@ for block, start in enumerate(range(0, len(rows), 4)):
 # the [[grid]] would have $96 \times 201$ programs for 296 blocks of work.
 #
 # So we number the blocks of all the sequences along one axis of the grid, and each program works out which sequence its block belongs to. The exact number of blocks
-# depends on `cu_seqlens`, which is on the GPU, and reading it would make the CPU wait. But each of the $S$ sequences has at most one partial block. With $N$ tokens in all,
-# $\lfloor N \cdot \mathtt{group} / \mathtt{BLOCK\_Q} \rfloor + S$ programs are therefore always enough, and the few extra ones return immediately.
+# depends on `cu_seqlens`, which is on the GPU, and reading it would make the CPU wait. The launcher uses an upper bound instead. Let the step have $S$ sequences, with $N$ new tokens in total. Each sequence has at most one partial block.
+# So $\lfloor N \cdot \mathtt{group} / \mathtt{BLOCK\_Q} \rfloor + S$ programs are always enough, and the few extra ones return immediately.
 #
-# `find_block` does the search for you. The next two helpers load and store a block of rows, given the address at which each row starts.
+# `find_block` finds a program's sequence for you. `load_rows` and `store_rows` load and store a block of rows. Unlike the helpers of the same names in notebook 13, they take the address at which each row starts. `kernel_options` chooses the launcher's defaults, and `small_batch` makes small inputs for your own experiments.
 
 
 # %% given="helpers"
@@ -148,16 +148,16 @@ def small_batch(values, n, H=1, d=16):
 # There are three TODOs: the rows of a block, one update of the [[online softmax]], and one tile's keys, values and scores. The checks need all three.
 # Write the update like `absorb_safely` in notebook 13, because with a window a row may see no key in a tile.
 #
-# In the kernel, `S` is the number of sequences. `cache_strides` holds the strides of either cache, and `table_stride` leads from one sequence's row of the block table to the next.
+# In the kernel, `S` is the number of sequences, and the tile of scores is called `s`. `cache_strides` holds the strides that both caches share, and `table_stride` is the stride between the rows of the block table.
 #
 # **Contract.** `q` has shape $(N, H, d)$, and both caches have shape (pages, page size, $H/\mathtt{group}$, $d$). They are contiguous, in float16, [[bf16]] or float32. $d$ is 16, 32, 64 or 128,
 # the page size is a power of two, and `group` is any positive integer. `block_table`, `cu_seqlens` and `lengths` are int32.
 #
-# 1. The queries of sequence $s$ are the tokens from `cu_seqlens[s]` up to `cu_seqlens[s + 1]`. They are the last $n$ of its $T$ = `lengths[s]` positions, with $0 \le n \le T$.
-# 2. Each query sees the keys of its own sequence, up to and including its own position. Its scores are multiplied by `scale`, and may be several hundred, of either sign.
+# 1. The queries of sequence $s$ are the tokens from `cu_seqlens[s]` up to, but not including, `cu_seqlens[s + 1]`. They are the last $n$ of its $T$ = `lengths[s]` positions, with $0 \le n \le T$.
+# 2. Each query sees the keys of its own sequence, up to and including its own position. Its scores are multiplied by `scale`. They may be positive or negative, and as large as several hundred.
 # 3. Free slots may hold NaN, and unused entries of the table hold −1. A page's offset is computed in 64 bits.
 # 4. One launch reads the caches in place. The query heads of a group share each load of keys, and no fully masked tile is computed.
-# 5. Notebook 5's kernel rules and its limit on the error hold. Compiling is tried in float16, for the RTX 4080.
+# 5. Notebook 5's kernel rules and its limit on the error hold. The checks compile your kernel for float16 and the RTX 4080.
 
 
 # %% answer="unified_attention"
@@ -306,14 +306,14 @@ checks.unified.kernel.method(unified_attention, Step((128,)))
 
 # %% [markdown] hints=true
 # 1. In `block_rows`, load three numbers first: where the sequence starts in `q`, where the next one starts, and its length. What are $n$ and the context length?
-# 2. In the case by hand, rows 0 to 8 belong to new tokens 0, 0, 0, 1, 1, 1, 2, 2, 2, and to heads 0, 1, 2, 0, 1, 2, 0, 1, 2 of the group. Which two operators give these lists?
+# 2. In the example under "Which rows does a program get?", rows 0 to 8 belong to new tokens 0, 0, 0, 1, 1, 1, 2, 2, 2, and to heads 0, 1, 2, 0, 1, 2, 0, 1, 2 of the group. Which two operators give these lists?
 #    Then add the right start to each: one for `tokens`, one for `positions` and one for `heads`.
 # 3. `k_stop` is one more than the largest position among the rows that exist. `tl.max` of a block gives one number.
 # 4. `accumulate` is your softmax update from notebook 13, except that it is given the scores. Start from the version that you wrote for the sliding window.
 # 5. The loop finds its keys as your `split_kernel` did. `LOAD` needs one address for each key, which is that of `k_cache[page, slot, kv_head, 0]`. One mask serves the table and both caches.
 
 # %% [markdown]
-# One kernel now does both jobs, but the two jobs are still very different. A program uses each key that it loads once for each of its rows.
+# One kernel now does both jobs, but the two jobs are still very different. A program loads a key once, and uses it for all of its rows. So more rows give more arithmetic for each byte.
 #
 # **Predict:** a sequence has 512 keys and `group` is 4. Where on the [[roofline]] is a step with 1 new token, with 4, and with 64?
 
@@ -333,7 +333,7 @@ plots.costs.roofline(
 )
 
 # %% [markdown]
-# Decoding has 4 rows for each key, so it is far on the [[memory-bound]] side. Four new tokens read almost the same bytes as one. [[speculative decoding|Speculative decoding]] makes use of this: a cheap model guesses
+# Decoding has 4 rows for each key, so it is strongly [[memory-bound]]. Four new tokens read almost the same bytes as one. [[speculative decoding|Speculative decoding]] makes use of this: a cheap model guesses
 # a few tokens, and the real model checks them all in one step. Your kernel already supports that step, since it is only a sequence with a small $n$.
 #
 # The chunk has 256 rows, but a program holds only 64 of them, so four programs load each key. The trace counts all four loads. On a GPU, the [[L2 cache]] can serve the repeated ones.
@@ -344,7 +344,7 @@ plots.costs.roofline(
 #
 # Padding the cache to 128 columns would make it a third larger. So we pad only the blocks inside the kernel: they get `BLOCK_D` = 128 columns, and the tensors keep $d$ = 96.
 #
-# **Predict:** here $d$ is 3 and `BLOCK_D` is 4. In memory, the query (1, 2, 3) is followed by a 7, and the key (1, 0, 1) by a 5. What is their product if the loads have no mask for the columns?
+# **Predict:** here $d$ is 3 and `BLOCK_D` is 4. In memory, the query (1, 2, 3) is followed by a 7, and the key (1, 0, 1) by a 5. What is their dot product if the loads have no mask for the columns?
 
 # %%
 q_memory, k_memory = torch.tensor([1.0, 2, 3, 7]), torch.tensor([1.0, 0, 1, 5])
@@ -354,14 +354,14 @@ print("four, with no mask:   ", float(q_memory @ k_memory))
 print("four, padded by zeros:", float((q_memory * zeros_after_d) @ (k_memory * zeros_after_d)))
 
 # %% [markdown]
-# The product is 39 instead of 4, because the fourth column belongs to the next head. Zeros add nothing to a product, so they give the right score. The scale must still be $1/\sqrt{96}$, and
+# The dot product is 39 instead of 4, because the fourth column belongs to the next head. Zeros add nothing to a dot product, so they give the right score. The scale must still be $1/\sqrt{96}$, and
 # the launcher takes care of that.
 #
 # The output has the extra columns too. If a program stored them, it would overwrite the start of the next head. That is a [[race]], so on a GPU the result could change from run to run.
 #
 # ### Exercise: `padded_attention`
 #
-# **Contract.** The contract of `unified_attention` holds, but $d$ is any integer from 16 to 128. The two parts take the same arguments as `load_rows` and `store_rows`. They access no element
+# **Contract.** The contract of `unified_attention` holds, but $d$ is any integer from 16 to 128. The parts `load_padded` and `store_padded` take the same arguments as `load_rows` and `store_rows`. They access no element
 # in the columns from $d$ on, and `load_padded` gives zeros there. No tensor is copied or padded in memory.
 
 
@@ -430,7 +430,7 @@ for d in (64, 96, 128):
 #
 # ## Which keys can the server forget?
 #
-# Mistral 7B v0.1 has a [[sliding window]] of 4096 tokens. Gemma 2 and gpt-oss use a window in every second layer, of 4096 and of 128 tokens. As in notebook 13, the query at position $p$ sees the keys $p - w < j \le p$, where $w$ is the window.
+# Mistral 7B v0.1 has a [[sliding window]] of 4096 tokens. Gemma 2 has a window of 4096 tokens in every second layer, and gpt-oss has a window of 128 tokens in every second layer. As in notebook 13, the query at position $p$ sees the keys $p - w < j \le p$, where $w$ is the window.
 #
 # In a server the window saves memory as well as work. No later query will see a key that has left the window. So when all the keys of a page have left it, the server gives that page
 # to another request. The positions do not change, and the block table keeps an entry for the page, but that entry no longer points at this sequence's keys.
@@ -449,12 +449,12 @@ print("block_table:", table.tolist())
 # The first two pages can be freed. So the start of the loop now decides whether the kernel is correct, and not only how fast it is. Masking the scores of a freed page is not enough. Its weights would be 0, but
 # its values may now hold anything, and $0 \times \mathrm{NaN}$ is NaN.
 #
-# The feature has two parts. `first_key` tells the loop where to start, for the block as a whole. `in_window` then masks each row, because the block's later rows have later windows.
+# The feature has two parts. `first_key` tells the loop where to start, for the block as a whole. `in_window` then masks each row, because the window of a later token starts at a later key.
 #
 # ### Exercise: `sliding_attention`
 #
 # **Contract.** The contract of `unified_attention` holds. The query at position $p$ sees the keys $p - \mathtt{window} < j \le p$, where `window` is at least 1 and may exceed $T$. If no query of the sequence sees any key
-# of a page, the page's entry in the table may be −1. A row may see no key in a whole tile, and your `accumulate` must allow for that.
+# of a page, the page's entry in the table may be −1. A row may see no key in a whole tile, and your `accumulate` must handle that case.
 
 
 # %% answer="sliding_attention"
@@ -505,7 +505,7 @@ checks.unified.sliding.method(sliding_attention, Step((50, 90), new=(1, 2), wind
 # %% [markdown] hints=true
 # 1. In the picture, the query at position 12 has a window of 5. Which is its first key? What would your formula give for the query at position 2?
 # 2. `positions` and `keys` are both vectors. Make one a column and the other a row, so that their difference says how far back each key is from each query.
-# 3. If you get NaN over several tiles, read "What if a row is fully masked in a tile?" in notebook 13 again. Change `accumulate`, run its cell, and then run this one.
+# 3. If you get NaN over several tiles, read "What if a row is fully masked in a tile?" in notebook 13 again. Change `accumulate` and run its cell. Then run the cell of this exercise again.
 
 # %% [markdown]
 # **Predict:** a decoding step has a window of 128, as in gpt-oss. How do the bytes that it moves change as $T$ grows from 128 to 2048?
@@ -558,7 +558,7 @@ print("the formula:", ((x.exp() - (-x).exp()) / (x.exp() + (-x).exp())).tolist()
 # ### Exercise: `softcap_attention`
 #
 # **Contract.** The contract of `unified_attention` holds. Each scaled score $s$ becomes $\mathtt{softcap} \cdot \tanh(s / \mathtt{softcap})$ before the mask is applied. `softcap` is a float from 1 to 50, and a score may be
-# hundreds of times larger than it. You may use any formula, or the `tanh` of `triton.language.extra.libdevice`.
+# hundreds of times larger than `softcap`. You may use any formula, or the `tanh` of `triton.language.extra.libdevice`.
 
 
 # %% answer="softcap_attention"
@@ -639,7 +639,7 @@ for sink in (float("-inf"), 0.0, torch.tensor(8.0).log().item()):
 #
 # ### Exercise: `sink_attention`
 #
-# **Contract.** The contract of `unified_attention` holds. `sinks` is a float32 tensor of shape $(H,)$, and the output follows the formula above. A sink is finite, and may be several hundred, of either sign.
+# **Contract.** The contract of `unified_attention` holds. `sinks` is a float32 tensor of shape $(H,)$, and the output follows the formula above. A sink is finite. It may be positive or negative, and as large as several hundred.
 
 
 # %% answer="sink_attention"
@@ -721,10 +721,10 @@ plots.engine.steps(report.steps, budget=10)
 # %% [markdown]
 # Request A gets its first token in step 0. The prompt of B is cut into two chunks, so B gets its first token in step 1, and C in step 2. When B finishes, its pages go back to the pool of free pages, with its keys still in them.
 #
-# Compare logits, and not only text. A slightly wrong kernel often chooses the same tokens for a while. In float32, a right kernel differs from the stock model only by rounding.
+# Compare the model's output logits, from which it chooses the next token, and not only its text. A slightly wrong kernel often chooses the same tokens for a while. In float32, a right kernel differs from the stock model only by rounding.
 #
-# SmolLM2 needs none of your four features. The models that do need them have billions of parameters, which is too many for the interpreter. So the next cell runs the code that `transformers` has for each of them, with two small layers of
-# random weights. The window is shortened to 5 and the cap is lowered to 2, so that they take effect on a short prompt.
+# SmolLM2 needs none of your four features. The models that do need them have billions of parameters, which is too many for the interpreter. So the next cell builds a small version of each from its code in `transformers`, with two layers
+# and random weights. The window is shortened to 5 and the cap is lowered to 2, so that they take effect on a short prompt.
 #
 # **Predict:** the cell runs a second time with a kernel that ignores the cap and the sinks. Will that raise an error?
 
@@ -747,7 +747,7 @@ with workbench.card() as device:
 # %% [markdown]
 # It raises no error. Gemma 2 and gpt-oss simply compute something else. A kernel that lacks an option should therefore refuse it, and never ignore it.
 #
-# With a GPU, the next cell times one step with the heads of Mistral 7B: a chunk of 512 tokens, and 31 decoding sequences. The baseline gathers each sequence's pages, and calls [[SDPA]] once for each sequence.
+# With a GPU, the next cell times one step with the head counts and head dimension of Mistral 7B. The step has a chunk of 512 tokens, and 31 decoding sequences. The baseline gathers each sequence's pages, and calls [[SDPA]] once for each sequence.
 
 
 # %%
@@ -783,7 +783,7 @@ print(workbench.timing.on_gpu(implementations, inputs))
 #
 # ### Its names for what you know
 #
-# This table continues "The same names in other code" from notebook 5. Take care with the word **block**. In vLLM it usually means a page of the cache, and `BLOCK_Q` does not mean what it means here.
+# This table continues "The same names in other code" from notebook 5. Take care with the word **block**. In vLLM it usually means a page of the cache, and its `BLOCK_Q` is not the same as ours.
 #
 # | In vLLM | In this notebook |
 # |---|---|
@@ -794,16 +794,18 @@ print(workbench.timing.on_gpu(implementations, inputs))
 # | `TILE_SIZE`, `seq_offset` | `BLOCK_K`, `keys` |
 # | `offs_m`, `offs_t`, `offs_d` | `tl.arange` over a block's rows, over a tile's keys, and over the columns |
 # | `cur_batch_in_all_start_index` | the index in `q` of the sequence's first token |
-# | tile pruning, OOB | skipping fully masked tiles, and out of bounds |
+# | tile pruning | skipping fully masked tiles |
+# | OOB | out of bounds |
 # | `HEAD_SIZE`, `HEAD_SIZE_PADDED` | `d`, `BLOCK_D` |
 # | `num_queries_per_kv` | `group` |
 # | `cu_seqlens_q`, `query_start_len` | `cu_seqlens` |
 # | `seqused_k`, `seq_lens` | `lengths`: how many keys of each sequence are in use |
-# | `cur_batch_query_len`, `context_len` | $n$, and $T - n$. Here "batch" means one sequence |
+# | `cur_batch_query_len`, `context_len` | $n$, and $T - n$. In vLLM's names, `cur_batch` means the current sequence |
 # | `max_seqlen_q`, `max_seqlen_k` | the largest $n$ and the largest $T$ of the step |
 # | `query_pos`, `query_abs_pos` | a row's index among the new tokens, and its position |
 # | `max_seq_prefix_len` | `k_stop` |
-# | `softmax_scale`, `window_size` | `scale`, and a pair that counts the keys to the left and to the right of the query. Its first number is `window` − 1 |
+# | `softmax_scale` | `scale` |
+# | `window_size` | a pair: how many keys a query sees to its left, and how many to its right. The first number is `window` − 1 |
 # | `M`, `L`, `S`, `P` | `m`, `l`, the scores and their weights. This `L` is not the logsumexp |
 # | segment, `segm_max`, `segm_expsum` | a split of notebook 13, with its `m` and its `l`. It stores `acc` without dividing by `l` |
 # | `USE_SOFTCAP`, `USE_SINKS` and the like | the `is not None` tests. Each combination is compiled separately |
@@ -812,7 +814,7 @@ print(workbench.timing.on_gpu(implementations, inputs))
 #
 # | In vLLM | What it is |
 # |---|---|
-# | `alibi_slopes` | [[ALiBi]], which some models use in place of RoPE. Each head subtracts its slope times the distance between the query and the key from the score. The code leaves out the query's position, because softmax ignores a shift of a whole row. `USE_ALIBI_SQRT` takes the square root of the distance |
+# | `alibi_slopes` | [[ALiBi]], which some models use in place of RoPE. Each head has a fixed number, called its slope. Each score is lowered by the slope times the distance between the query and the key. The code leaves out the query's position, because softmax ignores a shift of a whole row. `USE_ALIBI_SQRT` takes the square root of the distance |
 # | `qq_bias` | A "query-query" bias, which is added to the scores between two *new* tokens. Speculative decoding can guess a tree of continuations, and a bias of $-\infty$ hides the other branches from each guess |
 # | `k_descale`, `v_descale`, `k_scale`, `v_scale` | The cache may be stored in [[FP8]], as in notebook 11. A descale is the factor that turns the stored numbers back into real ones |
 # | `output_scale`, `USE_FP8` | The [[epilogue]] can quantise the output to FP8, ready for the next matmul |
@@ -820,10 +822,10 @@ print(workbench.timing.on_gpu(implementations, inputs))
 # | 2D and 3D kernels | The names count the axes of the grid. The 2D kernel is like yours. The 3D kernel adds an axis of segments, which is [[split-KV]] |
 #
 # Some of its Triton is spelt differently from ours. It loads `K` already transposed, so it needs no `tl.trans`. It annotates strides with `: tl.int64`, where we call `.to(tl.int64)`.
-# `tl.where(c, 1, 0).to(tl.int1)` is just the mask `c`, `and` between masks means `&`, and `tl.clamp` limits values to a range. It loads the block table with no mask, which is safe only if every
+# `tl.where(c, 1, 0).to(tl.int1)` is just the mask `c`. It joins two masks with `and`, where our kernel rules require `&`. `tl.clamp` limits values to a range. The kernel loads the block table with no mask, which is safe only if every
 # entry that a tile reaches is a valid page.
 #
-# Two features of the server explain the launcher. With [[prefix caching]], requests that begin with the same tokens share the pages of those tokens. A [[CUDA graph]] records the launches of a step once and then replays them, which
+# The questions below refer to two more features of the server. With [[prefix caching]], requests that begin with the same tokens share the pages of those tokens. A [[CUDA graph]] records the launches of a step once and then replays them, which
 # saves the CPU's time. Its grids and addresses are fixed, so a batch is padded to one of the recorded sizes.
 #
 # ### Questions
@@ -833,7 +835,7 @@ print(workbench.timing.on_gpu(implementations, inputs))
 # <details><summary>Answer</summary>
 #
 # `BLOCK_M` is 16 and `BLOCK_Q` is 5, so 15 rows hold the program's own five tokens. The blocks of vLLM always start at a token, while yours may start in the middle of a group. The sixteenth row is the first head of the next
-# token, which the next program computes too.
+# token, which the next program computes too. Our kernel rules would call that a race, but both programs store the same result, apart from rounding.
 #
 # </details>
 #
@@ -871,7 +873,7 @@ print(workbench.timing.on_gpu(implementations, inputs))
 #
 # </details>
 #
-# **6.** Compare [`apply_softcap`](https://github.com/vllm-project/vllm/blob/v0.15.0/vllm/v1/attention/ops/triton_unified_attention.py#L26) with your `soft_cap`. With Gemma 2's cap, from which score on would they differ?
+# **6.** Compare [`apply_softcap`](https://github.com/vllm-project/vllm/blob/v0.15.0/vllm/v1/attention/ops/triton_unified_attention.py#L26) with your `soft_cap`. With Gemma 2's cap, how large must a score be before the two functions differ?
 #
 # <details><summary>Answer</summary>
 #
@@ -920,7 +922,7 @@ print(workbench.timing.on_gpu(implementations, inputs))
 # | `maxnreg` | A limit on the registers of a thread, so that more thread blocks fit on an SM, as in step 3 of notebook 12 |
 # | `tl.float8e4nv`, `tl.static_assert` | Triton's name for FP8 E4M3, and an assertion that is checked at compile time |
 # | batch invariance | A mode in which a request's result does not depend on the other requests in the batch. It avoids split-KV, which changes the order of the sums |
-# | ROCm, RDNA, `gfx1100`, Xe2 | AMD's GPU software, two names for AMD GPUs, and an Intel GPU. The same kernel runs on them with other [[configuration|configurations]] |
+# | ROCm, RDNA, `gfx1100`, Xe2 | ROCm is AMD's GPU software. RDNA and `gfx1100` name AMD's GPU architectures, and Xe2 is one of Intel's. The same kernel runs on these GPUs with other [[configuration|configurations]] |
 #
 # ## Check yourself
 
@@ -957,7 +959,7 @@ print(workbench.timing.on_gpu(implementations, inputs))
 #
 # - A serving step describes each sequence by its new tokens and its length. Prefill, chunked prefill, decoding and speculative decoding are all cases of that.
 # - The rows of a program are pairs of a token and a query head that share one KV head. The more rows share a key, the higher the arithmetic intensity is.
-# - Each feature changes one place in the kernel: the head dimension changes the loads and stores, the window changes the loop's start and the mask, the cap changes the scores, and the sink changes the first state.
+# - Each feature changes one place in the kernel: the head dimension changes the loads and stores, the window changes the loop's start and the mask, the cap changes the scores, and the sink changes the initial state of the online softmax.
 # - A missing feature raises no error. Compare the logits with those of the stock model.
 #
 # **Next:** your kernel is right on every case that we tried. [Notebook 15](15_finding_the_bug.ipynb) is about kernels that pass their tests and are still wrong.

@@ -42,7 +42,7 @@ import triton.language as tl
 # 5. **Fix** the cause.
 # 6. **Keep the input** as a *regression test*, so that the bug cannot come back unnoticed.
 #
-# The function `compare` serves steps 1 and 3. It runs a launcher under the tracer, compares the result with float64, and draws the wrong elements.
+# The function `compare` helps with steps 1 and 3. It runs a launcher under the tracer, compares the result with float64, and draws the wrong elements.
 
 
 # %% given="compare"
@@ -142,7 +142,7 @@ for function in (buggy_bias, plain_bias):
 # | NaN | The first operation that gives NaN, and memory that nobody wrote |
 # | Different in each run | A race, or memory that nobody wrote |
 #
-# **Step 4: form one hypothesis.** Ours is that `//` rounds negative numbers differently in Triton. If so, the program for row 0 reads entry 16 twice, where it should read entries 16 and 15.
+# **Step 4: form one hypothesis.** Our hypothesis is that `//` rounds negative numbers differently in Triton. If so, the program for row 0 reads entry 16 twice, where it should read entries 16 and 15.
 # The trace holds every access of every program, so we can look. We also try the operator alone.
 
 
@@ -162,7 +162,7 @@ print("PyTorch:", ((torch.arange(8) - 5) // 4).tolist())
 # The hypothesis holds. On a block of integers, Triton's `//` rounds towards zero, as C does, while Python and PyTorch round down. It has surprised others before
 # ([Triton issue 955](https://github.com/triton-lang/triton/issues/955)).
 #
-# **Steps 5 and 6: fix it, and keep the input.** If we add $4 \times 16$ before dividing, the number is never negative. Then we check that the new test fails on the old kernel.
+# **Steps 5 and 6: fix it, and keep the input.** The kernel adds 16 after dividing. If we add $4 \times 16$ before dividing instead, the number that we divide is never negative. Then we check that the new test fails on the old kernel.
 # A test that has never failed may be testing nothing.
 
 
@@ -210,7 +210,7 @@ for launcher in (buggy_bias, fixed_bias):
 # - Your function gets the [[head dimension]] `d`, which is 16, 32 or 64. It returns CPU inputs that the kernel's contract allows.
 # - Each tensor has at most 16,384 elements, and its first axis has a length of at most 64.
 # - The input exposes the bug if the trace shows an access out of bounds or a race, or if the result is clearly wrong.
-#   That means NaN, inf, or an error that exceeds all three of these limits: 0.01; 1% of the largest right element; and the rounding limit below.
+#   A result is clearly wrong if it contains NaN or inf, or if its error exceeds all three of these limits: 0.01; 1% of the largest magnitude in the right result; and the rounding limit, which is defined below.
 #
 # **The rules for a fix** hold in every exercise called `fixed_…`:
 #
@@ -218,11 +218,11 @@ for launcher in (buggy_bias, fixed_bias):
 # - The error stays within the *rounding limit* of notebook 5: four times the error of the `plain_…` function in the same dtype, plus a few rounding errors.
 # - Like the original, the launcher makes one launch, and allocates nothing but its result.
 #
-# In all five kernels' contracts, tensors are contiguous, and data is in float16, [[bf16]] or float32 with values from −100 to 100, unless the contract says otherwise. No tensor is empty or has $2^{31}$ elements.
+# Unless a kernel's contract says otherwise, its tensors are contiguous, and its data is in float16, [[bf16]] or float32, with values from −100 to 100. Every tensor has at least one element, and fewer than $2^{31}$ elements.
 #
 # ## Case 1: a new caller gets wrong values
 #
-# Many models normalise each query and key before attention. RMSNorm divides a row by its root mean square.
+# Many models normalise each query and key before attention. RMSNorm divides a row by its root mean square. In the kernel below, `tl.rsqrt(x)` is $1 / \sqrt x$.
 #
 # > **Report.** We rearranged our model's code to remove some copies, and did not touch the kernel. Since then the model writes nonsense. We saved the kernel's input as a list of numbers,
 # > and made a tensor from that list in a test. There the kernel is right.
@@ -452,7 +452,7 @@ checks.bugs.cases.ROPE.exposes(expose_rope, buggy_rope, [32])
 # %% [markdown] hints=true
 # 1. The report names two conditions. Which setting is the usual way to halve a model's memory?
 # 2. Each of the author's two tests meets one of the conditions. Does either meet both?
-# 3. You do not need a long document, since one token can have any position. If a round number shows nothing, try its neighbours.
+# 3. You do not need a long document, since one token can have any position. If the position that you chose shows no error, try the positions next to it.
 
 # %%
 compare(buggy_rope, plain_rope, *expose_rope(32))
@@ -529,13 +529,13 @@ plots.errors.growth(positions.tolist(), errors, "position", f"d=32, {x.dtype}, o
 #
 # ## Case 3: the server fails after some hours
 #
-# Methods that quantise or select keys often need a sequence's mean key. This kernel computes it from a [[paged cache]], for one KV head.
+# Methods that quantise keys, or that select only some of them, often need the mean of a sequence's keys. This kernel computes it from a [[paged cache]], for one KV head.
 #
 # > **Report.** After a restart, the server is right. Some hours later, a few requests begin to give NaN, and then more and more of them do. When we send one of those requests to a new server, it works.
 # > We checked all the keys of a failing request, and they are ordinary numbers.
 #
 # **The kernel's contract.** `cache` has shape (pages, page size, $d$), where the page size and $d$ are powers of two. `block_table`, of shape ($B$, maximum pages per sequence), and `lengths`, of shape $(B,)$, are int32, as in notebook 13.
-# Every sequence has at least one key. The limit of ±100 holds for the sequences' keys, and nothing is promised about the rest of the cache or of the table. The result has shape $(B, d)$, in the dtype of the cache.
+# Every sequence has at least one key. The sequences' keys lie within ±100. The contract promises nothing about the rest of the cache or the rest of the table. The result has shape $(B, d)$, in the dtype of the cache.
 
 
 # %% given="mean_key_case"
@@ -792,7 +792,7 @@ checks.bugs.cases.GATHER_BACKWARD.fixes_on(
 # 3. Notebook 5's kernel rules allow two ways. Either each element has one owner, or all programs update it with an [[atomic operation]], such as `tl.atomic_add`.
 
 # %% [markdown]
-# A race needs two programs to meet at the same moment, so on a GPU a small input may be right a thousand times in a row. To see a race in the values, you have to make the input *larger*.
+# A race changes the result only if two programs use the same element at nearly the same moment, so on a GPU a small input may be right a thousand times in a row. To see a race in the values, you have to make the input *larger*.
 # The next cell repeats your input until there are many programs.
 #
 # **Predict:** how many of five calls of the original kernel will be wrong in the interpreter? How many on a GPU?
@@ -810,13 +810,13 @@ with workbench.card() as device:
         print(f"On {device}, {launcher.__name__} is wrong in {wrong} of 5 calls.")
 
 # %% [markdown]
-# In the interpreter no call is wrong. On a GPU, expect most calls of the original to be wrong. The tracer needs no luck, because it compares the programs' addresses and not their results.
+# In the interpreter no call is wrong. On a GPU, expect most calls of the original to be wrong. The tracer finds the race every time, because it compares the programs' addresses and not their results.
 #
 # The same mistake, in the backward pass of a convolution, is reported in [cherimoya issue 25](https://github.com/jmschrei/cherimoya/issues/25).
 #
 # ## Case 5: the loss jumps now and then
 #
-# Some models add a learned bias to every key. Its gradient is the sum of `dk` over all tokens. This kernel computes such column sums with eight programs, each of which takes every eighth block of rows.
+# Some models add a learned bias to every key. The gradient of that bias is the sum over all tokens of `dk`, the gradient of the keys. This kernel computes such column sums with eight programs, each of which takes every eighth block of rows.
 # It uses [[autotuning]]: on the first call with each `N`, Triton times every configuration, and then keeps the fastest.
 #
 # > **Report.** In a few training steps, the gradient of the bias is thousands of times too large. That happens often at the start of a run, seldom later, and often again after a restart.
@@ -898,8 +898,8 @@ checks.bugs.cases.COLUMN_SUMS.exposes(expose_column_sums, buggy_column_sums, [32
 
 # %% [markdown] hints=true
 # 1. Look at the trace of the author's last test. How many launches does one call make, and on which tensors?
-# 2. The kernel ends in one of two ways. Which of them does that test reach? Which gives the same result however often it is repeated?
-# 3. Your `x` may have at most 64 rows. Under which configuration can it reach the other ending?
+# 2. The kernel ends with one of two branches. Which of them does that test reach? Which branch gives the same result however often it is repeated?
+# 3. Your `x` may have at most 64 rows. Under which configuration can it reach the other branch?
 
 # %%
 x, rows = expose_column_sums(16)
@@ -948,7 +948,7 @@ checks.bugs.cases.COLUMN_SUMS.fixes_on(
 # 3. Two of its arguments take a list of the kernel's parameter names, as strings. Either will do.
 
 # %% [markdown]
-# The next cell calls each launcher twice with the same input. With a GPU, Triton's real autotuner runs, so change `N` before you run the cell again.
+# The next cell calls each launcher twice with the same input. With a GPU, Triton's real autotuner runs. It remembers each `N` that it has seen, so change `N` before you run the cell again.
 #
 # **Predict:** every column sums to 300. What will the original give in its first call, and in its second?
 
@@ -967,12 +967,12 @@ with workbench.card() as device:
 # In our imitation, the first result is three times too large. On a GPU the factor is far greater, because Triton launches each configuration many times to time it.
 # A test that warms a kernel up before it compares the result can never see this bug.
 #
-# The real bug has been reported several times, for example in [Triton issue 4217](https://github.com/triton-lang/triton/issues/4217). The autotuner can also do the opposite, and hide a bug in the first call only
+# The real bug has been reported several times, for example in [Triton issue 4217](https://github.com/triton-lang/triton/issues/4217). The autotuner can also have the opposite effect: it can make the first call of a faulty kernel right, while later calls are wrong
 # ([Triton issue 9230](https://github.com/triton-lang/triton/issues/9230)). So test the first call and a later one.
 #
 # ## Can a program do the search?
 #
-# A program can do part of it. For an attention kernel in a file of your own, this command tries many lengths, dtypes and strides, pages with stale values, and every configuration, all under the tracer:
+# A testing tool can do part of the search. For an attention kernel in a file of your own, this command tries many lengths, dtypes and strides, pages with stale values, and every configuration, all under the tracer:
 #
 # ```sh
 # flashcourse verify my_kernels.py:attention --kind paged
@@ -1001,12 +1001,12 @@ print(verify.kernel(buggy_bias, spec))
 #
 # ## What makes a good test?
 #
-# A numerical test has three parts: the inputs, the expected result, and a tolerance. All five authors had a right reference, and their tests passed because of the inputs that they chose.
+# A numerical test has three parts: the inputs, the expected result, and a tolerance. In all five cases, the author's reference was right. The tests missed the bugs because of the inputs that the authors chose.
 # To choose better ones, read the contract one condition at a time, and ask three questions.
 #
 # - **Which sizes are equal in my test, although they may differ?** If two sizes are equal, a kernel can confuse them and still pass. A size of 1 hides mistakes in the same way.
-# - **Which sizes are powers of two?** Try sizes that are not, and lengths a little above a tile's.
-# - **Which values never occur?** `torch.randn` gives scores near 0 and values near 1. Trained models do not.
+# - **Which sizes are powers of two?** Try sizes that are not, and sequences that are a little longer than one tile.
+# - **Which values never occur?** `torch.randn` gives scores near 0, and values whose magnitude is about 1. Trained models can give much larger ones.
 #
 # The tolerance must be large enough for every right kernel, and right kernels round differently. Let $\varepsilon$ be `torch.finfo(dtype).eps`. One rounding changes a number by at most $\varepsilon / 2$ of its size.
 # FlashAttention keeps its scores and sums in float32, and rounds to the input's dtype twice: the weights before they multiply $V$, and the result. The result is a weighted mean of the values, so together
@@ -1030,7 +1030,7 @@ bound = torch.finfo(v.dtype).eps * v.abs().max().item()
 plots.errors.rounding(errors, bound, setting="causal, T=64, d=32, float16")
 
 # %% [markdown]
-# Their errors differ, and all stay below the bound. So a tolerance that you fit to one kernel's error may reject the next right kernel. Take it from the bound.
+# Their errors differ, and all stay below the bound. So a tolerance that you fit to one kernel's error may reject the next right kernel. Derive your tolerance from the bound instead.
 #
 # ### Exercise: `attention_tests`
 #
@@ -1041,7 +1041,7 @@ plots.errors.rounding(errors, bound, setting="causal, T=64, d=32, float16")
 #
 # - `q` has shape $(B, H, n, d)$. `k` and `v` have shape $(B, H/\mathtt{group}, T, d)$, with $1 \le n \le T$. The head dimension $d$ is any number from 1 to 128.
 # - All three are float16, or all are bf16. Entries of `q` and `k` lie within ±100, and all scores $q \cdot k / \sqrt d$ within ±500. Entries of `v` are finite, and lie within ±$10^6$.
-# - An implementation may use tiles of up to 128 keys. A right one rounds no more than FlashAttention does.
+# - An implementation may use tiles of up to 128 keys. A right implementation has no larger rounding errors than FlashAttention has.
 #
 # **Contract.** Return a list of at most 16 tests. A test is a tuple `(q, k, v, expected, tolerance)`, and an implementation passes it if
 #
@@ -1146,7 +1146,7 @@ checks.bugs.suite.catches(attention_tests, bug=8, seed=1510)
 plots.errors.coverage(checks.bugs.suite.caught(attention_tests()))
 
 # %% [markdown]
-# Most bugs show only on an input that was chosen for them. A thousand more tests with `torch.randn` and round sizes would all miss the same bugs.
+# Most bugs show only on an input that was chosen for them. A thousand more tests with `torch.randn` and sizes that are powers of two would all miss the same bugs.
 #
 # ## Check yourself
 
