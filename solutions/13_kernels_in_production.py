@@ -12,7 +12,7 @@
 # - register a kernel as a custom operator that `torch.compile` accepts;
 # - generate text for a batch of prompts with your own attention kernels, and decide when not to write a kernel.
 #
-# **Time:** about 3 hours. **Needs:** notebooks 5 and 9, and Linux or WSL. Notebook 10 helps too. No GPU is needed, but if you have one, the kernels are also timed.
+# **Time:** about 3 hours. **Needs:** notebooks 5 and 9, and Linux or WSL. Notebook 10 helps too, and one demo uses your answer from notebook 6. No GPU is needed, but if you have one, the kernels are also timed.
 
 # %% given="setup" seconds=180
 import flashcourse

@@ -877,7 +877,7 @@ print(workbench.timing.on_gpu(implementations, inputs))
 #
 # <details><summary>Answer</summary>
 #
-# It uses the usual definition of tanh, which overflows once $|s| / c$ passes about 88. With $c = 50$, that takes a score of about 4,400. The code relies on real models never reaching such a score. When you read a kernel, look for the
+# It uses the usual definition of tanh, and multiplies by $c$ before it divides. With $c = 50$, that product overflows once $|s| / c$ passes about 85, which takes a score of about 4,200. The code relies on real models never reaching such a score. When you read a kernel, look for the
 # assumptions that it makes about its inputs.
 #
 # </details>

@@ -824,7 +824,7 @@ with workbench.card() as device:
 #
 # **The kernel's contract.** `x` has shape $(N, d)$, where $d$ is a power of two, at most 128. The result has shape $(d,)$, is float32, and holds the sum of each column.
 #
-# Our interpreter cannot time anything, so it normally launches the first configuration, once. Inside `with chosen(ROWS=32):` it launches the configuration that you name.
+# Our interpreter cannot time anything, so it normally launches the first configuration, once. Inside `with chosen(ROWS=128):` it launches the configuration that you name.
 # With `first_call=True` it also imitates the timing, as on a GPU when `N` is new.
 
 
