@@ -296,7 +296,7 @@ def test_quizzes_guesses_and_terms_by_keyboard(lab):
     keys.press("ControlOrMeta+a")
     keys.type("1,05 in all\n")
     expect(number).to_have_attribute("data-state", "passed")
-    choice = lab.find(".fc-quiz", "Someone starts with m = 0")
+    choice = lab.find(".fc-quiz", "Someone starts with")
     lab.tab_to(choice.get_by_role("radio").first)
     keys.press("ArrowDown")
     keys.press("Enter")
