@@ -13,7 +13,7 @@
 # - work out how many thread blocks fit on an [[SM]], and choose tiles, warps and stages for a GPU;
 # - set up [[autotuning]], and test every configuration that it can choose.
 #
-# **Time:** about 3 hours, in three parts: the compiled code (45 minutes), the five steps (90), and autotuning and beyond (45).
+# **Time:** about 3 hours. The compiled code takes 45 minutes, the five steps take 90, and autotuning and the rest take 45.
 # **Needs:** your own solved and saved notebook 5, and Linux or WSL. You need no GPU. If you have one, each step is also timed.
 
 # %% given="setup" seconds=180
