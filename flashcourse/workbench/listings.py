@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 from flashcourse.core.verdict import Line
+from flashcourse.core.words import counted
 from flashcourse.workbench import assembly
 
 Form = Literal["IR", "PTX", "SASS"]
@@ -171,7 +172,7 @@ class Listing:
         return Excerpt(self._title(), tuple(rows))
 
     def _title(self) -> str:
-        count = f"{len(self):,} instruction{'' if len(self) == 1 else 's'}"
+        count = counted(len(self), "instruction")
         return f"{self.form} of {self.kernel} for {self.arch}: {count}"
 
     def _in_full(self) -> Excerpt:

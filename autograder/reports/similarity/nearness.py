@@ -41,7 +41,7 @@ class Linked:
 
 
 def close_pairs(
-    prints: Mapping[str, Fingerprint], reference: Fingerprint, limit: float
+    fingerprints: Mapping[str, Fingerprint], reference: Fingerprint, limit: float
 ) -> dict[tuple[str, str], float]:
     """Each student with the reference and with their nearest others, from `limit` on.
 
@@ -49,7 +49,7 @@ def close_pairs(
     """
     letters: dict[str, str] = {}
     holders = defaultdict(list)
-    for student, operations in sorted(prints.items()):
+    for student, operations in sorted(fingerprints.items()):
         spelt = (
             letters.setdefault(operation, chr(len(letters) % 0xD800))
             for operation in operations[:MOST_OPERATIONS]
@@ -58,7 +58,7 @@ def close_pairs(
     found: dict[tuple[str, str], float] = {}
     texts, linked = list(holders), Linked()
     for text, students in holders.items():
-        if (score := similarity(prints[students[0]], reference)) >= limit:
+        if (score := similarity(fingerprints[students[0]], reference)) >= limit:
             found |= {(student, REFERENCE): score for student in students}
         close = process.extract(
             text, texts, scorer=Indel.normalized_similarity, score_cutoff=limit, limit=None

@@ -38,8 +38,8 @@ def answer_of(grade: Grade, exercise: str) -> str:
     return "\n".join(piece.text for piece in grade.result.code if exercise in piece.graded)
 
 
-def _joined(prints: Mapping[str, Fingerprint]) -> Fingerprint:
-    return tuple(f"{name}: {operation}" for name, own in prints.items() for operation in own)
+def _joined(fingerprints: Mapping[str, Fingerprint]) -> Fingerprint:
+    return tuple(f"{name}: {operation}" for name, own in fingerprints.items() for operation in own)
 
 
 def least_operations(assignment: Assignment) -> int:
@@ -52,18 +52,20 @@ def in_notebook(assignment: Assignment, answers: Mapping[str, Answers]) -> Itera
     """`answers` is by student."""
     least = least_operations(assignment)
     references = {name: exercise.source for name, exercise in assignment.exercises.items()}
-    prints = {
+    fingerprints = {
         who: {name: fingerprint(own.get(name, ""), source) for name, source in references.items()}
         for who, own in {**answers, REFERENCE: references}.items()
     }
     for name in references:
-        long = {s: prints[s][name] for s in answers if len(prints[s][name]) >= least}
-        for (a, b), score in close_pairs(long, prints[REFERENCE][name], MIN_SIMILARITY).items():
+        long = {s: fingerprints[s][name] for s in answers if len(fingerprints[s][name]) >= least}
+        for (a, b), score in close_pairs(
+            long, fingerprints[REFERENCE][name], MIN_SIMILARITY
+        ).items():
             yield Pair(a, b, assignment.name, {name: score}, score, needs_support=False)
 
     with_points = [name for name, exercise in assignment.exercises.items() if not exercise.is_drill]
-    short = [name for name in with_points if 0 < len(prints[REFERENCE][name]) < least]
-    started = {who: {n: own[n] for n in short if own[n]} for who, own in prints.items()}
+    short = [name for name in with_points if 0 < len(fingerprints[REFERENCE][name]) < least]
+    started = {who: {n: own[n] for n in short if own[n]} for who, own in fingerprints.items()}
     joined = {s: _joined(started[s]) for s in answers if len(started[s]) > 1}
     model = _joined(started[REFERENCE])
     for (a, b), score in close_pairs(joined, model, MIN_SIMILARITY).items():
