@@ -1058,10 +1058,13 @@ checks.inner_loop.described_counts(described_attention, T=256)
 
 # %%
 versions = {"pointers": longest_first_attention, "descriptors": described_attention}
-tallies = {name: workbench.tally.of(f, "sm_90") for name, f in versions.items()}
+# With square tiles the masked loop has one iteration, so the compiler would not keep it as a loop.
+tile = {"BLOCK_Q": 128, "BLOCK_K": 64}
+tallies = {name: workbench.tally.of(f, "sm_90", **tile) for name, f in versions.items()}
 plots.tuning.side_by_side(tallies)
 print(workbench.tally.table(tallies))
-print(workbench.timing.beside_flash(versions))
+timed = {name: functools.partial(f, **tile) for name, f in versions.items()}
+print(workbench.timing.beside_flash(timed))
 
 # %% [markdown]
 # Most of the address arithmetic has left the loop, and so have the threads' own copies. The total falls by less, because the threads need some instructions to start TMA and to wait for it.
