@@ -16,8 +16,9 @@ _SHOWN_DATA = ("*.po", "*.md", "glossary.toml", "step_times.json")
 
 
 def of_files(files: Iterable[Path]) -> str:
-    digests = (hashlib.sha256(file.read_bytes()).digest() for file in sorted(files))
-    return hashlib.sha256(b"".join(digests)).hexdigest()
+    """One digest of the files' names and contents, whichever folders they are installed in."""
+    lines = (f"{file.name} {hashlib.sha256(file.read_bytes()).hexdigest()}" for file in files)
+    return hashlib.sha256("\n".join(sorted(lines)).encode()).hexdigest()
 
 
 @functools.cache
@@ -28,4 +29,4 @@ def of_checks() -> str:
         if not file.relative_to(paths.PACKAGE).as_posix().startswith(_PRESENTATION)
     ]
     data = [file for file in paths.DATA.glob("*.*") if not any(map(file.match, _SHOWN_DATA))]
-    return of_files([*code, *data])
+    return of_files({*code, *data})  # in a wheel, the data lies inside the package
