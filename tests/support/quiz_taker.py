@@ -1,8 +1,10 @@
 """Work out a paper's answers from its JSON alone. This shares no code with autograder/quiz/.
 
 It reads the calls from their printed texts, draws its own numbers, and watches with `sys.settrace`.
+Functions that a long listing leaves out come from the hand-in, which a test adds as `handed_in`.
 """
 
+import ast
 import linecache
 import math
 import re
@@ -13,6 +15,14 @@ import numpy as np
 
 TIMES = {"first": 1, "second": 2, "third": 3, "fourth": 4}
 STREAMS = ("online_normalizer", "online_weighted_sum")
+SHAPES = {
+    **dict.fromkeys(
+        ("triton_copy", "triton_row_max", "triton_row_softmax", "triton_row_sum"), ["MN"]
+    ),
+    "triton_add": ["n", "n"],
+    "triton_row_dots": ["MN", "MN"],
+    "triton_matmul": ["MK", "KN"],
+}
 _files = iter(range(10**9))
 
 
@@ -43,30 +53,80 @@ def _arguments(exercise, text, seed):
         Q, K, V, dO = (rng.uniform(-2, 2, (T, width)) for width in (8, 8, 6, 6))
         more = [*_forward(Q, K, V, named["causal"]), dO] if exercise.endswith("backward") else []
         return [Q, K, V, *more], named
-    if exercise == "triton_attention":
-        import torch
-
-        shape = (3, 1, 1, named.pop("T"), 16)
-        return list(torch.tensor(rng.uniform(-2, 2, shape), dtype=torch.float32)), named
+    if exercise.startswith("triton_attention"):
+        Q, K, V, dO = rng.uniform(-2, 2, (4, named.pop("T"), 16))
+        more = [*_forward(Q, K, V, named["causal"]), dO] if exercise.endswith("backward") else []
+        return _tensors(x[None, None] for x in (Q, K, V, *more)), named
+    if exercise in SHAPES:
+        sizes = ([named[letter] for letter in shape] for shape in SHAPES[exercise])
+        return _tensors(rng.uniform(-2, 2, size) for size in sizes), {}
+    if exercise == "attention_function":
+        return [*rng.uniform(-2, 2, (4, named.pop("T"), 2))], named
     return args, named
 
 
-def _function(exercise, lines):
-    source = "\n".join(lines.get(n, "") for n in range(1, max(lines) + 1)) + "\n"
+def _tensors(arrays):
+    import torch
+
+    return [torch.tensor(array, dtype=torch.float32) for array in arrays]
+
+
+def _differentiated(attention_function):
+    """Applies the operation with right passes, of which the backward one is torch's own."""
+    import torch
+
+    def forward(Q, K, V, causal=False):
+        S = Q @ K.T / math.sqrt(Q.shape[1])
+        S = S + torch.full_like(S, -math.inf).triu(1 if causal else len(S))
+        return S.softmax(1) @ V, S.logsumexp(1)
+
+    def backward(Q, K, V, O, L, dO, causal=False):
+        given = [x.detach().requires_grad_() for x in (Q, K, V)]
+        with torch.enable_grad():
+            right_O, right_L = forward(*given, causal)
+        # A real backward pass reads O and L, and so goes wrong when they are.
+        assert torch.allclose(O, right_O) and torch.allclose(L, right_L)
+        return torch.autograd.grad(right_O, given, dO)
+
+    def run(Q, K, V, dO, causal):
+        inputs = [torch.tensor(x, requires_grad=True) for x in (Q, K, V)]
+        O = attention_function(forward, backward).apply(*inputs, causal)
+        return O, torch.autograd.grad(O, inputs, torch.tensor(dO))
+
+    return run
+
+
+def _run(source, names):
     name = f"<paper {next(_files)}>"
     linecache.cache[name] = (len(source), None, source.splitlines(True), name)
+    exec(compile(source, name, "exec"), names)
+    return name
+
+
+def _function(paper, exercise, lines):
     names = {"__name__": "__main__", "np": np, "math": math}
     if exercise.startswith("triton"):
         exec("import flashcourse.workbench as w; w.start()", {})
         exec("import torch, triton, triton.language as tl", names)
-    exec(compile(source, name, "exec"), names)
-    return names[exercise], name
+    if exercise == "attention_function":
+        exec("import torch", names)
+    if left_out := _listing(paper, exercise)["left_out"]:
+        for node in ast.parse(paper["handed_in"]).body:
+            if getattr(node, "name", None) in left_out:
+                _run(ast.unparse(node) + "\n", names)
+    name = _run("".join(lines.get(n, "") + "\n" for n in range(1, max(lines) + 1)), names)
+    answer = names[exercise]
+    return _differentiated(answer) if exercise == "attention_function" else answer, name
+
+
+def _listing(paper, exercise):
+    (listing,) = (each for each in paper["code"] if each["exercise"] == exercise)
+    return listing
 
 
 def lines_of(paper, exercise):
     """The listing, with the key of the blank written in."""
-    (listing,) = (each for each in paper["code"] if each["exercise"] == exercise)
-    lines = dict(listing["lines"])
+    lines = dict(_listing(paper, exercise)["lines"])
     for question in paper["questions"]:
         if (question["kind"], question["exercise"]) == ("blank", exercise):
             lines[question["line"]] = re.match(" *", lines[question["line"]])[0] + question["key"]
@@ -76,7 +136,7 @@ def lines_of(paper, exercise):
 def _plain(value):
     if hasattr(value, "handle"):
         return np.array(value.handle.data).reshape([int(size) for size in value.shape])
-    return np.array(value)
+    return np.array(value.detach().numpy() if hasattr(value, "detach") else value)
 
 
 def _watched(paper, question):
@@ -85,7 +145,7 @@ def _watched(paper, question):
     time = re.search(r"for the (\w+) time", text)
     ids = re.search(r"are \((\d+), (\d+), (\d+)\)", text)
     names = re.findall(r"`(\w+)`", text)[1:]
-    function, filename = _function(exercise, lines_of(paper, exercise))
+    function, filename = _function(paper, exercise, lines_of(paper, exercise))
     seen, previous = [], {}
 
     def is_that_program():
@@ -136,7 +196,8 @@ def spoilt(paper, question, draws):
     exercise, lines = question["exercise"], lines_of(paper, question["exercise"])
     line = int(re.search(r"line (\d+) of", question["text"])[1])
     new = re.match(" *", lines[line])[0] + question["given"][0]
-    (right, _), (changed, _) = _function(exercise, lines), _function(exercise, lines | {line: new})
+    right, _ = _function(paper, exercise, lines)
+    changed, _ = _function(paper, exercise, lines | {line: new})
 
     def goes_wrong(text, seed):
         args, named = _arguments(exercise, text, seed)

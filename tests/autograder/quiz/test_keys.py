@@ -8,17 +8,13 @@ import pytest
 
 from autograder.quiz import costs, pages, running, traces
 from autograder.quiz.composing import compose
+from autograder.quiz.subjects import SUBJECTS
 from benchmarks.answers import Answer
 from benchmarks.quiz import order_for
 from tests.answers import for_benchmarks
 from tests.support import course, quiz_taker
 
-IN_NUMPY = {
-    *("attention_flops", "naive_hbm_bytes", "roofline_time", "online_normalizer"),
-    *("online_weighted_sum", "merge_states", "count_blocks", "flash_attention"),
-    *("softmax_backward", "flash_attention_backward"),
-}
-RIGHT = [answer for answer in for_benchmarks() if answer.is_right]
+RIGHT = [answer for answer in for_benchmarks() if answer.is_right and answer.exercise in SUBJECTS]
 
 
 def reference(exercise, name="reference"):
@@ -30,9 +26,12 @@ def reference(exercise, name="reference"):
 def paper_of(answer, alone=True):
     order = order_for(answer, alone)
     launch = course.forked(
-        course.assignment_of("triton_add" if "triton" in answer.exercise else "merge_states")
+        course.assignment_of(
+            "merge_states" if SUBJECTS[answer.exercise].library == "numpy" else "triton_add"
+        )
     )
-    return json.loads(json.dumps(pages.as_json([compose(order, launch)])))[0]
+    (paper,) = json.loads(json.dumps(pages.as_json([compose(order, launch)])))
+    return paper | {"handed_in": answer.source}
 
 
 def kinds(paper):
@@ -67,18 +66,17 @@ def test_a_solved_notebook_gives_a_full_paper_with_true_keys(exercise):
 
 
 @pytest.mark.ci
-@pytest.mark.parametrize(
-    "answer", [a for a in RIGHT if a.exercise in IN_NUMPY], ids=lambda a: f"{a.exercise}-{a.name}"
-)
+@pytest.mark.parametrize("answer", RIGHT, ids=lambda a: f"{a.exercise}-{a.name}")
 def test_the_keys_for_every_right_answer(answer):
     paper = paper_of(answer)
     assert paper["passed_over"] == [] and kinds(paper) - {"cost"}
-    check(paper)
+    check(paper, 2 if "triton" in answer.exercise else 30)
 
 
 @pytest.mark.ci
-def test_the_keys_for_a_triton_kernel():
-    paper = paper_of(reference("triton_attention"))
+@pytest.mark.parametrize("exercise", ["triton_attention", "triton_attention_backward"])
+def test_the_keys_for_a_triton_kernel(exercise):
+    paper = paper_of(reference(exercise))
     assert kinds(paper) == {"trace", "change", "blank", "cost"}
     assert any("In the program" in question["text"] for question in paper["questions"])
     check(paper, draws=2)
