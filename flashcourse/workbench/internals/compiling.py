@@ -135,8 +135,11 @@ def texts(call: Call, arch: int) -> tuple[str, str, str]:
 
 
 def error_report(error: BaseException) -> tuple[str, str]:
-    """What the compiler objects to, and the line of source if it names one."""
-    message, line = "", ""
+    """What the compiler objects to, and the line of source if it names one.
+
+    An error with no words, such as a bare assertion's, is reported by its class.
+    """
+    message, line, cause = "", "", error
     link: BaseException | None = error
     while link is not None:
         source, node = getattr(link, "src", None), getattr(link, "node", None)
@@ -147,5 +150,5 @@ def error_report(error: BaseException) -> tuple[str, str]:
             # A line of Triton's own library would mean nothing to the kernel's author.
             if hasattr(node, "lineno") and "core." not in source:
                 line = source.splitlines()[node.lineno - 1].strip()  # type: ignore[union-attr]
-        link = link.__cause__
-    return message.strip(), line
+        cause, link = link, link.__cause__
+    return message.strip() or type(cause).__name__, line

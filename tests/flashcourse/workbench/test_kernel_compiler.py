@@ -110,6 +110,16 @@ def test_the_compiler_too_explains_a_block_as_a_condition():
         compiler.build("sm_89", branches_on_a_block[(1,)], torch.ones(64), 3)
 
 
+@triton.jit
+def asserts_with_no_words(x):
+    tl.static_assert(False)
+
+
+def test_an_error_with_no_words_is_reported_by_its_class():
+    with pytest.raises(compiler.WillNotCompile, match="says: CompileTimeAssertionFailure"):
+        compiler.build("sm_89", asserts_with_no_words[(1,)], torch.ones(64))
+
+
 @pytest.mark.slow
 def test_each_target_gets_its_own_instruction_and_limit():
     builds = [build_product(arch, 128, num_stages=3, num_warps=8) for arch in compiler.TARGETS]
