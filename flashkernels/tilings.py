@@ -123,7 +123,7 @@ _SMALL = Candidates((Tiling(32, 32, 4, 1),), (Tiling(32, 16, 4, 1),), (Tiling(16
 _SMALLEST = (Tiling(16, 16, 4, 1),)
 ROW_WISE = Tiling(32, 0, 4, 1), Tiling(64, 0, 8, 1)
 """For the kernels that have no loop."""
-# A paged tile's rows are queries times the heads that share a KV head, and tl.dot needs 16 of them.
+# A paged tile's rows are queries times the heads that share a KV head, and an mma takes 16 of them.
 _DECODING = Tiling(16, 64, 4, 3), Tiling(16, 64, 2, 1), Tiling(16, 32, 4, 5), Tiling(16, 32, 2, 3)
 _WIDE_DECODING = Tiling(16, 32, 4, 3), Tiling(16, 32, 4, 2)
 _PREFILL = Tiling(64, 64, 4, 3), Tiling(128, 32, 8, 3)

@@ -412,7 +412,7 @@ checks.drills.row_sum(triton_row_sum, [(17, 33)], seed=514)
 # | You need | Triton | Note |
 # |---|---|---|
 # | An accumulator | `tl.zeros([ROWS, COLUMNS], tl.float32)` | Keep it in float32, whatever the dtype of the inputs. `tl.store` converts it to the output's dtype |
-# | A product of tiles | `tl.dot(a, b, input_precision="ieee")` | Both tiles must have the same dtype, and every side must be at least 16. The result is float32 |
+# | A product of tiles | `tl.dot(a, b, input_precision="ieee")` | Both tiles must have the same dtype, and the side that they share must be at least 16. The result is float32 |
 # | A mask with two axes | `(rows[:, None] < M) & (columns[None, :] < N)` | Write `&`, not `and` |
 # | Zeros in the masked lanes | `tl.load(..., mask=..., other=0.0)` | Zeros add nothing to a sum |
 #
@@ -850,7 +850,7 @@ plots.kernels.resources(by_tile, setting="d=64, float16, causal, 4 warps, 3 stag
 #
 # - In vLLM, `L` is our running sum $l$, and not the logsumexp.
 # - In the tutorial, the tensor `M` holds the logsumexp, and not the maximum. It is a logarithm in base 2, for a reason that notebook 12 explains.
-# - vLLM also has a `BLOCK_Q`, which counts tokens. When several query heads share the same keys, its tile has one row for each pair of a token and such a head. So `BLOCK_M` can be larger than `BLOCK_Q`.
+# - vLLM also has a `BLOCK_Q`, which counts tokens. Its tile can hold several heads of each token, as yours will in notebook 14. So `BLOCK_M` can be larger than `BLOCK_Q`.
 #   Its `BLOCK_SIZE` is not a tile size: it is the page size of the cache, which notebook 13 introduces.
 # - flash-attn's functions take tensors of shape $(B, T, H, d)$. Our functions and PyTorch's take $(B, H, T, d)$.
 #

@@ -507,7 +507,7 @@ print("slots:", (positions % 4).tolist())
 # %% [markdown]
 # Position 6 is in page 2, at slot 2. So the kernel now needs two loads to get a block of keys. It first loads a page number for each key from the block table, and then it loads the keys from those pages. The keys of one tile may be in several pages.
 #
-# The rest follows notebook 9. In decoding, each query head has only one query. So a program's tile has one row for each query head of one *group*, and the program reads their shared keys once. The number of rows is padded to 16, which is the smallest size that `tl.dot` accepts.
+# The rest follows notebook 9. In decoding, each query head has only one query. So a program's tile has one row for each query head of one *group*, and the program reads their shared keys once. The number of rows is padded to 16, because the matrix instruction `mma.sync` works on 16 rows at a time.
 #
 # With one program for each KV head of each sequence, there are often too few programs to keep a GPU busy. So we also divide each sequence's keys into **splits**, with one program for each split. This is called **[[split-KV]]**, or Flash-Decoding. Split $i$ stores its own output $o_i$ and logsumexp $L_i$, and a second kernel combines them:
 #

@@ -2,13 +2,13 @@
 # # 14. A real model
 #
 # In notebook 13 you wrote four kernels, and each solved one problem. A server such as vLLM meets all of those problems in the same batch, and it must run
-# whichever model it is given. So it has one attention kernel with several options. In this notebook you build that kernel, and add one feature at a time.
+# whichever model it is given. So its Triton backend uses one attention kernel with several options. In this notebook you build such a kernel, and add one feature at a time.
 # Each feature comes from an open model that cannot run without it.
 #
 # **By the end you can**
 #
 # - write one kernel that serves prompts and decoding together, from a paged cache with grouped heads;
-# - add any head dimension, a sliding window, soft-capping and attention sinks to it;
+# - add head dimensions that are not powers of two, a sliding window, soft-capping and attention sinks to it;
 # - serve a pretrained model with your kernel, and show that it gives the same results as the model's own attention;
 # - read the Triton attention kernel of vLLM.
 #
@@ -791,7 +791,11 @@ print(workbench.timing.on_gpu(implementations, inputs))
 # | `BLOCK_M` | `BLOCK_Q`: the rows of a program |
 # | `BLOCK_Q` | the number of *tokens* in those rows |
 # | Q block | the tokens of one program |
-# | `TILE_SIZE`, `seq_offset` | `BLOCK_K`, `keys` |
+# | `q_block_global_idx`, `q_block_local_idx` | a block's number in the whole batch, and within its own sequence |
+# | `query_offset_0`, `query_offset_1` | `tokens` and `heads`: each row's token in `q`, and its query head |
+# | `query_mask_0`, `query_mask_1` | `exists`, and a second mask that keeps the head in range |
+# | `dim_mask`, `tile_mask`, `seq_mask` | the mask of the padded columns, `keys < k_stop`, and `allowed` |
+# | `TILE_SIZE`, `seq_offset` | `BLOCK_K`, `keys`. `TILE_SIZE_PREFILL` and `TILE_SIZE_DECODE` are its values in the 2D and 3D kernels below |
 # | `offs_m`, `offs_t`, `offs_d` | `tl.arange` over a block's rows, over a tile's keys, and over the columns |
 # | `cur_batch_in_all_start_index` | the index in `q` of the sequence's first token |
 # | tile pruning | skipping fully masked tiles |
@@ -805,9 +809,9 @@ print(workbench.timing.on_gpu(implementations, inputs))
 # | `query_pos`, `query_abs_pos` | a row's index among the new tokens, and its position |
 # | `max_seq_prefix_len` | `k_stop` |
 # | `softmax_scale` | `scale` |
-# | `window_size` | a pair: how many keys a query sees to its left, and how many to its right. The first number is `window` − 1 |
+# | `window_size` | a pair: how many keys a query sees to its left, and how many to its right. The first number is `window` − 1, or −1 for no window. This file ignores the second |
 # | `M`, `L`, `S`, `P` | `m`, `l`, the scores and their weights. This `L` is not the logsumexp |
-# | segment, `segm_max`, `segm_expsum` | a split of notebook 13, with its `m` and its `l`. It stores `acc` without dividing by `l` |
+# | segment, `segm_max`, `segm_expsum` | a split of notebook 13, with its `m` and its `l`. It stores `acc` without dividing by `l`. `num_par_softmax_segments` is the number of splits |
 # | `USE_SOFTCAP`, `USE_SINKS` and the like | the `is not None` tests. Each combination is compiled separately |
 #
 # ### What it has that yours does not
@@ -816,14 +820,14 @@ print(workbench.timing.on_gpu(implementations, inputs))
 # |---|---|
 # | `alibi_slopes` | [[ALiBi]], which some models use in place of RoPE. Each head has a fixed number, called its slope. Each score is lowered by the slope times the distance between the query and the key. The code leaves out the query's position, because softmax ignores a shift of a whole row. `USE_ALIBI_SQRT` takes the square root of the distance |
 # | `qq_bias` | A "query-query" bias, which is added to the scores between two *new* tokens. Speculative decoding can guess a tree of continuations, and a bias of $-\infty$ hides the other branches from each guess |
-# | `k_descale`, `v_descale`, `k_scale`, `v_scale` | The cache may be stored in [[FP8]], as in notebook 11. A descale is the factor that turns the stored numbers back into real ones |
-# | `output_scale`, `USE_FP8` | The [[epilogue]] can quantise the output to FP8, ready for the next matmul |
+# | `k_descale`, `v_descale`, `k_scale`, `v_scale` | The cache may be stored in [[FP8]], as in notebook 11. A descale is the factor that turns the stored numbers back into real ones. With FP8, `tl.dot` needs a shared side of at least 32, so the tiles are larger |
+# | `output_scale`, `USE_FP8` | The [[epilogue]] can quantise the output to FP8, ready for the next matmul. In the kernels, `out_scale` and `out_scale_inv` are both 1 / `output_scale` |
 # | `mm_prefix_range`, PrefixLM | "mm" means multimodal. The tokens of one image see each other in both directions, so these ranges are exceptions to the causal mask |
 # | 2D and 3D kernels | The names count the axes of the grid. The 2D kernel is like yours. The 3D kernel adds an axis of segments, which is [[split-KV]] |
 #
 # Some of its Triton is spelt differently from ours. It loads `K` already transposed, so it needs no `tl.trans`. It annotates strides with `: tl.int64`, where we call `.to(tl.int64)`.
-# `tl.where(c, 1, 0).to(tl.int1)` is just the mask `c`. It joins two masks with `and`, where our kernel rules require `&`. `tl.clamp` limits values to a range. The kernel loads the block table with no mask, which is safe only if every
-# entry that a tile reaches is a valid page.
+# `tl.where(c, 1, 0).to(tl.int1)` is just the mask `c`. For `qq_bias` it joins two masks with `and`, where our kernel rules require `&`. `tl.clamp` limits values to a range, and `x.dtype.is_fp8()` is a test at compile time. The kernel loads the block table with no mask, so the table must be long enough
+# for the whole of the last tile.
 #
 # The questions below refer to two more features of the server. With [[prefix caching]], requests that begin with the same tokens share the pages of those tokens. A [[CUDA graph]] records the launches of a step once and then replays them, which
 # saves the CPU's time. Its grids and addresses are fixed, so a batch is padded to one of the recorded sizes.
@@ -914,7 +918,10 @@ print(workbench.timing.on_gpu(implementations, inputs))
 # | In vLLM 0.36.0 | What it is |
 # |---|---|
 # | split-K | Another name for split-KV |
-# | `USE_TD` | Loads through a [[tensor descriptor]], as in notebook 12 |
+# | `USE_TD` | Loads and stores through a [[tensor descriptor]], which this file uses on Intel's GPUs. Notebook 12 made its descriptors in the launcher, and `tl.make_tensor_descriptor` makes one inside the kernel |
+# | `K_ALIGN`, `stride // K_ALIGN * K_ALIGN` | This leaves the stride unchanged, but proves to the compiler that it is a multiple of `K_ALIGN`. The compiler loads several elements with one instruction only if it knows that they are aligned |
+# | `p_scale` | The weights are multiplied by up to 256 before they are cast to FP8, so that fewer of the small ones round to 0. The product is divided by the same number |
+# | `WINDOW_SEGMENTS` | Split-KV over the keys of the window alone, so that no segment is left with nothing to do |
 # | `KV_QUANT_MODE`, per-token-head scales | The format of the cache. It has one scale for the whole tensor, or one for each head of each token |
 # | `CHUNK_SIZE`, `CHUNK_LOOKBACK` | A mask under which a token sees its own fixed chunk of the sequence, and some chunks before it. It has nothing to do with chunked prefill |
 # | SW, SWA, R-SWA | Sliding window, and sliding-window attention. Under R-SWA the prompt stays visible, and only the generated tokens have a window |
@@ -922,7 +929,7 @@ print(workbench.timing.on_gpu(implementations, inputs))
 # | `maxnreg` | A limit on the registers of a thread, so that more thread blocks fit on an SM, as in step 3 of notebook 12 |
 # | `tl.float8e4nv`, `tl.static_assert` | Triton's name for FP8 E4M3, and an assertion that is checked at compile time |
 # | batch invariance | A mode in which a request's result does not depend on the other requests in the batch. It avoids split-KV, which changes the order of the sums |
-# | ROCm, RDNA, `gfx1100`, Xe2 | ROCm is AMD's GPU software. RDNA and `gfx1100` name AMD's GPU architectures, and Xe2 is one of Intel's. The same kernel runs on these GPUs with other [[configuration|configurations]] |
+# | ROCm, RDNA, `gfx1100`, Xe2 | ROCm is AMD's GPU software. RDNA and `gfx1100` name AMD's GPU architectures, and Xe2 is one of Intel's. PyTorch calls an Intel GPU an XPU. The same kernel runs on these GPUs with other [[configuration|configurations]] |
 #
 # ## Check yourself
 

@@ -159,7 +159,7 @@ division_kernel[(1,)](torch.empty(1))
 print("PyTorch:", ((torch.arange(8) - 5) // 4).tolist())
 
 # %% [markdown]
-# The hypothesis holds. On a block of integers, Triton's `//` rounds towards zero, as C does, while Python and PyTorch round down. It has surprised others before
+# The hypothesis holds. Triton's `//` rounds towards zero, as C does, while Python and PyTorch round down. That holds for blocks and for scalars, but not between two compile-time constants. It has surprised others before
 # ([Triton issue 955](https://github.com/triton-lang/triton/issues/955)).
 #
 # **Steps 5 and 6: fix it, and keep the input.** The kernel adds 16 after dividing. If we add $4 \times 16$ before dividing instead, the number that we divide is never negative. Then we check that the new test fails on the old kernel.
@@ -523,7 +523,7 @@ plots.errors.growth(positions.tolist(), errors, "position", f"d=32, {x.dtype}, o
 # %% [markdown]
 # The error begins suddenly. Below that position the two kernels agree, so no test with a short sequence could have told them apart.
 # bf16 holds every integer only up to 256, and float16 up to 2048. Above that, neighbouring positions round to the same number, which is why the model confuses the order of words.
-# In float16, a position above 65,504 becomes inf, and the result is NaN. The error of your fix may rise a little at the largest positions, because the angle is rounded to float32.
+# In float16, a position of 65,520 or more becomes inf, and the result is NaN. The error of your fix may rise a little at the largest positions, because the angle is rounded to float32.
 #
 # This bug has been found more than once: see [Megatron-LM issue 535](https://github.com/NVIDIA/Megatron-LM/issues/535) and [transformers pull request 29285](https://github.com/huggingface/transformers/pull/29285).
 #

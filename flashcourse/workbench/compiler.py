@@ -44,7 +44,9 @@ _IN_PLAIN_WORDS = {
         "Python's math module cannot work on a value that is known only when the kernel runs. Use "
         "the `tl` function, or compute it in the launcher."
     ),
-    "Input shapes should have": "tl.dot needs blocks of at least 16 along each side.",
+    "Input shapes should have": (
+        "In tl.dot, the side that the two blocks share must be at least 16, or 32 for 8-bit values."
+    ),
     "must be of type tl.constexpr|must have type `constexpr": (
         "A block's shape is fixed when compiling. Annotate a size with `: tl.constexpr`, and write "
         "`start + tl.arange(0, BLOCK)` rather than a range that begins at `start`."

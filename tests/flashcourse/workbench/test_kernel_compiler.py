@@ -94,7 +94,7 @@ def build_product(arch, side, **options):
         (reads_global, "(?s)At:  tl.store.*ordinary global"),
         (calls_python, "decorated with @triton.jit"),
         (uses_math, "math module"),
-        (thin_dot, "(?s)At:  tl.store.*at least 16"),
+        (thin_dot, "(?s)At:  tl.store.*blocks share must be at least 16"),
         (sets_in_a_branch, "Set it before"),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
