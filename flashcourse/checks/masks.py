@@ -1,7 +1,6 @@
 """Checks of `grouped_attention`, `windowed_attention` and `packed_attention`, in notebook 13."""
 
 import itertools
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -22,12 +21,10 @@ from flashcourse.checks.attention_kernels.variants import (
 )
 from flashcourse.checks.owners import VALUES
 from flashcourse.core.answer import Answer
-from flashcourse.core.checking import CheckFailed
 from flashcourse.judging import kernel_rules
 from flashcourse.judging.diagnosis import Ease, Mistakes, Rung
 from flashcourse.judging.fairness import Skipped
 from flashcourse.workbench import reference
-from flashcourse.workbench.tiles import Visit
 
 _SIMPLEST = "This is notebook 5's causal attention. Check each address, and then each formula."
 _LEAN = "it skips fully masked tiles, has no race, and compiles"
@@ -36,18 +33,6 @@ _LEAN = "it skips fully masked tiles, has no race, and compiles"
 def _batch_rung(case: Batch) -> Rung[Batch]:
     cause = "Every address must include the batch index, times that tensor's own batch stride."
     return Rung("with several batch entries", cause, case, owner=VALUES, eases=[ONE_SEQUENCE])
-
-
-def _meets(mask: torch.Tensor) -> Callable[[Visit], bool]:
-    return lambda tile: bool(mask[slice(*tile.rows), slice(*tile.keys)].any())
-
-
-def _require_needed(spec: VariantSpec, answer: Answer, case: Batch, advice: str) -> None:
-    mask = reference.allowed(case.queries or case.lengths[0], case.lengths[0], case.window)
-    try:
-        counts.require_no_waste(spec.counted(answer, case), _meets(mask), advice)
-    except CheckFailed as failure:
-        raise failure.amend(case=str(case)) from None
 
 
 def _wrong_groups(case: Batch) -> Mistakes:
@@ -119,9 +104,7 @@ def grouped_tiles(answer: Answer, T: int, queries: int) -> None:
     case = Batch((T,), queries=queries)
     advice = "End the loop after the key at the position of the block's last row."
     several = Batch((70, 70), H=4, kv_heads=2)
-    _GROUPED.method_check(_LEAN, several, lambda it: _require_needed(_GROUPED, it, case, advice))(
-        answer
-    )
+    _GROUPED.method_check(_LEAN, several, _GROUPED.skips_masked_tiles(case, advice))(answer)
 
 
 def _wrong_windows(case: Batch) -> Mistakes:
@@ -212,9 +195,7 @@ def window_tiles(answer: Answer, T: int, window: int) -> None:
         "the last key that its last row sees."
     )
     several = Batch((70, 70), H=2, window=70)
-    _WINDOWED.method_check(_LEAN, several, lambda it: _require_needed(_WINDOWED, it, case, advice))(
-        answer
-    )
+    _WINDOWED.method_check(_LEAN, several, _WINDOWED.skips_masked_tiles(case, advice))(answer)
 
 
 def _wrong_packing(case: Batch) -> Mistakes:
@@ -299,7 +280,7 @@ def packed_tiles(answer: Answer, lengths: tuple[int, ...]) -> None:
         counts.require_no_idle_work(seen)
         counts.require_no_waste(
             seen,
-            _meets(mask),
+            counts.needed_under(mask),
             "End the loop at the block's last row.",
         )
 

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from torch import Tensor
+
 from flashcourse.core.answer import Answer
 from flashcourse.core.calls import run
 from flashcourse.core.checking import CheckFailed
@@ -56,6 +58,11 @@ def require_tiles(counts: Counts) -> None:
             "no program loads a block of q and a block of k, and multiplies them with tl.dot",
             "The kernel must read q, k and v in place. Pass it those tensors, and not copies.",
         )
+
+
+def needed_under(mask: Tensor) -> Callable[[Visit], bool]:
+    """Whether some query of a tile may see one of its keys."""
+    return lambda tile: bool(mask[slice(*tile.rows), slice(*tile.keys)].any())
 
 
 def require_no_waste(counts: Counts, is_needed: Callable[[Visit], bool], advice: str) -> None:

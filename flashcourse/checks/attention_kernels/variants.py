@@ -118,6 +118,20 @@ class VariantSpec(KernelSpec[Batch]):
 
         return method
 
+    def skips_masked_tiles(self, case: Batch, advice: str) -> Rule:
+        """A rule for `method_check`, under the causal mask and the case's window."""
+
+        def rule(answer: Answer) -> None:
+            mask = reference.allowed(case.queries or case.lengths[0], case.lengths[0], case.window)
+            try:
+                counts.require_no_waste(
+                    self.counted(answer, case), counts.needed_under(mask), advice
+                )
+            except CheckFailed as failure:
+                raise failure.amend(case=str(case)) from None
+
+        return rule
+
     def counted(self, answer: Answer, case: Batch) -> Counts:
         """The tiles that the answer visits on this case, and the keys that each program loads."""
         return answer.run_once(

@@ -111,6 +111,7 @@ def capped_attention(q, k, v, cap=1000.0):
         ("", "", None, ""),
         ("T, cap, d, 32)", "T, 1000.0, d, 32)", "capped_scores", "The scores are not capped"),
         ("B * H]", "B]", "capped_values", "part of o is never written with several heads"),
+        ("(tl.program_id(0) + 1) * BLOCK, BLOCK", "T, BLOCK", "capped_method", "End the loop"),
     ],
 )
 def test_a_variant_is_its_cells_and_one_file(old, new, failing, cause, monkeypatch):
@@ -122,7 +123,7 @@ def test_a_variant_is_its_cells_and_one_file(old, new, failing, cause, monkeypat
     source = CAPPED.replace(old, new)
     exec(compile(source, readable(f"<capped {failing}>", source), "exec"), names)
     failures = {}
-    for name, cell in re.findall(r'test="(\w+)".*\n(.*)', VARIANT_TESTS):
+    for name, cell in re.findall(r'test="(\w+)".*\n((?:.+\n)+)', VARIANT_TESTS):
         try:
             exec(cell, names)
         except CheckFailed as failure:
