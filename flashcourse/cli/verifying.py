@@ -52,9 +52,12 @@ def _load(target: str) -> Any:
         with deadline.within(IMPORT_SECONDS, on_the_cpu=False):
             module = _import(path)
     except (Exception, SystemExit, deadline.Endless) as error:
-        own = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)]
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [frame for frame in frames if frame.filename == str(path)]
         lines = [f"{file} does not import. {type(error).__name__}: {error}"]
         lines += [f"Line {frame.lineno}:  {frame.line}" for frame in own[-1:]]
+        if own and (last := frames[-1]) is not own[-1] and last.line:
+            lines.append(f"Line {last.lineno} of {last.filename}:  {last.line}")
         _stop(
             "\n  ".join(
                 filter(None, [*lines, error_hints.of(type(error).__name__, str(error), [])])

@@ -109,7 +109,19 @@ def _try_large_grids(survey: Survey, signature: Dense, working: Working, gradien
     limits.find_large_grid(survey, inputs, working.case().options, working.length(16))
 
 
-def _compile(surveys: Sequence[Survey], workings: Sequence[Working]) -> None:
+def _further_features(request: Request, common: int) -> dict[str, bool]:
+    """Those that may launch other kernels or need more shared memory, and whether each is required."""
+    return {
+        **{f"head dimension {d}": False for d in request.widths if d > common},
+        "float32": False,
+        "grouped heads": request.grouped_heads,
+        "unequal lengths": request.unequal_lengths,
+        "several queries": True,
+        "dv ≠ d": bool(request.dv),
+    }
+
+
+def _compile(surveys: Sequence[Survey], workings: Sequence[Working], request: Request) -> None:
     """The last pass that takes a case launches the most kernels."""
 
     def taking(**fields: Any) -> tuple[Survey, Working] | None:
@@ -138,6 +150,10 @@ def _compile(surveys: Sequence[Survey], workings: Sequence[Working]) -> None:
     for fields in others:
         if found := taking(**fields):
             compiling.compiles(found[0], found[1].case(**fields))
+    for each in surveys:
+        for feature, required in _further_features(request, common).items():
+            if feature in each.examples:
+                compiling.launches(each, feature, required)
     compiling.cover()
 
 
@@ -229,7 +245,7 @@ def attention(
             workings.append(features.working)
         _sum_up_gradients(report)
 
-    _compile(surveys, workings)
+    _compile(surveys, workings, request)
     if asked_on_import:
         report.notes.append(
             "In every column, the choices that it made on import are those for the "

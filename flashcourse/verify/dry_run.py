@@ -2,8 +2,11 @@
 
 import contextlib
 import copy
-from collections.abc import Mapping, Sequence
+import os
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
+from unittest import mock
 
 from flashcourse.core.attempt import attempt
 from flashcourse.gpus import Gpu
@@ -17,6 +20,16 @@ from flashcourse.workbench.internals.launches import Call
 from flashcourse.workbench.internals.layout import Descriptor
 
 _SECONDS = 60
+
+
+@contextlib.contextmanager
+def _without_reproducers() -> Iterator[None]:
+    """When a compiler pass fails, Triton prints the whole module, unless it has a file for it."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        mock.patch.dict(os.environ, {"TRITON_REPRODUCER_PATH": f"{folder}/module"} | os.environ),
+    ):
+        yield
 
 
 class Planned(NamedTuple):
@@ -42,7 +55,8 @@ class Planned(NamedTuple):
     def compiled(self, gpu: Gpu, whole: bool = False) -> Demand | Build | WillNotCompile:
         """Only the `whole` of compiling runs the assembler, which doubles its time."""
         try:
-            return (compiler.build_of if whole else compiler.demand_of)(self.call, gpu.arch)
+            with _without_reproducers():
+                return (compiler.build_of if whole else compiler.demand_of)(self.call, gpu.arch)
         except WillNotCompile as refusal:
             return refusal
 

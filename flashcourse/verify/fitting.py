@@ -12,6 +12,7 @@ from flashcourse.verify.report import WARNED, Fit, Report, State
 from flashcourse.verify.survey import Survey
 from flashcourse.workbench import compiler
 from flashcourse.workbench.compiler import Build, WillNotCompile
+from flashcourse.workbench.internals import autotuning
 
 COMPILING, SERIALISED = "compiling and fitting", "wgmma overlap on the H100"
 # Triton supports sm_80 and later. For an older GPU it uses no tensor cores, and compiles slowly.
@@ -36,12 +37,14 @@ class Fitting:
 
     def __init__(self, report: Report) -> None:
         self._report = report
-        self._cases, self._failed = 0, False
+        self._cases, self._failed, self._warned = 0, False, False
+        self._launchable: set[tuple[str, Any]] = set()
+        """The constants and dtypes with which a kernel is known to fit the simulated GPU."""
         self._with_wgmma: list[tuple[str, str, bool]] = []
         """Each such build that fits, its case, and whether ptxas serialised it."""
 
     def table(self, survey: Survey, case: Any, label: str, on: Sequence[Gpu]) -> None:
-        fits, refusals = [], {}
+        fits, refusals, unskipped = [], {}, []
         for arch in dict.fromkeys(gpu.arch for gpu in on):
             alike = [gpu for gpu in on if gpu.arch == arch]
             for planned in _distinct(survey.launches(case, alike[0])):
@@ -54,8 +57,16 @@ class Fitting:
                 if isinstance(built, WillNotCompile):
                     refusals[name] = built
                     needs, reason = None, "  ".join(built.args[1:])
+                    if (
+                        arch == survey.gpu.arch
+                        and planned.configuration
+                        and not autotuning.skips(built)
+                    ):
+                        unskipped.append(planned)
                 else:
                     needs, reason = built.shared_bytes, ""
+                    if arch == survey.gpu.arch and needs <= survey.gpu.shared_bytes:
+                        self._launchable.add((planned.constants(), case.dtype))
                 fits += [
                     Fit(label, name, planned.label, gpu.name, arch, needs, gpu.shared_bytes, reason)
                     for gpu in alike
@@ -70,6 +81,55 @@ class Fitting:
             elif not any(fit.fits for fit in own):
                 evidence = f"It needs at least {min(sizes) / 1024:.0f} KiB of shared memory."
                 self._add("fit", CheckFailed(f"{name} fits no GPU", evidence, "", case=label))
+        if unskipped and not self._failed:
+            self._warn_of_tuning(unskipped, label, survey.gpu)
+
+    def _warn_of_tuning(self, unskipped: Sequence[Planned], label: str, gpu: Gpu) -> None:
+        """It is a warning, since a library's own tuner may catch more errors than Triton's."""
+        first = unskipped[0]
+        rule = f"on the {gpu.name}, a configuration of {first.call.name} does not compile"
+        evidence = (
+            f"That holds for {counted(len(unskipped), 'configuration')}, first for {first.label}. "
+            "Triton's autotuner does not skip this kind of error, so the first call would raise it."
+        )
+        self._report.add(
+            "compile", CheckFailed(rule, evidence, "", case=label).verdict, warning=True
+        )
+        self._warned = True
+
+    def launches(self, survey: Survey, feature: str, required: bool) -> None:
+        """A feature whose kernels the simulated GPU could not launch has not passed."""
+        survey.begin(COMPILING)
+        case = survey.examples[feature]
+        planned = _distinct(survey.launches(case))
+        self._cases += bool(planned)
+        for name in dict.fromkeys(each.call.name for each in planned):
+            if why := self._why_not([p for p in planned if p.call.name == name], case, survey.gpu):
+                why = f"On the {survey.gpu.name}, {name} {why}"
+                survey.withdraw(feature, why)
+                if required:
+                    rule = f"it cannot be launched with {feature}"
+                    self._add("compile", CheckFailed(rule, why, "", case=str(case)))
+                return
+
+    def _why_not(self, configurations: Sequence[Planned], case: Any, gpu: Gpu) -> str:
+        """Empty if one of them compiles and fits."""
+        if any((each.constants(), case.dtype) in self._launchable for each in configurations):
+            return ""
+        sizes, refusal = [], ""
+        for each in configurations:
+            built = each.compiled(gpu)
+            if isinstance(built, WillNotCompile):
+                refusal = "  ".join(built.args[1:])
+            elif built.shared_bytes > gpu.shared_bytes:
+                sizes.append(built.shared_bytes)
+            else:
+                self._launchable.add((each.constants(), case.dtype))
+                return ""
+        if sizes:
+            limit = gpu.shared_bytes // 1024
+            return f"needs {min(sizes) / 1024:.0f} KiB of shared memory, and the limit is {limit}."
+        return f"does not compile. {refusal}"
 
     def compiles(self, survey: Survey, case: Any) -> None:
         """Some configuration of each kernel compiles, for the simulated GPU."""
@@ -93,6 +153,8 @@ class Fitting:
     def cover(self) -> None:
         if not self._cases:
             self._report.cover(COMPILING, State.NOT_TRIED, 0, "It launches no Triton kernel.")
+        elif self._warned and not self._failed:
+            self._report.cover(COMPILING, State.FAILED, self._cases, WARNED)
         else:
             self._report.cover(
                 COMPILING, State.FAILED if self._failed else State.PASSED, self._cases

@@ -16,6 +16,7 @@ Launcher = Callable[..., Any]
 
 GRADIENTS = "gradients"
 WARNED = "It is only a warning."
+WARNED_ABOVE = "It is only a warning, for a fault that is reported above."
 _WHY_CHARS = 110
 
 
@@ -125,6 +126,14 @@ class Report:
     def cover(self, feature: str, state: State, cases: int = 0, why: str = "") -> None:
         self.coverage.append(Covered(feature, state, cases, why))
 
+    def withdraw(self, feature: str, why: str) -> None:
+        """The feature passed in the interpreter, but on a GPU it would raise an error."""
+        refused = Covered(feature, State.REFUSED, 0, why)
+        self.coverage = [
+            refused if (row.feature, row.state) == (feature, State.PASSED) else row
+            for row in self.coverage
+        ]
+
     def _fit_table(self, case: str) -> str:
         """A row for each configuration of each kernel, and a column for each architecture."""
         fits = [fit for fit in self.fits if fit.case == case]
@@ -171,7 +180,9 @@ class Report:
         if self.warnings:
             outcome += f" and {counted(len(self.warnings), 'warning')}"
         line = f"{'✓' if self.ok else '✗'} {self.function}: {outcome} in {counted(self.cases, 'case')}."
-        states = Counter(row.state for row in self.coverage if row.why != WARNED)
+        states = Counter(
+            row.state for row in self.coverage if row.why not in (WARNED, WARNED_ABOVE)
+        )
         counts = ", ".join(f"{states[state]} {state}" for state in State if states[state])
         return f"{line} Features: {counts}."
 

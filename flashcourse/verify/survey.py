@@ -20,7 +20,7 @@ from flashcourse.judging.runner import Failure, Runner, Scope
 from flashcourse.judging.spec import Spec
 from flashcourse.verify import deadline, dry_run
 from flashcourse.verify.configurations import Chooser
-from flashcourse.verify.report import WARNED, Launcher, Report, State, Unusable
+from flashcourse.verify.report import WARNED, WARNED_ABOVE, Launcher, Report, State, Unusable
 from flashcourse.workbench import simulation
 from flashcourse.workbench.compiler import WillNotCompile
 from flashcourse.workbench.internals import autotuning
@@ -103,6 +103,8 @@ class Survey:
         self._outcomes: dict[tuple[Any, Setting], Outcome] = {}
         self._refusing_lines: set[Line] = set()
         self._now: tuple[Outcome, Setting]
+        self.examples: dict[str, Any] = {}
+        """For each feature that passed, its last case."""
         self.reference_error: Unusable | None = None
         self.stopped = False
         """After an endless case, since each of the others would take as long."""
@@ -118,6 +120,9 @@ class Survey:
 
     def cover(self, feature: str, state: State, cases: int = 0, why: str = "") -> None:
         self.report.cover(self._prefix + feature, state, cases, why)
+
+    def withdraw(self, feature: str, why: str) -> None:
+        self.report.withdraw(self._prefix + feature, why)
 
     def launches(self, case: Any, gpu: Gpu | None = None) -> list[dry_run.Planned]:
         arguments = self.spec.arguments(case)
@@ -161,6 +166,7 @@ class Survey:
     ) -> None:
         """A feature gives one finding of each kind, since a second is likely to be the same fault."""
         reported: set[str] = set()
+        warnings = len(self.report.warnings)
         if any(x.failure and _kind(x.failure.error) == "bounds" for x in outcomes):
             reported.add("values")  # a stray address that lands inside a tensor gives those
         for outcome in outcomes:
@@ -175,7 +181,8 @@ class Survey:
                 if (kind := _kind(failure.error)) == "crash" or kind not in reported:
                     reported.add(kind)
                     self.add(failure, rung, outcome, hazard, warning)
-        self._cover(name, outcomes, WARNED if warning else "")
+        warned = WARNED if len(self.report.warnings) > warnings else WARNED_ABOVE
+        self._cover(name, outcomes, warned if warning else "")
         for outcome in outcomes:  # another feature may have the same case
             outcome.general.clear()
 
@@ -224,6 +231,7 @@ class Survey:
             if without := self.runner.allowances.without:
                 why = f"Without {' and '.join(without)}. {why}".strip()
             self.cover(name, State.PASSED, len(ran), why)
+            self.examples[name] = ran[-1].case
         elif others:
             self.cover(name, others[0].state, 0, others[0].why)
 

@@ -86,12 +86,21 @@ class TunedLaunch:
         return tuner
 
 
-def is_static_assertion(error: BaseException) -> bool:
-    """Whether a `tl.static_assert` failed, in the interpreter or in the compiler."""
+def _comes_from(error: BaseException, kind: str) -> bool:
     links = [error]
     while (cause := links[-1].__cause__ or links[-1].__context__) and cause not in links:
         links.append(cause)
-    if any(isinstance(link, find("compiler.errors:CompileTimeAssertionFailure")) for link in links):
+    return any(isinstance(link, find(kind)) for link in links)
+
+
+def skips(error: BaseException) -> bool:
+    """Whether Triton's autotuner passes over a configuration with this compiler error."""
+    return is_static_assertion(error) or _comes_from(error, "runtime.errors:PTXASError")
+
+
+def is_static_assertion(error: BaseException) -> bool:
+    """Whether a `tl.static_assert` failed, in the interpreter or in the compiler."""
+    if _comes_from(error, "compiler.errors:CompileTimeAssertionFailure"):
         return True
     last = traceback.extract_tb(error.__traceback__)[-1]
     return isinstance(error, AssertionError) and "static_assert" in f"{last.name} {last.line}"

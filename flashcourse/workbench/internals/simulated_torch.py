@@ -44,19 +44,26 @@ def _nothing(*args: Any, **kwargs: Any) -> None:
     pass
 
 
-def _no_context(*args: Any, **kwargs: Any) -> contextlib.nullcontext[None]:
-    return contextlib.nullcontext()
+# Where torch has a class, so must we: code uses it in annotations, in `isinstance` and as a base.
+class _NoContext(contextlib.nullcontext[None]):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__()
 
 
-def _stream(*args: Any, **kwargs: Any) -> StandIn:
-    waits = dict.fromkeys(("synchronize", "wait_stream", "wait_event"), _nothing)
-    return StandIn(what="a stream", cuda_stream=0, device=DEVICE, record_event=_event, **waits)
+class _Stream(StandIn):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        waits = dict.fromkeys(("synchronize", "wait_stream", "wait_event"), _nothing)
+        super().__init__(
+            what="a stream", cuda_stream=0, device=DEVICE, record_event=_Event, **waits
+        )
 
 
-def _event(*args: Any, **kwargs: Any) -> StandIn:
+class _Event(StandIn):
     """A timing takes a second, so that a benchmark repeats its call as seldom as it can."""
-    waits = dict.fromkeys(("record", "synchronize", "wait"), _nothing)
-    return StandIn(what="an event", elapsed_time=lambda end: 1000.0, **waits)
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        waits = dict.fromkeys(("record", "synchronize", "wait"), _nothing)
+        super().__init__(what="an event", elapsed_time=lambda end: 1000.0, **waits)
 
 
 def _major_and_minor(gpu: Gpu) -> tuple[int, int]:
@@ -108,9 +115,9 @@ def cuda_functions(ask: Ask) -> dict[str, Any]:
         **{name: about_the_gpu(name, answer) for name, answer in answers.items()},
         **dict.fromkeys(("is_available", "is_initialized"), lambda: True),
         **dict.fromkeys(("init", "set_device", "synchronize", "empty_cache"), _nothing),
-        **dict.fromkeys(("device", "device_of", "_DeviceGuard", "stream"), _no_context),
-        **dict.fromkeys(("current_stream", "default_stream", "Stream"), _stream),
-        "Event": _event,
+        **dict.fromkeys(("device", "device_of", "_DeviceGuard", "stream"), _NoContext),
+        **dict.fromkeys(("current_stream", "default_stream", "Stream"), _Stream),
+        "Event": _Event,
         "device_count": lambda: 1,
         "current_device": lambda: 0,
         "is_current_stream_capturing": lambda: False,

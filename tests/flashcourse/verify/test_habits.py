@@ -8,6 +8,7 @@ from tests.support.verifying import DENSE, IMPORTS, only_finding, states
 pytestmark = pytest.mark.slow
 ONE = '[triton.Config({"ROWS": 128, "KEYS": 128})]'
 FIRST = "    assert q.shape =="
+WHOLE_TILES = "    assert q.shape[2] in (128, 1024) and q.shape[0] == 1 and not causal\n"
 ASKS_ON_IMPORT = """
 DEVICE = triton.runtime.driver.active.get_active_torch_device()
 assert triton.runtime.driver.active.get_current_target().backend == "cuda"
@@ -55,14 +56,14 @@ def test_a_causal_only_kernel_meets_every_hard_case(run, tmp_path):
 
 def test_a_kernel_for_whole_tiles_meets_them_too(run):
     _, report = run(edit(DENSE, FIRST, f"    assert q.shape[2] % 128 == 0\n{FIRST}"))
-    row = next(row for row in report["coverage"] if row["feature"] == "extreme scores")
+    row = row_of(report, "extreme scores")
     assert (states(report)["any length"], row["state"], row["why"]) == ("refused", "passed", "")
 
 
 def test_configurations_that_tuning_would_skip_are_skipped(run):
     source = edit(
         DENSE, ONE, configurations((32, 128), (128, 128), (16, 2048)), "    columns = tl", "    tl.static_assert(ROWS != 32)\n    columns = tl",
-        "o = acc / l[:, None]", "o = acc / l[:, None] + (KEYS == 2048)", FIRST, f"    assert q.shape[2] in (128, 1024) and q.shape[0] == 1 and not causal\n{FIRST}",
+        "o = acc / l[:, None]", "o = acc / l[:, None] + (KEYS == 2048)", FIRST, f"{WHOLE_TILES}{FIRST}",
     )  # fmt: skip
     done, report = run(source, compiles=True, d="64")
     assert (done.exit_code, states(report)["autotune configurations"]) == (0, "passed")
@@ -72,6 +73,45 @@ def test_configurations_that_tuning_would_skip_are_skipped(run):
         ("ROWS=128", True, False),
         ("ROWS=16,", False, False),
     ]
+
+
+def row_of(report, feature):
+    return next(row for row in report["coverage"] if row["feature"] == feature)
+
+
+def test_a_configuration_that_would_stop_the_tuning_is_a_warning(run):
+    thin = configurations((128, 128), (128, 8))
+    done, report = run(edit(DENSE, ONE, thin, FIRST, f"{WHOLE_TILES}{FIRST}"), "--gpu", "RTX 4080", compiles=True)  # fmt: skip
+    (warning,) = report["warnings"]
+    assert "on the RTX 4080, a configuration of kernel does not compile" in warning["rule"]
+    assert (done.exit_code, states(report)["compiling and fitting"]) == (0, "failed")
+
+
+def test_a_feature_that_the_gpu_could_not_launch_has_not_passed(run):
+    source = edit(DENSE, FIRST, f"{WHOLE_TILES}{FIRST}")
+    done, report = run(source, "-d", "256", compiles=True)
+    row = row_of(report, "head dimension 256")
+    assert (done.exit_code, states(report)["head dimension 16"], row["state"]) == (0, "passed", "refused")  # fmt: skip
+    assert row["why"].endswith("KiB of shared memory, and the limit is 227.")
+
+
+def test_a_kernel_that_only_grouped_heads_launch_is_compiled(run):
+    thin = "@triton.jit\ndef thin(x):\n    block = tl.full([16, 4], 1, tl.float16)\n    tl.store(x, tl.sum(tl.dot(block, block.T)))\n"  # fmt: skip
+    repeat = "    if k.shape[1] < q.shape[1]:\n        thin[(1,)](torch.zeros(1))\n        k, v = (x.repeat_interleave(q.shape[1] // x.shape[1], 1) for x in (k, v))\n"  # fmt: skip
+    source = thin + edit(DENSE, FIRST, f"{repeat}{FIRST}")
+    done, report = run(source, compiles=True)
+    row = row_of(report, "grouped heads")
+    assert (done.exit_code, row["state"]) == (0, "refused") and "thin does not compile" in row[
+        "why"
+    ]
+    required = run(source, "--grouped-heads", compiles=True)[1]
+    assert only_finding(required)["rule"] == "it cannot be launched with grouped heads"
+
+
+def test_a_warning_that_repeats_a_finding_points_to_it(run):
+    source = edit(DENSE, "q.shape == k.shape == v.shape", "q.shape == k.shape", "(x.contiguous() for x in (q, k, v))", "(q.contiguous(), k.contiguous(), v)")  # fmt: skip
+    _, report = run(source, d="32")
+    assert report["warnings"] == [] and "reported above" in row_of(report, "dv ≠ d")["why"]
 
 
 def test_configurations_that_only_another_head_dimension_gets_are_tried(run):

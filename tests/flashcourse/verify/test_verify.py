@@ -183,6 +183,7 @@ def test_a_reference_of_ones_own(run, tmp_path):
     ("source", "name", "options", "said"),
     [
         ("import no_such_package", "f", [], r"does not import. ModuleNotFoundError.*\n  Line 2:"),
+        ("import fractions; fractions.Fraction('x')", "f", [], r"Line 2:.*\n  Line \d+ of .*fractions.py:  raise"),
         ("def f(:", "f", [], "does not import. SyntaxError"),
         ("raise SystemExit(0)", "f", [], "does not import"),
         (ATTENTION, "attn", [], "has no 'attn'. Its functions: .*triton_attention"),

@@ -31,6 +31,18 @@ def test_tensors_pass_for_cuda_tensors_only_inside_it():
     assert torch.empty is empty
 
 
+def test_a_class_of_torch_cuda_stays_a_class():
+    classes = [name for name, value in vars(torch.cuda).items() if isinstance(value, type)]
+    with workbench.simulated_gpu():
+        assert [name for name in classes if not isinstance(getattr(torch.cuda, name), type)] == []
+        assert isinstance(torch.cuda.current_stream(), torch.cuda.Stream | None)
+
+        class Timer(torch.cuda.Event):
+            pass
+
+        assert Timer(enable_timing=True).elapsed_time(torch.cuda.Stream().record_event()) > 0
+
+
 @pytest.mark.slow
 def test_a_build_has_the_tiles_that_the_launcher_chooses_for_that_gpu():
     def launch(x):
