@@ -180,11 +180,15 @@ def _dtypes(names: Sequence[str]) -> list[torch.dtype]:
 
 
 def _sum_up_gradients(report: Report) -> None:
-    rows = [row for row in report.coverage if row.feature.startswith(f"{GRADIENTS}, ")]
+    prefix = f"{GRADIENTS}, "
+    rows = [row for row in report.coverage if row.feature.startswith(prefix)]
     order = [State.FAILED, State.PASSED, State.REFUSED, State.NOT_TRIED]
     first = min(rows, key=lambda row: order.index(row.state))
     cases = sum(row.cases for row in rows)
-    report.cover(GRADIENTS, first.state, cases, "" if cases else first.why)
+    why = "" if cases else first.why
+    if failed := [row.feature.removeprefix(prefix) for row in rows if row.state is State.FAILED]:
+        why = f"Forward with backward fails in: {', '.join(failed)}."
+    report.cover(GRADIENTS, first.state, cases, why)
 
 
 def attention(

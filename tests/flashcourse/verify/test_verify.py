@@ -155,9 +155,10 @@ def test_no_course_rule_applies_and_a_refusal_is_no_finding(run):
 
 def test_gradients_are_tried_where_there_are_some(run):
     racing = edit(ATOMIC, 'tl.atomic_add(where, term, real, sem="relaxed")', "tl.store(where, tl.load(where, real) + term, real)")  # fmt: skip
-    _, report = run(ATTENTION + edit(racing, "dk, j[", "2 * dk, j[") + DIFFERENTIABLE)
+    done, report = run(ATTENTION + edit(racing, "dk, j[", "2 * dk, j[") + DIFFERENTIABLE)
     found = {finding["kind"]: finding["rule"] for finding in report["findings"]}
     assert "race on DQ" in found["race"] and found["values"].startswith("dk is wrong")
+    assert re.search("(?m)^gradients +failed.* fails in: no mask", done.stdout)
 
 
 def test_layout_grouped_heads_and_unequal_lengths(run):
