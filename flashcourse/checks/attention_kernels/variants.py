@@ -123,14 +123,17 @@ class VariantSpec(KernelSpec[Batch]):
 
         def rule(answer: Answer) -> None:
             mask = reference.allowed(case.queries or case.lengths[0], case.lengths[0], case.window)
-            try:
-                counts.require_no_waste(
-                    self.counted(answer, case), counts.needed_under(mask), advice
-                )
-            except CheckFailed as failure:
-                raise failure.amend(case=str(case)) from None
+            self.require_no_masked_tile(answer, case, mask, advice)
 
         return rule
+
+    def require_no_masked_tile(
+        self, answer: Answer, case: Batch, mask: Tensor, advice: str
+    ) -> None:
+        try:
+            counts.require_no_waste(self.counted(answer, case), counts.needed_under(mask), advice)
+        except CheckFailed as failure:
+            raise failure.amend(case=str(case)) from None
 
     def counted(self, answer: Answer, case: Batch) -> Counts:
         """The tiles that the answer visits on this case, and the keys that each program loads."""

@@ -8,19 +8,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from flashcourse.checks.attention_kernels import counts
 from flashcourse.checks.attention_kernels.tuning import GPU
 from flashcourse.checks.attention_kernels.variants import VariantSpec, in_float64
 from flashcourse.checks.unified.cases import Step
 from flashcourse.core.answer import Answer
-from flashcourse.core.checking import CheckFailed
 from flashcourse.judging import kernel_rules
 from flashcourse.judging.diagnosis import Ease, Mistakes, Rung
 from flashcourse.judging.kernel_spec import Expected, Trial
 from flashcourse.judging.spec import Rule
 from flashcourse.models import paged_attention
 from flashcourse.workbench import reference
-from flashcourse.workbench.tiles import Visit
 
 
 def ease(words: str, change: Callable[[Step], Step]) -> Ease[Any]:
@@ -86,14 +83,7 @@ class StepSpec(VariantSpec):
         """For one sequence. With pages of one slot, in order, a key's page is its position."""
         case = replace(case, page=1, shuffled=False)
         mask = reference.allowed(case.new_tokens[0], case.T, case.window)
-
-        def is_needed(tile: Visit) -> bool:
-            return bool(mask[slice(*tile.rows), slice(*tile.keys)].any())
-
-        try:
-            counts.require_no_waste(self.counted(answer, case), is_needed, advice)
-        except CheckFailed as failure:
-            raise failure.amend(case=str(case)) from None
+        self.require_no_masked_tile(answer, case, mask, advice)
 
 
 def require_compiles(answer: Answer, case: Step) -> None:
