@@ -153,7 +153,7 @@ def _compile(surveys: Sequence[Survey], workings: Sequence[Working], request: Re
     for each in surveys:
         for feature, required in _further_features(request, common).items():
             if feature in each.examples:
-                compiling.launches(each, feature, required)
+                compiling.withdraw_unless_launchable(each, feature, required)
     compiling.cover()
 
 

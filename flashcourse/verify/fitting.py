@@ -97,14 +97,20 @@ class Fitting:
         )
         self._warned = True
 
-    def launches(self, survey: Survey, feature: str, required: bool) -> None:
-        """A feature whose kernels the simulated GPU could not launch has not passed."""
+    def _begin_case(self, survey: Survey, case: Any) -> dict[str, list[Planned]]:
+        """Count the case, and return the configurations of each kernel that it launches."""
         survey.begin(COMPILING)
+        by_kernel: dict[str, list[Planned]] = {}
+        for planned in _distinct(survey.launches(case)):
+            by_kernel.setdefault(planned.call.name, []).append(planned)
+        self._cases += bool(by_kernel)
+        return by_kernel
+
+    def withdraw_unless_launchable(self, survey: Survey, feature: str, required: bool) -> None:
+        """A feature whose kernels the simulated GPU could not launch has not passed."""
         case = survey.examples[feature]
-        planned = _distinct(survey.launches(case))
-        self._cases += bool(planned)
-        for name in dict.fromkeys(each.call.name for each in planned):
-            if why := self._why_not([p for p in planned if p.call.name == name], case, survey.gpu):
+        for name, configurations in self._begin_case(survey, case).items():
+            if why := self._why_unlaunchable(configurations, case, survey.gpu):
                 why = f"On the {survey.gpu.name}, {name} {why}"
                 survey.withdraw(feature, why)
                 if required:
@@ -112,7 +118,7 @@ class Fitting:
                     self._add("compile", CheckFailed(rule, why, "", case=str(case)))
                 return
 
-    def _why_not(self, configurations: Sequence[Planned], case: Any, gpu: Gpu) -> str:
+    def _why_unlaunchable(self, configurations: Sequence[Planned], case: Any, gpu: Gpu) -> str:
         """Empty if one of them compiles and fits."""
         if any((each.constants(), case.dtype) in self._launchable for each in configurations):
             return ""
@@ -133,11 +139,8 @@ class Fitting:
 
     def compiles(self, survey: Survey, case: Any) -> None:
         """Some configuration of each kernel compiles, for the simulated GPU."""
-        survey.begin(COMPILING)
-        planned = _distinct(survey.launches(case))
-        self._cases += bool(planned)
-        for name in dict.fromkeys(each.call.name for each in planned):
-            for built in (p.compiled(survey.gpu) for p in planned if p.call.name == name):
+        for configurations in self._begin_case(survey, case).values():
+            for built in (each.compiled(survey.gpu) for each in configurations):
                 if not isinstance(built, WillNotCompile):
                     break
                 refusal = built
