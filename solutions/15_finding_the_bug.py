@@ -159,7 +159,7 @@ division_kernel[(1,)](torch.empty(1))
 print("PyTorch:", ((torch.arange(8) - 5) // 4).tolist())
 
 # %% [markdown]
-# The hypothesis holds. Triton's `//` rounds towards zero, as C does, while Python and PyTorch round down. That holds for blocks and for scalars, but not between two compile-time constants. It has surprised others before
+# The hypothesis holds. Python and PyTorch round down, but Triton's `//` rounds towards zero, as C does, on blocks and on scalars. Triton rounds down only when both numbers are compile-time constants. This has surprised others before
 # ([Triton issue 955](https://github.com/triton-lang/triton/issues/955)).
 #
 # **Steps 5 and 6: fix it, and keep the input.** The kernel adds 16 after dividing. If we add $4 \times 16$ before dividing instead, the number that we divide is never negative. Then we check that the new test fails on the old kernel.
